@@ -1,0 +1,1 @@
+"""The agent: its state machine, its asyncio runtime and its checkpoints."""

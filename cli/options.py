@@ -1,0 +1,63 @@
+"""Options made from a group of settings, so that each is declared and validated once."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal, TypeVar, get_args, get_origin
+
+import click
+from click.core import ParameterSource
+from pydantic.fields import FieldInfo
+
+from grassroots.core.settings.base import Settings, read_toml
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+Group = TypeVar("Group", bound=Settings)
+
+PATH = click.Path(path_type=Path)
+_SHORT_FLAGS = {"components": ["-p"]}
+_METAVARS = {"to_seconds": "TIME", "_to_names": "A,B", "_to_half_life": "ROWS|TIME", "Path": "PATH"}
+
+
+def options(group: type[Settings], *, skip: tuple[str, ...] = ()) -> Callable[[Command], Command]:
+    """Give a command `--config` and one option for each field of `group`."""
+
+    def decorate(command: Command) -> Command:
+        command = click.option(
+            "--config", type=PATH, envvar="GRASSROOTS_CONFIG", help="Read settings from TOML."
+        )(command)
+        for name, field in reversed(group.model_fields.items()):
+            if field.description and name not in skip:
+                command = _option(name, field)(command)
+        return command
+
+    return decorate
+
+
+def gather(group: type[Group], values: dict[str, Any], **defaults: Any) -> Group:
+    """Validate what `options` collected: options, then the environment, then the TOML file."""
+    source = click.get_current_context().get_parameter_source
+    given = {name: v for name, v in values.items() if source(name) is not ParameterSource.DEFAULT}
+    config = given.pop("config", None)
+    return group.parse(defaults | (read_toml(config) if config else {}) | given)
+
+
+def _option(name: str, field: FieldInfo) -> Callable[[Command], Command]:
+    word = name.replace("_", "-")
+    common: dict[str, Any] = {"envvar": f"GRASSROOTS_{name.upper()}", "help": field.description}
+    if field.annotation is bool:
+        flag = f"--{word}/--no-{word}" if field.default else f"--{word}"
+        return click.option(flag, name, is_flag=True, default=field.default, **common)
+    if field.is_required():
+        common["help"] += "  [required]"
+    elif field.default:
+        common["help"] += f"  [default: {field.default}]"
+    flags = [*_SHORT_FLAGS.get(name, []), f"--{word}"]
+    return click.option(*flags, name, metavar=_metavar(field), **common)
+
+
+def _metavar(field: FieldInfo) -> str:
+    if get_origin(field.annotation) is Literal:
+        return "|".join(map(str, get_args(field.annotation)))
+    kind = f"{field.metadata} {field.annotation}"
+    number = "N" if "int" in kind else "X" if "float" in kind else "TEXT"
+    return next((metavar for clue, metavar in _METAVARS.items() if clue in kind), number)

@@ -1,0 +1,59 @@
+"""Files that survive a power cut: atomic writes, and versioned archives of named arrays."""
+
+import io
+import os
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from grassroots.core.arrays import Array, Arrays
+from grassroots.core.errors import StorageError
+
+FORMAT_VERSION = 1
+
+
+def write_atomically(path: Path, content: bytes, *, private: bool = False) -> None:
+    """Replace `path` whole or not at all. A `private` file is readable by its owner only."""
+    draft = path.with_name(f".{path.name}.draft")
+    try:
+        try:
+            draft.unlink(missing_ok=True)
+            flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
+            with os.fdopen(os.open(draft, flags, 0o600 if private else 0o666), "wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise StorageError(f"cannot write {path}: {error.strerror}") from error
+
+
+def write_archive(path: Path, arrays: Arrays) -> None:
+    """Write an `.npz` that `numpy.load` opens without pickle."""
+    buffer = io.BytesIO()
+    np.savez(buffer, allow_pickle=False, **{**arrays, "format_version": np.array(FORMAT_VERSION)})
+    write_atomically(path, buffer.getvalue())
+
+
+def read_archive(path: Path) -> dict[str, Array]:
+    """Read what `write_archive` wrote, checking every array against its checksum."""
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            arrays = dict(archive)
+    except OSError as error:
+        raise StorageError(f"cannot read {path}: {error.strerror or error}") from error
+    except (ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        raise StorageError(f"{path} is damaged or is not a model file: {error}") from error
+    version = arrays.pop("format_version", None)
+    if version is None:
+        raise StorageError(f"{path} is not a model file: it has no format_version")
+    if not np.array_equal(version, FORMAT_VERSION):
+        raise StorageError(
+            f"{path} has format version {version}, and this release reads version "
+            f"{FORMAT_VERSION}: upgrade Grassroots"
+        )
+    return arrays

@@ -1,0 +1,1 @@
+"""One set of validated settings for options, environment variables, TOML keys and Python."""

@@ -1,0 +1,1 @@
+"""Local networks, the simulator, reproductions and reports."""

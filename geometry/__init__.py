@@ -1,0 +1,1 @@
+"""Manifolds, the Fréchet mean and Riemannian descent, on plain arrays."""

@@ -1,0 +1,80 @@
+"""What diffusion needs from a manifold.
+
+Every operation takes arrays with any leading batch axes, which broadcast. A point's own axes,
+`Manifold.shape`, come last.
+"""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from grassroots.core.arrays import Array
+
+MEAN_ITERATIONS_MAX = 10
+MEAN_TOLERANCE = 1e-9
+
+
+class Manifold(ABC):
+    """A Riemannian manifold. The metric is that of the surrounding space unless overridden."""
+
+    shape: tuple[int, ...]
+
+    @abstractmethod
+    def projection(self, point: Array, vector: Array) -> Array:
+        """The part of `vector` that is tangent at `point`."""
+
+    @abstractmethod
+    def exp(self, point: Array, tangent_vector: Array) -> Array:
+        """Follow the geodesic that leaves `point` along `tangent_vector`, for unit time."""
+
+    @abstractmethod
+    def log(self, point: Array, other: Array) -> Array:
+        """The shortest tangent vector at `point` whose `exp` is `other`."""
+
+    @abstractmethod
+    def random_point(self, rng: np.random.Generator) -> Array:
+        """One point, which depends on `rng` alone."""
+
+    @abstractmethod
+    def contains(self, point: Array) -> bool:
+        """Whether a finite array of the right shape lies on the manifold, up to rounding."""
+
+    def retraction(self, point: Array, tangent_vector: Array) -> Array:
+        """A cheaper stand-in for `exp` that agrees with it for short vectors."""
+        return self.exp(point, tangent_vector)
+
+    def inner_product(self, point: Array, first: Array, second: Array) -> Array:
+        product: Array = np.sum(first * second, axis=tuple(range(-len(self.shape), 0)))
+        return product
+
+    def norm(self, point: Array, tangent_vector: Array) -> Array:
+        norm: Array = np.sqrt(self.inner_product(point, tangent_vector, tangent_vector))
+        return norm
+
+    def distance(self, point: Array, other: Array) -> Array:
+        return self.norm(point, self.log(point, other))
+
+    def gradient(self, point: Array, euclidean_gradient: Array) -> Array:
+        """The Riemannian gradient of a function with this Euclidean gradient."""
+        return self.projection(point, euclidean_gradient)
+
+    def pull(self, point: Array, points: Array, weights: Array) -> Array:
+        """`Σ weights · log(point, points)`: minus half the gradient of the Fréchet variance.
+
+        `points` is (..., k, *shape) and `weights` is (..., k).
+        """
+        axis = -1 - len(self.shape)
+        logs = self.log(np.expand_dims(point, axis), points)
+        pull: Array = (weights.reshape(weights.shape + (1,) * len(self.shape)) * logs).sum(axis)
+        return pull
+
+    def frechet_mean(self, start: Array, points: Array, weights: Array) -> Array:
+        """The point that minimises `Σ weights · distance²`, by steepest descent from `start`."""
+        mean = start
+        for _ in range(MEAN_ITERATIONS_MAX):
+            pull = self.pull(mean, points, weights)
+            converged = self.norm(mean, pull).max() < MEAN_TOLERANCE
+            mean = self.exp(mean, pull)
+            if converged:
+                break
+        return mean

@@ -1,0 +1,1 @@
+"""Diffusion learners, anomaly scores and graph models, on plain arrays."""

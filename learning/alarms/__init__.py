@@ -1,0 +1,1 @@
+"""Anomaly scores and alarms."""

@@ -1,0 +1,1 @@
+"""Messages, their codec, keys, ZeroMQ links and link faults."""
