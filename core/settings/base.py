@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self, TypeVar, cast
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -87,7 +87,7 @@ class Settings(BaseModel):
     def only(self, group: type[Group]) -> Group:
         """The part of these settings that belongs to `group`, one of their base classes."""
         values = {name: getattr(self, name) for name in group.model_fields}
-        return group.model_construct(self.model_fields_set & values.keys(), **values)
+        return cast(Group, group.model_construct(self.model_fields_set & values.keys(), **values))
 
 
 def read_toml(path: Path) -> dict[str, Any]:

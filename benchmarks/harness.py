@@ -1,0 +1,36 @@
+"""What the benchmarks share: a result, and a fair race."""
+
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Result:
+    """One line of the table. `target` bounds `peer / ours`, so more is always better."""
+
+    work: str
+    beside: str
+    ours: float
+    peer: float
+    target: float | None = None
+    unit: str = "s"
+
+
+def race(*runners: Callable[[], object], repeats: int = 3) -> list[float]:
+    """Each runner's best time in seconds, taking turns so that all meet the same machine."""
+    best = [float("inf")] * len(runners)
+    for _ in range(repeats):
+        for index, runner in enumerate(runners):
+            start = time.perf_counter()
+            runner()
+            best[index] = min(best[index], time.perf_counter() - start)
+    return best
+
+
+def public_data() -> Path | None:
+    """The folder of public data sets, if `GRASSROOTS_DATA` names one."""
+    folder = os.environ.get("GRASSROOTS_DATA")
+    return Path(folder) if folder else None

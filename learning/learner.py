@@ -1,0 +1,98 @@
+"""What an agent needs from an algorithm. Agents, messages and checkpoints know nothing more.
+
+One round is `adapt`, `message`, `give` and `combine`, in that order. Between rounds `combine`
+may be called again, with messages that came late.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple
+
+from grassroots.core.arrays import Array, Arrays
+from grassroots.core.model import Model
+from grassroots.core.settings.learning import Learning
+from grassroots.geometry.manifold import Manifold
+
+
+class Neighbour(NamedTuple):
+    """What one neighbour sent."""
+
+    state: Arrays
+    """Its `Learner.message`. The arrays are read-only."""
+    weight: float
+    """The link's combination weight. Under `Learner.conserves`, the fraction that it gave away."""
+    age: int = 0
+    """How many rounds late the message is."""
+
+
+class Learner(ABC):
+    """One agent's share of a diffusion algorithm. It does no I/O and reads no clock."""
+
+    conserves: ClassVar[bool] = False
+    """Whether a message is a parcel of the sender's weight, to be merged exactly once.
+    Otherwise it is a copy of the sender's estimate, and a newer one replaces it."""
+
+    manifold: Manifold
+    """Where `point` lies. Disagreement and deviation are distances on it."""
+
+    def __init__(self, settings: Learning, feature_names: Sequence[str]) -> None:
+        """Raises `SettingsError` if the settings do not suit this many features."""
+        self.settings = settings
+        self.feature_names = tuple(feature_names)
+        self.slot = 0
+        """This agent's number in its network: small, its own, and kept across restarts."""
+        self.members = 1
+        """How many agents the network has."""
+
+    @abstractmethod
+    def batch_rows(self) -> int:
+        """The most rows that the next `adapt` should be given."""
+
+    @abstractmethod
+    def adapt(self, rows: Array) -> None:
+        """Learn from (m, n) rows, with NaN for a missing cell. m may be 0."""
+
+    @abstractmethod
+    def message(self) -> Arrays:
+        """What to send: finite float32, float64 or int64 arrays that nothing will change."""
+
+    def give(self, fraction: float) -> None:  # noqa: B027
+        """Under `conserves`: this fraction of the last `message` now belongs to neighbours."""
+
+    @abstractmethod
+    def combine(self, neighbours: Sequence[Neighbour]) -> None:
+        """Move towards the neighbours that were heard. The weight of the others stays here."""
+
+    def elapse(self, seconds: float) -> None:  # noqa: B027
+        """Time has passed, for a learner that forgets by the clock."""
+
+    @abstractmethod
+    def check(self, message: Arrays) -> None:
+        """Raise `MessageError` unless `combine` can safely take this from a peer.
+
+        The arrays are known to be finite, and nothing else.
+        """
+
+    @abstractmethod
+    def agrees(self, first: Arrays, second: Arrays) -> bool:
+        """Whether two messages are so alike that exchanging them would teach nothing.
+
+        An agent without rows falls silent once its message agrees with the last one that it
+        sent and with its neighbours'. This runs every round, so it must be cheap.
+        """
+
+    @abstractmethod
+    def point(self) -> Array | None:
+        """The current estimate on `manifold`, or None while nothing has been learned."""
+
+    def model(self) -> Model | None:
+        """The current principal components. None for a learner of something else."""
+        return None
+
+    @abstractmethod
+    def state(self) -> Arrays:
+        """Everything that `restore` needs."""
+
+    @abstractmethod
+    def restore(self, state: Arrays) -> None:
+        """The inverse of `state`. Raises `ValueError` if the arrays do not fit."""

@@ -1,0 +1,58 @@
+"""What an agent needs from a source of rows."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from grassroots.core.arrays import Array
+
+
+class Position(NamedTuple):
+    """A place in a source that can be reopened: `rows` rows after the source's own `mark`."""
+
+    mark: Any
+    """Anything that JSON can hold. Only the source that made it knows what it means."""
+    rows: int
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive rows of a source."""
+
+    rows: Array
+    """(m, n) float64, with NaN for a gap and no infinity."""
+    times: Array | None = None
+    """(m,) text: the time column, as it was written."""
+    start: Position | None = None
+    """Where the first row is, if the source can be reopened there."""
+
+    def position(self, rows: int) -> Position | None:
+        """Where to reopen the source once this many of the block's rows are learned."""
+        return self.start and Position(self.start.mark, self.start.rows + rows)
+
+
+class Source(ABC):
+    """Rows from a file or a feed. One thread reads it; any thread may close it."""
+
+    columns: tuple[str, ...]
+    """The numeric columns that every block holds. Known once `start` returns."""
+    notes: tuple[str, ...] = ()
+    """What a person should be told once `start` returns, such as the columns left out."""
+    live: bool = False
+    """Whether rows come in their own time. A file that is read to its end is not live."""
+    skipped: int = 0
+    """How many bad lines or messages were passed over."""
+    dropped: int = 0
+    """How many rows were lost because they came faster than they were read."""
+
+    @abstractmethod
+    def start(self, position: Position | None = None) -> None:
+        """Open the source, and block until its columns are known. Raises `DataError`."""
+
+    @abstractmethod
+    def read(self) -> Block | None:
+        """Block until there are rows, and return a bounded number of them. None at the end."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Release everything. It never blocks, and may be called twice."""
