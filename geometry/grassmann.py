@@ -13,6 +13,30 @@ def polar(matrix: Array) -> Array:
     return nearest
 
 
+def orthonormal(matrix: Array) -> Array:
+    """Some orthonormal basis of the columns of `matrix`, whose entries are at most about 1.
+
+    Cholesky QR is several times cheaper than `polar`, but squares the condition number, so it
+    is kept for columns that are far from dependent.
+    """
+    try:
+        inverse = np.linalg.inv(np.linalg.cholesky(matrix.mT @ matrix))
+    except np.linalg.LinAlgError:
+        return polar(matrix)
+    if np.abs(inverse).max() > 30:
+        return polar(matrix)
+    basis: Array = (inverse @ matrix.mT).mT
+    return basis
+
+
+def stack(points: Array) -> Array:
+    """(..., k, n, p) bases as the rows of one (..., k·p, n) matrix, for one product with all.
+
+    Nothing is copied if each basis is stored column by column, as this module's results are.
+    """
+    return points.mT.reshape(*points.shape[:-3], -1, points.shape[-2])
+
+
 def _align(point: Array, other: Array) -> tuple[Array, Array, Array]:
     """Pair up the two subspaces' principal vectors.
 
@@ -68,5 +92,7 @@ class Grassmann(Manifold):
 
     def chordal_mean(self, start: Array, points: Array, weights: Array) -> Array:
         """`orth(Σ weights · U Uᵀ start)`: close to the Fréchet mean, and much cheaper."""
-        overlaps = points.mT @ start[..., None, :, :] * weights[..., None, None]
-        return polar((points @ overlaps).sum(axis=-3))
+        vectors = stack(points)
+        overlaps = vectors @ start
+        overlaps *= weights.repeat(self.shape[1], axis=-1)[..., None]
+        return orthonormal((overlaps.mT @ vectors).mT)

@@ -63,10 +63,19 @@ class Manifold(ABC):
 
         `points` is (..., k, *shape) and `weights` is (..., k).
         """
-        axis = -1 - len(self.shape)
-        logs = self.log(np.expand_dims(point, axis), points)
-        pull: Array = (weights.reshape(weights.shape + (1,) * len(self.shape)) * logs).sum(axis)
-        return pull
+        logs = self.log(np.expand_dims(point, -1 - len(self.shape)), points)
+        return self.weighted_sum(logs, weights)
+
+    def weighted_sum(self, vectors: Array, weights: Array) -> Array:
+        """(..., k, *shape) and (..., k) to (..., *shape), in the surrounding space."""
+        spread = weights.reshape(weights.shape + (1,) * len(self.shape))
+        total: Array = (spread * vectors).sum(axis=-1 - len(self.shape))
+        return total
+
+    def chordal_mean(self, start: Array, points: Array, weights: Array) -> Array:
+        """A stand-in for `frechet_mean` that needs no logarithm, for points close together."""
+        chord = self.weighted_sum(points, weights) - start
+        return self.retraction(start, self.projection(start, chord))
 
     def frechet_mean(self, start: Array, points: Array, weights: Array) -> Array:
         """The point that minimises `Σ weights · distance²`, by steepest descent from `start`."""

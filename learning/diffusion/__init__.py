@@ -1,0 +1,10 @@
+"""Riemannian diffusion adaptation (Wang, Borsoi and Richard, ICASSP 2024), on any manifold.
+
+Equation numbers in this package are that paper's.
+"""
+
+from grassroots.learning.diffusion.combining import Combiner
+from grassroots.learning.diffusion.cycle import seeded_start
+from grassroots.learning.diffusion.general import Diffusion
+
+__all__ = ["Combiner", "Diffusion", "seeded_start"]

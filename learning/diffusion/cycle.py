@@ -1,0 +1,139 @@
+"""The round that every diffusion learner shares: adapt, send the result, combine.
+
+Adapt-then-combine (equation 8) and combine-then-adapt (equation 10) are the same cycle, read
+at different moments: ATC's estimate is the one after combining, and CTA's the one after adapting.
+
+An estimate is two arrays, which are replaced and never changed: `point`, and a vector, `summary`.
+The summary starts with the estimate's maturity: the longest chain of adaptations behind it. It
+tells a newcomer's estimate, which is still near the random start, from those worth combining.
+"""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from grassroots.core.arrays import Array, Arrays, nest, unnest
+from grassroots.core.errors import MessageError
+from grassroots.core.settings.learning import Learning
+from grassroots.geometry.manifold import Manifold
+from grassroots.learning.learner import Learner, Neighbour
+from grassroots.learning.registry import find_combiner
+
+Order: TypeAlias = Literal["atc", "cta"]
+
+AGREEMENT = 1e-5
+"""The relative difference under which two estimates count as one."""
+_MATURITY_MAX = 2.0**52
+
+
+def seeded_start(manifold: Manifold, seed: int) -> Array:
+    """The point that every agent of a network with this seed starts from."""
+    # The second word keeps the start independent of data that was drawn from the same seed.
+    return manifold.random_point(np.random.default_rng([seed, 0xA7C]))
+
+
+class DiffusionLearner(Learner):
+    """Subclasses set `manifold`, call `_begin`, and say how to adapt and to merge."""
+
+    def __init__(self, settings: Learning, feature_names: Sequence[str], order: Order) -> None:
+        super().__init__(settings, feature_names)
+        self._order = order
+        self._rule = find_combiner(settings.combine)
+
+    def _begin(self, point: Array, summary: Array) -> None:
+        self._current: Arrays = {"point": point, "summary": summary}
+        self._adapted = self._current
+
+    @abstractmethod
+    def _adapt(self, rows: Array) -> tuple[Array, Array]:
+        """The point and a new summary after one or more rows."""
+
+    def _combine(self, points: Array, weights: Array, ages: Array) -> Array:
+        return self._rule(self.manifold, points, weights, ages)
+
+    def _merge(self, point: Array, points: Array, summaries: Array, weights: Array) -> Array:
+        """A new summary for `point`, from those of the neighbourhood's `points`."""
+        summary: Array = weights @ summaries
+        return summary
+
+    def _contains(self, point: Array, summary: Array) -> bool:
+        return self.manifold.contains(point)
+
+    @property
+    def _estimate(self) -> Arrays | None:
+        estimate = self._adapted if self._order == "cta" else self._current
+        return estimate if estimate["summary"][0] else None
+
+    def batch_rows(self) -> int:
+        return self.settings.batch or 1
+
+    def adapt(self, rows: Array) -> None:
+        if len(rows):
+            point, summary = self._adapt(rows)
+            summary[0] = min(summary[0] + 1, _MATURITY_MAX)
+            self._current = {"point": point, "summary": summary}
+        self._adapted = self._current
+
+    def message(self) -> Arrays:
+        return self._current
+
+    def combine(self, neighbours: Sequence[Neighbour]) -> None:
+        if not neighbours:
+            return
+        states, links, lags = zip(*neighbours, strict=True)
+        states = (self._current, *states)
+        points = np.array([state["point"] for state in states])
+        summaries = np.array([state["summary"] for state in states])
+        weights = np.array((max(1 - sum(links), 0.0), *links))
+        ages = np.array((0, *lags))
+        maturities = summaries[:, 0].tolist()
+        maturity = max(maturities)
+        if min(maturities) < _newcomer_limit(maturity):
+            point = self._combine(*_without_newcomers(points, weights, ages, summaries[:, 0]))
+        else:
+            point = self._combine(points, weights, ages)
+        summary = self._merge(point, points, summaries, weights)
+        summary[0] = maturity
+        self._current = {"point": point, "summary": summary}
+
+    def check(self, message: Arrays) -> None:
+        if message.keys() != self._current.keys():
+            raise MessageError("shape", "an estimate is a point and a summary")
+        for name, own in self._current.items():
+            if message[name].shape != own.shape or message[name].dtype != own.dtype:
+                raise MessageError("shape", f"the {name} is not {own.dtype} of shape {own.shape}")
+        point, summary = message["point"], message["summary"]
+        if not (0 <= summary[0] <= _MATURITY_MAX and self._contains(point, summary)):
+            raise MessageError("off-manifold", "no agent could have reached this estimate")
+
+    def state(self) -> Arrays:
+        return nest("current", self._current) | nest("adapted", self._adapted)
+
+    def restore(self, state: Arrays) -> None:
+        current, adapted = (
+            {name: np.array(array) for name, array in unnest(prefix, state).items()}
+            for prefix in ("current", "adapted")
+        )
+        try:
+            self.check(current)
+            self.check(adapted)
+        except MessageError as error:
+            raise ValueError(f"the stored estimate does not fit ({error})") from None
+        self._current, self._adapted = current, adapted
+
+
+def _newcomer_limit(maturity: float) -> float:
+    # Neighbours that started together are never more than two apart.
+    return maturity / 4 - 2
+
+
+def _without_newcomers(
+    points: Array, weights: Array, ages: Array, maturities: Array
+) -> tuple[Array, Array, Array]:
+    """Leave newcomers out. An agent that is one itself starts from its most mature neighbour."""
+    kept = np.flatnonzero(maturities + ages >= _newcomer_limit(maturities.max()))
+    others = kept[kept > 0]
+    chosen = [0 if kept[0] == 0 else maturities.argmax(), *others]
+    return points[chosen], np.r_[max(1 - weights[others].sum(), 0), weights[others]], ages[chosen]

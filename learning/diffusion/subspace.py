@@ -1,0 +1,143 @@
+"""Online principal components by diffusion on the Grassmann manifold: `atc` and `cta`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from grassroots.core.arrays import Array, Arrays
+from grassroots.core.errors import SettingsError
+from grassroots.core.model import Model
+from grassroots.core.settings.learning import Learning
+from grassroots.geometry.grassmann import Grassmann
+from grassroots.learning.diffusion.ascent import ascend
+from grassroots.learning.diffusion.cycle import AGREEMENT, DiffusionLearner, seeded_start
+from grassroots.learning.diffusion.moments import Moments
+from grassroots.learning.registry import refuse
+
+# The paper's two steps, 0.08 and 0.004, are both about this over their data's total variance.
+STEP_TIMES_VARIANCE = 0.2
+
+
+class SubspaceLearner(DiffusionLearner):
+    """The `point` that it sends is the transposed basis, (p, n), which stacks without copying."""
+
+    def __init__(self, settings: Learning, feature_names: Sequence[str]) -> None:
+        super().__init__(settings, feature_names, "cta" if settings.method == "cta" else "atc")
+        n, p = len(feature_names), int(settings.components)
+        if p > n:
+            raise SettingsError(f"cannot learn {p} components from {n} features")
+        self.manifold = Grassmann(n, p)
+        self._moments = Moments(n, p, center=settings.center)
+        self._scaled = settings.scaled
+        start = seeded_start(self.manifold, settings.seed)
+        self._begin(start.T.copy(), np.zeros(self._moments.size))
+
+    @staticmethod
+    def check_settings(settings: Learning) -> None:
+        refuse(settings, "robust", "half_life", "rank")
+        if settings.components < 1:
+            raise SettingsError(
+                f"{settings.method} needs a number of components, not a share of variance: "
+                "give a whole number, or use the covariance method"
+            )
+
+    def _adapt(self, rows: Array) -> tuple[Array, Array]:
+        moments, basis = self._moments, self._current["point"].T
+        summary = self._current["summary"].copy()
+        missing = np.isnan(rows)
+        gappy = np.count_nonzero(missing)
+        rows = moments.add_rows(summary, rows, missing if gappy else None)
+        if self._scaled:
+            rows /= moments.scale(summary)
+        if gappy:
+            self._fill(rows, missing, basis, summary)
+        coordinates = rows @ basis
+        moments.add_coordinates(summary, coordinates)
+        return self._ascend(basis, rows, self._step(summary, coordinates)).T, summary
+
+    def _ascend(self, basis: Array, rows: Array, step: float) -> Array:
+        return ascend(basis, rows, step)
+
+    def _step(self, summary: Array, coordinates: Array) -> float:
+        m = len(coordinates)
+        top = np.vdot(coordinates, coordinates) if m == 1 else np.linalg.norm(coordinates, 2) ** 2
+        # A step longer than this overshoots the rows' strongest direction.
+        full = m / (2 * float(top) + 1e-280)
+        if self.settings.step is not None:
+            # The turn has long since reached its limit, and the arithmetic must not overflow.
+            return min(self.settings.step, 1e9 * full)
+        total = float(np.add.reduce(self._variance(summary)))
+        return min(m * STEP_TIMES_VARIANCE / (total + 1e-280), full)
+
+    def _variance(self, summary: Array) -> Array:
+        """Each feature's variance, in the units that the basis is learned in."""
+        variance = self._moments.variance(summary)
+        return variance / self._moments.scale(summary) ** 2 if self._scaled else variance
+
+    def _fill(self, rows: Array, missing: Array, basis: Array, summary: Array) -> None:
+        """Give each missing cell its expected value, under the components plus each feature's
+        own noise."""
+        variances, axes = self._moments.spectrum(summary)
+        loadings = basis @ axes * np.sqrt(variances)
+        variance = self._variance(summary)
+        explained = np.vecdot(loadings, loadings)
+        noise = np.maximum(variance - explained, 0.01 * np.maximum(variance, explained)) + 1e-280
+        for index in np.flatnonzero(missing.any(axis=1)):
+            gaps = missing[index]
+            evidence = loadings.T * (~gaps / noise)
+            precision = np.eye(len(axes)) + evidence @ loadings
+            rows[index, gaps] = loadings[gaps] @ np.linalg.solve(precision, evidence @ rows[index])
+
+    def _combine(self, points: Array, weights: Array, ages: Array) -> Array:
+        return self._rule(self.manifold, points.mT, weights, ages).T
+
+    def _merge(self, point: Array, points: Array, summaries: Array, weights: Array) -> Array:
+        return self._moments.merge(point.T, points.mT, summaries, weights)
+
+    def _contains(self, point: Array, summary: Array) -> bool:
+        return self.manifold.contains(point.T) and self._moments.contains(summary)
+
+    def agrees(self, first: Arrays, second: Arrays) -> bool:
+        moments, one, other = self._moments, first["summary"], second["summary"]
+        if one[0] != other[0] or abs(one[1] - other[1]) > AGREEMENT * one[1]:
+            return False
+        overlap = first["point"] @ second["point"].T
+        if len(overlap) - np.vdot(overlap, overlap) > AGREEMENT**2:
+            return False
+        variance, mean = moments.variance(one), one[moments.mean]
+        slack = AGREEMENT * np.sqrt(variance) + 1e-13 * np.abs(mean)
+        return bool(
+            (np.abs(mean - other[moments.mean]) <= slack).all()
+            and (np.abs(np.sqrt(variance) - np.sqrt(moments.variance(other))) <= slack).all()
+        )
+
+    def point(self) -> Array | None:
+        estimate = self._estimate
+        return None if estimate is None else estimate["point"].T
+
+    def model(self) -> Model | None:
+        if (estimate := self._estimate) is None:
+            return None
+        moments, summary = self._moments, estimate["summary"]
+        variances, axes = moments.spectrum(summary)
+        components = axes.T @ estimate["point"]
+        n = len(self.feature_names)
+        compass = np.random.default_rng(self.settings.seed).standard_normal(n)
+        components *= np.where(components @ compass < 0, -1.0, 1.0)[:, None]
+        scale = moments.scale(summary) if self._scaled else np.ones(n)
+        variance = moments.variance(summary)
+        # The components' variances come from recent rows, and the features' from all of them.
+        variances *= min(1, self._variance(summary).sum() / (variances.sum() + 1e-280))
+        factor = components.T * np.sqrt(variances) * scale[:, None]
+        lengths = np.vecdot(factor, factor)
+        factor *= np.sqrt(np.minimum(variance, lengths) / (lengths + 1e-280))[:, None]
+        return Model(
+            components=components,
+            explained_variance=variances,
+            mean=summary[moments.mean].copy(),
+            scale=scale,
+            variance=variance,
+            factor=factor,
+            feature_names=self.feature_names,
+            rows=float(summary[1]) * self.members,
+        )
