@@ -1,0 +1,196 @@
+"""What is normal for one machine, and how that is learned from its healthy windows.
+
+An alarm is judged on *channels*, each averaged over a window of rows. There are 3n + p:
+each sensor's level, its surprise given the other sensors, the p principal coordinates, and
+each sensor's roughness, which is the size of its steps from row to row.
+"""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from grassroots.core.arrays import Array, Arrays
+from grassroots.core.model import Model
+from grassroots.core.settings.learning import Learning
+from grassroots.learning.alarms.blending import FOLDS, blend, fleet_share
+from grassroots.learning.alarms.limits import empirical_limits
+from grassroots.learning.alarms.screening import glitches, moments, plausible_range
+from grassroots.learning.alarms.statistics import Scores, Subspace
+
+# A row counts for at most this many tolerances, so a few wild rows cannot raise an alarm.
+PULL_MAX = 2.5
+# A tolerance is this many standard deviations of a channel's healthy window means...
+_DEVIATIONS = 5.0
+# ...widened by this much over the number of independent windows that they are worth.
+_DOUBT = 3.0
+_ROUGHNESS_RATIO = 3.0
+_READINGS_MIN = 10
+# A constant sensor's scale, as a share of its value: any real movement is then enormous.
+_CONSTANT_SCALE = 1e-9
+_STANDARD_MAX = 1e50
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    mean: Array
+    """(n,)"""
+    scale: Array
+    """(n,): NaN for a sensor with too few readings to be judged."""
+    plausible: Array
+    """(2, n): a reading outside this range is a glitch."""
+    subspace: Subspace
+    limits: Array
+    """(2,): on a row's T² and Q."""
+    tolerances: Array
+    """(3n + p,): on each channel's mean over a window."""
+    lively: Array
+    """(n,): whether a sensor moves so often that standing still is a fault."""
+    gap_rows_max: Array
+    """(n,): a sensor without a reading for longer than this is silent."""
+
+    @cached_property
+    def constant(self) -> Array:
+        constant: Array = self.plausible[0] == self.plausible[1]
+        return constant
+
+    def score(self, rows: Array) -> Scores:
+        return self.subspace.score(_standardise(rows, self.mean, self.scale))
+
+    def to_arrays(self) -> dict[str, Array]:
+        own = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "subspace"}
+        return own | {f.name: np.asarray(getattr(self.subspace, f.name)) for f in fields(Subspace)}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays, n: int) -> Self:
+        """The inverse of `to_arrays`. Raises `ValueError` or `KeyError` if they do not fit."""
+        p, r = int(arrays["p"].item()), arrays["variances"].size
+        shapes = dict.fromkeys(("mean", "scale", "lively", "gap_rows_max"), (n,)) | {
+            "plausible": (2, n),
+            "limits": (2,),
+            "tolerances": (3 * n + p,),
+        }
+        if any(arrays[name].shape != s for name, s in (shapes | {"axes": (n, r)}).items()):
+            raise ValueError(f"the baseline is not one of {n} sensors")
+        subspace = Subspace(arrays["axes"], arrays["variances"], arrays["noise"].item(), p)
+        return cls(subspace=subspace, **{name: arrays[name] for name in shapes})
+
+
+def channels(scores: Scores, surprises: Array) -> list[Array]:
+    """The four kinds of channel for m rows: (m, n), (m, n), (m, p) and (m, n). Gaps give 0."""
+    levels = scores.rows
+    steps = np.zeros_like(levels)
+    np.subtract(levels[1:], levels[:-1], out=steps[1:])
+    np.abs(steps, out=steps)
+    if scores.gaps is not None:
+        levels = np.where(scores.gaps, 0, levels)
+        steps[1:][scores.gaps[1:] | scores.gaps[:-1]] = 0
+    return [levels, surprises, scores.coordinates, steps]
+
+
+def fit_baseline(
+    windows: Array, settings: Learning, fleet: Model | None, own_rows: int
+) -> Baseline:
+    """Learn from (k, w, n) healthy windows, oldest first, a sample of `own_rows` rows."""
+    k, window, n = windows.shape
+    rows = windows.reshape(-1, n)
+    plausible = plausible_range(windows)
+    wild = glitches(rows, plausible)
+    mean, deviation = moments(np.where(wild, np.nan, rows))
+    known = (~np.isnan(rows)).sum(axis=0) >= _READINGS_MIN
+    scale = np.where(deviation > 0, deviation, _CONSTANT_SCALE * np.where(mean, np.abs(mean), 1))
+    scale[~known] = plausible[:, ~known] = np.nan
+    standard = _standardise(rows, mean, scale)
+
+    tame = _complete(np.where(wild, np.nan, standard), settings.components)
+    share, factor = fleet_share(tame, fleet, own_rows)
+    subspace = blend(tame, share, factor, settings.components)
+    t2, q, surprises = _held_out(standard, tame, share, factor, subspace.p)
+    believed = ~wild.any(axis=1)
+    # Glitches are flagged anyway. They may use up half of the rate, but cannot move the limits.
+    rate = max(settings.false_alarm_rate - 1 + believed.mean(), settings.false_alarm_rate / 2)
+    if believed.mean() < 0.5:
+        believed[:] = True
+
+    values = np.hstack(channels(subspace.score(standard), surprises))
+    # The first step of a window comes from some other window of the sample.
+    values[::window, -n:] = values[1::window, -n:]
+    moving = (values[:, -n:] > 0).reshape(k, window, n).mean(axis=1)
+    return Baseline(
+        mean=mean,
+        scale=scale,
+        plausible=plausible,
+        subspace=subspace,
+        limits=empirical_limits(t2[believed], q[believed], rate),
+        tolerances=_tolerances(values, believed, window, n, settings.alarm_shift),
+        lively=known & (moving.min(axis=0) >= 0.25),
+        gap_rows_max=np.where(known, np.maximum(window, 4 * _longest_gaps(rows)), np.inf),
+    )
+
+
+def _standardise(rows: Array, mean: Array, scale: Array) -> Array:
+    standard: Array = rows - mean
+    standard /= scale
+    return standard.clip(-_STANDARD_MAX, _STANDARD_MAX, out=standard)
+
+
+def _complete(rows: Array, components: float) -> Array:
+    """Fill the gaps of standardised rows from the other sensors, so that they blur no relation."""
+    gaps = np.isnan(rows)
+    filled = np.where(gaps, 0, rows)
+    if gaps.any():
+        for _ in range(2):
+            filled = blend(filled, 0, np.empty((rows.shape[1], 0)), components).score(rows).rows
+    return filled
+
+
+def _held_out(
+    rows: Array, tame: Array, share: float, factor: Array, p: int
+) -> tuple[Array, Array, Array]:
+    """T², Q and surprises of each stretch of rows, under a model of the other stretches.
+
+    A model flatters the rows that it was fitted on, most of all when sensors are many or slow.
+    """
+    parts = []
+    for fold in range(FOLDS):
+        start, stop = len(rows) * fold // FOLDS, len(rows) * (fold + 1) // FOLDS
+        others = np.concatenate([tame[:start], tame[stop:]])
+        centre = others.mean(axis=0)
+        subspace = blend(others - centre, share, factor, p)
+        scores = subspace.score(rows[start:stop] - centre)
+        parts.append((scores.t2, scores.q, subspace.surprises(scores.rows)))
+    t2, q, surprises = map(np.concatenate, zip(*parts, strict=True))
+    return t2, q, surprises
+
+
+def _tolerances(values: Array, believed: Array, window: int, n: int, shift: float) -> Array:
+    """How far the window mean of each of (m, 3n + p) channels may stray."""
+    weights = believed / believed.sum()
+    usual = values[believed]
+    least = shift * np.sqrt(np.einsum("ij,ij->j", usual, usual) / len(usual))
+    least[-n:] = _ROUGHNESS_RATIO * (weights @ values[:, -n:])
+    # Only a constant or a duplicated sensor has channels that never move.
+    least = np.maximum(least, 1e-2)
+    bound = 2 * PULL_MAX * least
+    means = values.clip(-bound, bound).reshape(-1, window, len(least)).mean(axis=1)
+    centre = means.mean(axis=0)
+    means -= centre
+    variance = (means**2).mean(axis=0)
+    # Von Neumann's ratio gives the correlation of neighbouring windows, and from it their worth.
+    ratio = (np.diff(means, axis=0) ** 2).mean(axis=0) / np.maximum(4 * variance, 1e-300)
+    independent = np.clip(len(means) * ratio / np.maximum(1 - ratio, 0.5), 1, len(means))
+    spread = _DEVIATIONS * np.sqrt(variance) * (1 + _DOUBT / independent)
+    tolerances: Array = np.maximum(least, np.abs(centre) + spread)
+    return tolerances
+
+
+def _longest_gaps(rows: Array) -> Array:
+    return gap_lengths(np.isnan(rows), np.zeros(rows.shape[1], dtype=int)).max(axis=0)
+
+
+def gap_lengths(gaps: Array, before: Array) -> Array:
+    """(m, n): for how many rows each sensor has had no reading, after `before` such rows."""
+    numbers = np.arange(1, len(gaps) + 1)[:, None]
+    lengths: Array = numbers - np.maximum.accumulate(np.where(gaps, -before, numbers), axis=0)
+    return lengths

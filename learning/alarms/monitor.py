@@ -1,0 +1,242 @@
+"""One agent's watch over its own machine.
+
+Rows are scored as they come, and then wait. Once two further windows have passed without an
+alarm, they join the agent's history and go to the network's learner. So neither learns a fault,
+nor the rows that led up to it. The baseline is refitted from the history at fixed row counts,
+which keeps every result independent of how the rows were cut into blocks.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from grassroots.core.arrays import Array, Arrays, nest, unnest
+from grassroots.core.model import Model
+from grassroots.core.settings.learning import Learning
+from grassroots.learning.alarms.baseline import Baseline, fit_baseline
+from grassroots.learning.alarms.detector import CHECKS, Detector
+from grassroots.learning.alarms.history import History
+from grassroots.learning.alarms.report import Event, Table, blank_table, join_tables
+from grassroots.learning.alarms.screening import glitches, moments, plausible_range
+
+__all__ = ["Event", "Monitor", "Observation"]
+
+_WAIT_WINDOWS = 2
+_WARM_UP_WINDOWS_MIN = 8
+_REFITS_PER_MEMORY = 8
+_HISTORY_ROWS = 4000
+_HISTORY_CELLS_MAX = 2**20
+_STEP_CELLS_MAX = 2**15
+_COORDINATES_MAX = 64
+_SILENCE_S_MIN = 60.0
+_WARM_UP_SILENCE_S = 3600.0
+
+
+@dataclass(frozen=True)
+class Observation:
+    table: Table
+    """One line a row: `t2` and `q` (NaN during the warm-up), `flag` and `alarm` (0 or 1),
+    `sensors` (Python strings such as `a|b`) and, if asked for, `pc1`, `pc2` and so on."""
+    events: list[Event]
+    learn: Array
+    """(k, n): earlier rows that have now proved healthy, less this agent's own mean. They are
+    not aligned with the input, and there is no mask. `Monitor.flush` gives the last of them."""
+
+
+class Monitor:
+    def __init__(self, settings: Learning, feature_names: Sequence[str]) -> None:
+        self._settings = settings
+        self._names = tuple(feature_names)
+        n = len(self._names)
+        self._window = -(-settings.alarm_window // CHECKS) * CHECKS
+        self._warm_up = self._window * max(
+            -(-settings.warm_up // self._window), _WARM_UP_WINDOWS_MIN
+        )
+        # A share of the variance may need more components later, and columns cannot be added.
+        count = settings.components if settings.components >= 1 else _COORDINATES_MAX
+        self._coordinates = min(int(count), n) if settings.coordinates else 0
+        self._nothing = np.empty((0, n))
+        self._mean = np.zeros(n)
+        self._pause_s = self._usual_pause_s = 0.0
+        self._silent = False
+        self._begin()
+
+    def _begin(self) -> None:
+        """Start a warm-up."""
+        n, settings = len(self._names), self._settings
+        rows = min(max(_HISTORY_ROWS, 20 / settings.false_alarm_rate), _HISTORY_CELLS_MAX / n)
+        windows = max(int(min(rows, settings.baseline_memory)) // self._window, 20)
+        self._history = History(self._window, n, windows, settings.baseline_memory / self._window)
+        self._detector: Detector | None = None
+        self._seen = 0
+        self._refit_at = self._warm_up
+        self._waiting: list[Array] = []
+        self._alarms: list[Array] = []
+        self._flushed = 0
+        """How many of the waiting rows the learner already has."""
+
+    @property
+    def alarm(self) -> bool:
+        return self._silent or (self._detector is not None and self._detector.alarm)
+
+    def observe(self, rows: Array, fleet: Callable[[], Model | None]) -> Observation:
+        """Score (m, n) rows, with NaN for a gap. `fleet` is called only at a refit."""
+        if not len(rows):
+            return Observation(blank_table(0, self._coordinates), [], self._nothing)
+        events = self._end_silence() if self._pause_s else []
+        tables, learn, start = [], [], 0
+        step = max(_STEP_CELLS_MAX // len(self._names), 8 * self._window)
+        while start < len(rows):
+            part = rows[start : start + min(step, self._refit_at - self._seen)]
+            if self._detector is None:
+                table = blank_table(len(part), self._coordinates)
+            else:
+                table, found = self._detector.detect(part)
+                events += [replace(event, row=event.row + start) for event in found]
+            tables.append(table)
+            learn += self._advance(part, table["alarm"], fleet)
+            start += len(part)
+        return Observation(
+            join_tables(tables), events, np.concatenate(learn) if learn else self._nothing
+        )
+
+    def flush(self) -> Array:
+        """(k, n): the healthy rows still waiting, for the learner, when the source has ended."""
+        if not self._waiting:
+            return self._nothing
+        rows, alarms = np.concatenate(self._waiting), np.concatenate(self._alarms)
+        start, self._flushed = self._flushed, len(rows)
+        if alarms.any():
+            return self._nothing
+        if self._detector is not None:
+            return self._centred(rows[start:], self._detector.baseline.plausible)
+        plausible = plausible_range(rows[None])
+        self._mean = moments(np.where(glitches(rows, plausible), np.nan, rows))[0]
+        return self._centred(rows[start:], plausible)
+
+    def silence(self, seconds: float) -> list[Event]:
+        """A live source has given no row for this long."""
+        self._pause_s = seconds
+        usual = max(_SILENCE_S_MIN, 4 * self._usual_pause_s)
+        default = usual if self._detector else max(usual, _WARM_UP_SILENCE_S)
+        if self._silent or seconds <= (self._settings.silence or default):
+            return []
+        self._silent = True
+        return [Event("raised", 0, "no rows")]
+
+    def accept(self) -> list[Event]:
+        """Take the state that raised the alarm as normal, and warm up on it. Else do nothing."""
+        if not self.alarm:
+            return []
+        if self._silent:
+            self._silent, self._usual_pause_s = False, self._pause_s
+        if self.alarm:
+            self._begin()
+        return [Event("cleared", 0, "accepted")]
+
+    def export(self, model: Model) -> Model:
+        """The fleet's components about this agent's own mean, with its baseline for `score`."""
+        extras = {"window": np.array(self._window)}
+        if self._detector is not None:
+            extras |= nest("baseline", self._detector.baseline.to_arrays())
+        return replace(model, mean=self._mean, extras={**model.extras, **nest("alarms", extras)})
+
+    def state(self) -> Arrays:
+        state = {
+            "counts": np.array([self._window, self._seen, self._refit_at, self._flushed]),
+            "pauses": np.array([self._pause_s, self._usual_pause_s, self._silent]),
+            "mean": self._mean,
+            "waiting": np.concatenate([self._nothing, *self._waiting]),
+            "alarms": np.concatenate([np.empty(0, dtype=np.int8), *self._alarms]),
+        } | nest("history", self._history.state())
+        if self._detector is not None:
+            state |= nest("baseline", self._detector.baseline.to_arrays())
+            state |= nest("detector", self._detector.state())
+        return state
+
+    def restore(self, state: Arrays) -> None:
+        """The inverse of `state`. Raises `ValueError` if the arrays do not fit.
+
+        A baseline holds for one `alarm_window`: under another, a new warm-up begins.
+        """
+        self._begin()
+        try:
+            if state["mean"].shape != self._mean.shape:
+                raise ValueError(f"the alarms' state is not one of {len(self._names)} sensors")
+            self._mean = state["mean"]
+            self._pause_s, self._usual_pause_s, silent = state["pauses"].tolist()
+            self._silent = bool(silent)
+            if state["counts"][0] != self._window:
+                return
+            _, self._seen, self._refit_at, self._flushed = state["counts"].tolist()
+            if len(state["waiting"]):
+                self._waiting, self._alarms = [state["waiting"]], [state["alarms"]]
+            self._history.restore(unnest("history", state))
+            if baseline := unnest("baseline", state):
+                detector = self._adopt(Baseline.from_arrays(baseline, len(self._names)))
+                detector.restore(unnest("detector", state))
+        except KeyError as error:
+            raise ValueError(f"the alarms' state has no {error}") from error
+
+    def _advance(
+        self, rows: Array, alarms: Array, fleet: Callable[[], Model | None]
+    ) -> list[Array]:
+        """Queue scored rows, refit if it is time, and return what the learner may now have."""
+        self._waiting.append(rows.copy())
+        self._alarms.append(alarms)
+        self._seen += len(rows)
+        if self._detector is None:
+            if self._seen < self._refit_at:
+                return []
+            healthy = self._release(0)
+            baseline = self._refit(fleet)
+            return [self._centred(healthy, baseline.plausible)]
+        if self._seen % self._window >= len(rows):
+            return []
+        learn = self._centred(self._release(_WAIT_WINDOWS), self._detector.baseline.plausible)
+        if self._seen == self._refit_at:
+            self._refit(fleet)
+        return [learn]
+
+    def _release(self, wait: int) -> Array:
+        """Move to the history each window that has no alarm in it or in the `wait` after it."""
+        rows, alarms = np.concatenate(self._waiting), np.concatenate(self._alarms)
+        whole = len(rows) // self._window
+        ready = max(whole - wait, 0)
+        stop = ready * self._window
+        alarmed = alarms[: whole * self._window].reshape(whole, self._window).any(axis=1)
+        healthy = ~np.any([alarmed[lag : lag + ready] for lag in range(wait + 1)], axis=0)
+        windows = rows[:stop].reshape(ready, self._window, len(self._names))[healthy]
+        self._history.add(windows)
+        given = np.repeat(healthy, self._window)[: self._flushed].sum()
+        self._waiting, self._alarms = [rows[stop:]], [alarms[stop:]]
+        self._flushed = max(self._flushed - stop, 0)
+        return windows.reshape(-1, len(self._names))[given:]
+
+    def _centred(self, rows: Array, plausible: Array) -> Array:
+        """Rows as the learner gets them: less the mean, and with a gap for each glitch."""
+        centred: Array = rows - self._mean
+        centred[glitches(rows, plausible) | np.isnan(plausible[0])] = np.nan
+        return centred
+
+    def _refit(self, fleet: Callable[[], Model | None]) -> Baseline:
+        own_rows = min(self._history.count * self._window, self._settings.baseline_memory)
+        self._refit_at += max(own_rows // self._window // _REFITS_PER_MEMORY, 1) * self._window
+        if self._detector is not None and self._detector.alarm:
+            return self._detector.baseline
+        baseline = fit_baseline(self._history.sample(), self._settings, fleet(), own_rows)
+        return self._adopt(baseline).baseline
+
+    def _adopt(self, baseline: Baseline) -> Detector:
+        self._mean = baseline.mean
+        if self._detector is None:
+            self._detector = Detector(baseline, self._names, self._window, self._coordinates)
+        self._detector.rebase(baseline)
+        return self._detector
+
+    def _end_silence(self) -> list[Event]:
+        if self._detector is None:
+            self._usual_pause_s = max(self._usual_pause_s, self._pause_s)
+        was_silent, self._silent, self._pause_s = self._silent, False, 0.0
+        return [Event("cleared", 0, "recovered")] if was_silent and not self.alarm else []

@@ -1,0 +1,74 @@
+"""What scoring tells the outside: a table with one line a row, and events."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from grassroots.core.arrays import Array
+from grassroots.learning.alarms.statistics import Scores, Subspace
+
+Table = dict[str, Array]
+
+
+@dataclass(frozen=True)
+class Event:
+    """An alarm began, gained a cause of another kind, or ended."""
+
+    kind: Literal["raised", "cleared"]
+    row: int
+    """The row of the block that decided it, or 0 if no row did."""
+    cause: str
+    """Raised: `shift`, `relation`, `noise`, `moved`, `stuck`, `silent` or `no rows`.
+    Cleared: `recovered` or `accepted`."""
+    sensors: tuple[str, ...] = ()
+    """The sensors to look at, worst first."""
+
+
+def blank_table(m: int, coordinates: int) -> Table:
+    """The lines of rows that nothing can score yet."""
+    return {
+        "t2": np.full(m, np.nan),
+        "q": np.full(m, np.nan),
+        "flag": np.zeros(m, dtype=np.int8),
+        "alarm": np.zeros(m, dtype=np.int8),
+        "sensors": np.full(m, "", dtype=object),
+    } | {f"pc{index + 1}": np.full(m, np.nan) for index in range(coordinates)}
+
+
+def score_table(
+    scores: Scores, subspace: Subspace, limits: Array, names: Sequence[str], coordinates: int
+) -> Table:
+    """The lines of scored rows, with `alarm` still 0."""
+    flags = (scores.t2 > limits[0]) | (scores.q > limits[1])
+    sensors = np.empty(len(flags), dtype=object)
+    sensors.fill("")
+    if np.count_nonzero(flags):
+        suspects = subspace.suspects(scores.rows[flags], limits)
+        codes = (suspects + 1) @ (len(names) + 1) ** np.arange(suspects.shape[1])
+        _, first, which = np.unique(codes, return_index=True, return_inverse=True)
+        labels = [label(names[i] for i in row if i >= 0) for row in suspects[first].tolist()]
+        sensors[flags] = np.array(labels, dtype=object)[which]
+    table = {
+        "t2": scores.t2,
+        "q": scores.q,
+        "flag": flags.view(np.int8),
+        "alarm": np.zeros(len(flags), dtype=np.int8),
+        "sensors": sensors,
+    }
+    for index in range(coordinates):
+        kept = index < subspace.p
+        table[f"pc{index + 1}"] = (
+            scores.coordinates[:, index] if kept else np.full(len(flags), np.nan)
+        )
+    return table
+
+
+label = "|".join
+
+
+def join_tables(tables: Sequence[Table]) -> Table:
+    if len(tables) == 1:
+        return tables[0]
+    return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}

@@ -1,0 +1,50 @@
+"""Telling a gross glitch from a reading, before anything is known about the sensor."""
+
+import numpy as np
+
+from grassroots.core.arrays import Array
+
+# Typical deviations beyond a sensor's usual levels: 13 standard deviations of Gaussian noise.
+_REACH = 20
+# A sensor that left its level fewer times than this is constant, with glitches.
+_MOVES_MIN = 3
+
+
+def plausible_range(windows: Array) -> Array:
+    """(2, n): the least and greatest believable readings, from (k, w, n) windows of rows.
+
+    A level that a sensor holds for whole windows is believable, however far from the others, so
+    a machine may have several modes. A sensor without a reading gets NaN.
+    """
+    series = np.ascontiguousarray(windows.transpose(2, 0, 1))
+    levels = _quantile(series, 0.5)
+    low, high = _quantile(levels, 0.05), _quantile(levels, 0.95)
+    deviations = np.abs(series - levels[..., None]).reshape(len(series), -1)
+    # Without the zeros, a coarsely quantised sensor's typical deviation is one step.
+    moved = deviations > 0
+    typical = _quantile(np.where(moved, deviations, np.nan), 0.5)
+    reach = _REACH * np.where(moved.sum(axis=1) >= _MOVES_MIN, typical, 0) + 2 * (high - low)
+    return np.array([low - reach, high + reach])
+
+
+def glitches(rows: Array, plausible: Array) -> Array:
+    """Which cells of (..., n) rows lie outside a `plausible_range`."""
+    outside: Array = (rows < plausible[0]) | (rows > plausible[1])
+    return outside
+
+
+def moments(rows: Array) -> tuple[Array, Array]:
+    """Each column's mean and standard deviation over its readings. Exact for a constant one."""
+    present = ~np.isnan(rows)
+    counts = np.maximum(present.sum(axis=0), 1)
+    origin = np.nan_to_num(rows[present.argmax(axis=0), np.arange(rows.shape[1])])
+    offsets = np.where(present, rows - origin, 0)
+    mean = offsets.sum(axis=0) / counts
+    offsets = (offsets - mean) * present
+    return origin + mean, np.sqrt(np.einsum("ij,ij->j", offsets, offsets) / counts)
+
+
+def _quantile(values: Array, share: float) -> Array:
+    """The nearest-rank quantile along the last axis, ignoring NaN. `nanquantile` loops."""
+    last = np.maximum((~np.isnan(values)).sum(axis=-1, keepdims=True) - 1, 0)
+    return np.take_along_axis(np.sort(values), np.rint(share * last).astype(int), -1)[..., 0]
