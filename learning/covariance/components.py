@@ -1,0 +1,66 @@
+"""From a summary to principal components."""
+
+import numpy as np
+
+from grassroots.core.arrays import Array
+from grassroots.core.model import Model
+from grassroots.core.settings.learning import Learning
+from grassroots.learning.covariance.robust import DEGREES_OF_FREEDOM
+from grassroots.learning.covariance.summary import MEAN, VARIANCE, Form, Summary
+
+
+def to_model(
+    form: Form, summary: Summary, settings: Learning, names: tuple[str, ...], rows: float
+) -> Model:
+    mean, variance = summary.columns[MEAN].copy(), summary.columns[VARIANCE].copy()
+    deviation = np.sqrt(variance)
+    scale = np.where(deviation > 0, deviation, 1.0) if settings.scaled else np.ones(len(names))
+    factor = form.loadings(summary) * deviation
+    if not settings.center:
+        factor = np.vstack([factor, mean]) if mean.any() else factor
+        mean, variance = np.zeros(len(names)), variance + mean**2
+
+    axes, sizes, _ = np.linalg.svd((factor / scale).T, full_matrices=False)
+    rank = len(form.blank)
+    explained = np.append(sizes**2, np.zeros(rank))[:rank]
+    extras = {"robust.df": np.array(DEGREES_OF_FREEDOM)} if settings.robust else {}
+    count = int(settings.components)
+    if not count:
+        count, notes = _count(explained, (variance / scale**2).sum(), settings.components)
+        extras |= {"notes": np.array(notes)} if notes else {}
+
+    whole = np.zeros((len(names), rank))
+    whole[:, : len(sizes)] = (axes * sizes * scale[:, None])[:, :rank]
+    return Model(
+        components=_orient(axes[:, :count], count, settings.seed),
+        explained_variance=explained[:count],
+        mean=mean,
+        scale=scale,
+        variance=variance,
+        factor=whole,
+        feature_names=names,
+        rows=rows,
+        extras=extras,
+    )
+
+
+def _count(explained: Array, total: float, share: float) -> tuple[int, list[str]]:
+    """The fewest components that hold this share of the variance, or all there are and a note."""
+    held = explained.cumsum()
+    enough = held >= share * total * (1 - 1e-12)
+    if enough.any():
+        return int(enough.argmax()) + 1, []
+    note = (
+        f"rank {len(held)} holds {held[-1] / total:.1%} of the variance, less than the "
+        f"{share * 100:g}% asked for: raise the rank"
+    )
+    return len(held), [note]
+
+
+def _orient(axes: Array, count: int, seed: int) -> Array:
+    """(count, n): the (n, k) axes and any that they lack, made the same way by every agent."""
+    seeded = np.random.default_rng(seed).standard_normal((1 + count - axes.shape[1], len(axes)))
+    if axes.shape[1] < count:
+        axes = np.linalg.qr(np.hstack([axes, seeded[1:].T])).Q
+    components: Array = np.ascontiguousarray((axes * np.copysign(1, seeded[0] @ axes)).T)
+    return components

@@ -1,0 +1,99 @@
+"""Summaries of rows with missing cells: one step of expectation-maximisation."""
+
+import numpy as np
+
+from grassroots.core.arrays import Array
+from grassroots.learning.covariance.summary import (
+    COVERAGE,
+    MEAN,
+    VARIANCE,
+    Form,
+    Summary,
+    centre,
+    reciprocal,
+)
+
+# A column is filled only from a model that has seen it in this many rows.
+_KNOWN_ROWS_MIN = 8
+_FIRST_PASSES = 3
+
+
+def shrinkage(form: Form, rows: float) -> float:
+    """How far to distrust correlations that were estimated from this many rows."""
+    rank = len(form.blank)
+    return max(rank / (rank + rows), 1e-6)
+
+
+def standardise(rows: Array, gaps: Array, summary: Summary) -> Array:
+    """The rows in standard deviations from the mean. Gaps and constant columns hold 0."""
+    scores = (rows - summary.columns[MEAN]) * reciprocal(np.sqrt(summary.columns[VARIANCE]))
+    scores[gaps] = 0
+    bounded: Array = scores.clip(-1e50, 1e50, out=scores)
+    return bounded
+
+
+def summarise_with_gaps(
+    form: Form, rows: Array, weights: Array, prior: Summary, prior_rows: float
+) -> Summary:
+    """Summarise rows with NaN cells, given the summary of the `prior_rows` rows before them."""
+    gaps = np.isnan(rows)
+    seen = len(rows) - np.count_nonzero(gaps, axis=0)
+    known = prior.columns[COVERAGE] * prior_rows
+    total_rows = prior_rows + len(rows)
+    if (seen <= known).all() and known.min() >= _KNOWN_ROWS_MIN:
+        return _expect(form, rows, gaps, weights, prior, prior_rows)
+
+    # These rows say more about some column than the prior does, so they help to fill themselves.
+    batch = _observed(form, rows, gaps, weights)
+    older = [prior._replace(weight=prior_rows)] if prior_rows else []
+    for _ in range(_FIRST_PASSES if (seen > known).any() else 1):
+        guide = form.merge([*older, batch._replace(weight=len(rows))])
+        usable = known + seen >= _KNOWN_ROWS_MIN
+        batch = _expect(form, rows, gaps, weights, guide, total_rows, unfilled=gaps & ~usable)
+    return batch
+
+
+def _expect(
+    form: Form,
+    rows: Array,
+    gaps: Array,
+    weights: Array,
+    guide: Summary,
+    guide_rows: float,
+    unfilled: Array | None = None,
+) -> Summary:
+    """The summary to be expected under `guide`, leaving the `unfilled` gaps out."""
+    gaussian = form.gaussian(guide, shrinkage(form, guide_rows))
+    completion = gaussian.complete(standardise(rows, gaps, guide), gaps, weights / weights.sum())
+    units = np.sqrt(guide.columns[VARIANCE])
+    filled = np.where(gaps, guide.columns[MEAN] + completion.rows * units, rows)
+    if unfilled is None or not unfilled.any():
+        total, mean, deviations = centre(filled, weights)
+        coverage = np.ones(len(mean))
+    else:
+        total, (coverage, mean, deviations) = weights.sum(), _centre(filled, unfilled, weights)
+        units = units * ~unfilled.any(axis=0)
+    variance = np.einsum("ij,ij->j", deviations, deviations) + completion.doubt * units**2
+    spread = form.spread(np.vstack([deviations, completion.joint_doubt * units]), variance)
+    return Summary(float(total), np.array([coverage, mean, variance]), spread)
+
+
+def _observed(form: Form, rows: Array, gaps: Array, weights: Array) -> Summary:
+    """The summary of the cells that are there."""
+    coverage, mean, deviations = _centre(rows, gaps, weights)
+    variance = np.einsum("ij,ij->j", deviations, deviations)
+    columns = np.array([coverage, mean, variance])
+    return Summary(float(weights.sum()), columns, form.spread(deviations, variance))
+
+
+def _centre(rows: Array, gaps: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """Like `centre`, over each column's own cells. The coverage comes first."""
+    shares = ~gaps * weights[:, None]
+    totals = shares.sum(axis=0)
+    shares *= reciprocal(totals)
+    cells = np.where(gaps, 0.0, rows)
+    origin = cells[shares.argmax(axis=0), np.arange(len(totals))]
+    cells -= origin
+    shift = np.einsum("ij,ij->j", shares, cells)
+    coverage = np.where(gaps.any(axis=0), np.minimum(totals / weights.sum(), 1), 1)
+    return coverage, origin + shift, (cells - shift) * np.sqrt(shares)

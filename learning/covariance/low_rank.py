@@ -1,0 +1,155 @@
+"""Low rank plus diagonal in 32 bits, for many features."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from grassroots.core.arrays import Array
+from grassroots.learning.covariance.summary import (
+    COVERAGE,
+    VARIANCE,
+    Completion,
+    Form,
+    Gaussian,
+    Summary,
+    pool,
+    reciprocal,
+)
+
+_ITERATIONS_MAX = 4
+# Each pattern of gaps whose conditional covariance is kept whole costs as much as r more rows.
+_JOINT_PATTERNS_MAX = 4
+
+
+def _normalise(rows: Array) -> Array:
+    unit: Array = rows * reciprocal(np.sqrt(np.vecdot(rows, rows)))[:, None]
+    return unit
+
+
+class LowRank(Form):
+    """`spread` is (r, n) loadings L, where LᵀL is the correlation off the diagonal.
+
+    Correlations fit in 32 bits whatever the features' units. The rows of L stay close to the
+    principal axes, largest first, so small components keep their precision beside large ones.
+    """
+
+    tolerance = 1e-4
+
+    def __init__(self, n: int, rank: int, leading: int, *, scaled: bool, seed: int) -> None:
+        """Agents must agree on the `leading` components."""
+        self.blank = np.zeros((rank, n), np.float32)
+        self._leading = leading
+        self._scaled = scaled
+        noise = np.random.default_rng(seed).standard_normal((rank, n), np.float32)
+        self._nudge = 1e-3 * _normalise(noise)
+
+    def spread(self, deviations: Array, variance: Array) -> Array:
+        loadings = np.empty(deviations.shape, np.float32)
+        return np.multiply(deviations, reciprocal(np.sqrt(variance)), out=loadings)
+
+    def _emphasis(self, deviation: Array) -> Array:
+        """(n,): the size of each standardised column in the coordinates of the components."""
+        if self._scaled or not deviation.any():
+            return np.ones(len(deviation), np.float32)
+        emphasis: Array = np.maximum(deviation / deviation.max(), 1e-12).astype(np.float32)
+        return emphasis
+
+    def merge(self, parts: Sequence[Summary]) -> Summary:
+        weight, columns, shares, offsets = pool(parts)
+        deviation = np.sqrt(columns[VARIANCE])
+        emphasis = self._emphasis(deviation)
+        gains = np.sqrt(shares) * (emphasis * reciprocal(deviation))
+
+        stack = np.empty((sum(len(p.spread) + 1 for p in parts), len(deviation)), np.float32)
+        stack[: len(parts)] = offsets * gains
+        end = len(parts)
+        for part, gain in zip(parts, gains, strict=True):
+            start, end = end, end + len(part.spread)
+            sizes = (gain * np.sqrt(part.columns[VARIANCE])).astype(np.float32)
+            np.multiply(part.spread, sizes, out=stack[start:end])
+
+        held = [part for part in parts if part.spread.shape == self.blank.shape]
+        guide = max(held, key=lambda part: part.weight).spread if held else self.blank
+        factor = self._truncate(stack, guide * emphasis, sum(p.weight for p in held) / weight)
+        factor /= emphasis
+        return Summary(weight, columns, factor)
+
+    def _truncate(self, stack: Array, factor: Array, settled: float) -> Array:
+        """The rank-r factor of `stackᵀ stack`, by subspace iteration from `factor`."""
+        if len(stack) < len(factor):
+            stack = np.vstack([stack, self.blank[len(stack) :]])
+        # The nudge lets a factor of lower rank find the directions that it lacks.
+        probes = _normalise(factor) + self._nudge
+        for _ in range(1 if settled > 0.8 else _ITERATIONS_MAX):
+            factor = np.linalg.qr(stack @ probes.T).Q.T @ stack
+            probes = _normalise(factor)
+        return factor
+
+    def loadings(self, summary: Summary) -> Array:
+        loadings = summary.spread.astype(float)
+        values, axes = np.linalg.eigh(loadings @ loadings.T)
+        kept = values > 1e-12 * values[-1]
+        loadings = axes[:, kept].T @ loadings
+        coverage = summary.columns[COVERAGE]
+        if (rare := coverage < coverage.max()).any():
+            # Merging shrinks a rare column's correlation with the common ones by the root of its
+            # coverage. Undo that along the directions that the common columns carry.
+            carried = (loadings * (coverage / coverage.max()) ** 4) @ loadings.T / values[kept]
+            gains = reciprocal(np.sqrt(coverage[rare] / coverage.max())) - 1
+            loadings[:, rare] += carried @ loadings[:, rare] * gains
+        shortened: Array = loadings / np.maximum(np.linalg.norm(loadings, axis=0), 1)
+        return shortened
+
+    def gaussian(self, summary: Summary, shrinkage: float) -> Gaussian:
+        return _FactorGaussian(self.loadings(summary) * np.sqrt(1 - shrinkage))
+
+    def is_valid(self, spread: Array, variance: Array) -> bool:
+        return bool(np.einsum("ij,ij->j", spread, spread).max() < 1.1)
+
+    def agrees(self, first: Summary, second: Summary, units: Array) -> bool:
+        """Compare what the covariances do to the leading axes. The last axes never quite settle."""
+        gains = self._emphasis(units) * reciprocal(units)
+        one, other = (
+            part.spread * (gains * np.sqrt(part.columns[VARIANCE])).astype(np.float32)
+            for part in (first, second)
+        )
+        axes = _normalise(one[: self._leading])
+        images = axes @ one.T @ one
+        errors = np.linalg.norm(images - axes @ other.T @ other, axis=1)
+        sizes = np.linalg.norm(images, axis=1)
+        return bool((errors <= self.tolerance * sizes + 2e-6 * sizes.max() + 1e-9).all())
+
+
+class _FactorGaussian(Gaussian):
+    """Rows are Lᵀz plus independent noise, for standard normal z."""
+
+    def __init__(self, loadings: Array) -> None:
+        self._loadings = loadings
+        self._noise = 1 - np.einsum("ij,ij->j", loadings, loadings)
+        self._weighted = loadings / self._noise
+        self._precision = np.eye(len(loadings)) + self._weighted @ loadings.T
+        """Of z, given a whole row."""
+
+    def distances(self, rows: Array) -> Array:
+        latent = rows @ self._weighted.T @ np.linalg.inv(self._precision)
+        residuals = rows - latent @ self._loadings
+        distances: Array = np.vecdot(latent, latent) + residuals**2 @ (1 / self._noise)
+        return distances
+
+    def complete(self, rows: Array, gaps: Array, weights: Array) -> Completion:
+        patterns: dict[bytes, list[int]] = {}
+        for index in np.flatnonzero(gaps.any(axis=1)).tolist():
+            patterns.setdefault(gaps[index].tobytes(), []).append(index)
+        filled, doubt, joint = rows.copy(), weights @ gaps * self._noise, [rows[:0]]
+        pulls = rows @ self._weighted.T
+        for order, chosen in enumerate(sorted(patterns.values(), key=len, reverse=True)):
+            missing = np.flatnonzero(gaps[chosen[0]])
+            loadings, weight = self._loadings[:, missing], weights[chosen].sum()
+            precision = self._precision - self._weighted[:, missing] @ loadings.T
+            slopes = np.linalg.solve(precision, loadings)
+            filled[np.ix_(chosen, missing)] = pulls[chosen] @ slopes
+            doubt[missing] += weight * np.einsum("ij,ij->j", loadings, slopes)
+            if order < _JOINT_PATTERNS_MAX:
+                joint.append(np.zeros_like(self._loadings))
+                joint[-1][:, missing] = np.sqrt(weight) * np.linalg.cholesky(precision).T @ slopes
+        return Completion(filled, doubt, np.vstack(joint))
