@@ -1,0 +1,88 @@
+"""The settings of the two roles in a network."""
+
+from pathlib import Path
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from grassroots.core.limits import AGENTS_MAX
+from grassroots.core.settings.base import Duration, Settings
+from grassroots.core.settings.faults import Faults
+from grassroots.core.settings.learning import Learning
+from grassroots.core.settings.reading import Reading
+
+# The length of a round when a delay is given in rounds and no deadline is.
+ROUND_S = 0.01
+
+
+class Network(Faults, Learning):
+    """All that a coordinator hands out, whether it is deployed, local or simulated."""
+
+    topology: str = Field(
+        "auto",
+        description="auto, ring, grid, star, complete, regular, small-world, geometric or a file.",
+    )
+    report: Duration | None = Field(
+        None, ge=0.001, description="The time between metrics. By default it grows to a second."
+    )
+    allow_faults: bool = Field(False, description="Let `grassroots inject` disturb the network.")
+
+    @property
+    def learning(self) -> Learning:
+        learning = self.only(Learning)
+        if self.deadline is None and any(isinstance(f.delay, str) for f in self.timeline):
+            return learning.model_copy(update={"deadline": ROUND_S})
+        return learning
+
+    @model_validator(mode="after")
+    def _check_progress(self) -> Self:
+        if self.waits and any(fault.cuts and fault.duration is None for fault in self.timeline):
+            raise ValueError("lockstep would wait for ever on a link that is cut for good")
+        return self
+
+
+class Serving(Settings):
+    http: str | None = Field(None, description="Serve health and metrics at this HOST:PORT.")
+
+
+class Coordinating(Serving, Network):
+    state: Path = Field(description="The folder for its key, the token and the membership.")
+    listen: str = Field("127.0.0.1:7470", description="The HOST:PORT on which agents reach it.")
+    advertise: str | None = Field(
+        None, description="The HOST:PORT to put in the token, if agents dial another one."
+    )
+    agents: int = Field(
+        1, ge=1, le=AGENTS_MAX, description="Start learning once this many agents have joined."
+    )
+    reset: bool = Field(
+        False, description="If the settings no longer fit the fleet's model, start a new model."
+    )
+
+
+class Joining(Serving, Reading):
+    join: Path = Field(description="The file that holds the coordinator's join token.")
+    state: Path = Field(description="The folder for its key and its model.")
+    source: str | None = Field(
+        None, description="A file, - for standard input, or a URL. Without one it only relays."
+    )
+    name: str | None = Field(None, description="Its name in the network. By default, the host's.")
+    coordinator: str | None = Field(
+        None, description="The coordinator's HOST:PORT, if not the one in the token."
+    )
+    listen: str | None = Field(
+        None, description="The HOST:PORT for neighbours. By default, facing the coordinator."
+    )
+    advertise: str | None = Field(
+        None, description="The HOST:PORT that neighbours should dial, if it differs."
+    )
+    dial_only: bool = Field(False, description="Accept no connections, as on LTE or behind NAT.")
+    scores: str | None = Field(
+        None, description="Where --monitor's scores go: -, a file, or a ZeroMQ or MQTT URL."
+    )
+    checkpoint: Duration = Field(2, description="The time between saves while the model changes.")
+
+    @model_validator(mode="after")
+    def _check_addresses(self) -> Self:
+        if self.dial_only and (self.listen or self.advertise):
+            raise ValueError("a dial-only agent has no address to listen on or to advertise")
+        return self

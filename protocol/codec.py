@@ -1,0 +1,90 @@
+"""Messages and arrays to bytes and back. Whatever is not exactly right raises `MessageError`."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, get_args
+
+import msgpack
+import numpy as np
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from grassroots.core.arrays import Array, Arrays
+from grassroots.core.errors import MessageError
+from grassroots.core.limits import FEATURES_MAX, MESSAGE_BYTES_MAX
+from grassroots.protocol.messages import Message
+
+VERSION = 1
+# An envelope is far smaller than this, so arrays within the limit always fit in a frame.
+FRAME_BYTES_MAX = MESSAGE_BYTES_MAX + 2**16
+
+_KINDS = {kind.__name__.lower(): kind for kind in get_args(Message)}
+_NAMES = {kind: name for name, kind in _KINDS.items()}
+_DTYPES = {code: np.dtype(code) for code in ("<f4", "<f8", "<i8")}
+_CODES = {dtype: code for code, dtype in _DTYPES.items()}
+
+
+def encode(message: Message) -> bytes:
+    frame: bytes = msgpack.packb((VERSION, _NAMES[type(message)], message))
+    return frame
+
+
+def decode(frame: bytes) -> Message:
+    if len(frame) > FRAME_BYTES_MAX:
+        raise MessageError("oversized", f"{len(frame)} bytes, and the limit is {FRAME_BYTES_MAX}")
+    envelope = _unpack(frame)
+    if type(envelope) is not tuple or not envelope or type(envelope[0]) is not int:
+        raise MessageError("malformed", "it does not start with a version")
+    if envelope[0] != VERSION:
+        raise MessageError("version", f"protocol {envelope[0]}, and this release speaks {VERSION}")
+    if len(envelope) != 3 or type(envelope[1]) is not str or envelope[1] not in _KINDS:
+        raise MessageError("malformed", "it is of no known kind")
+    try:
+        return _validator(envelope[1])(envelope[2])
+    except ValidationError as error:
+        problem = error.errors(include_input=False)[0]
+        where = f"{envelope[1]}{list(problem['loc'])}"[:100]
+        raise MessageError("malformed", f"{where}: {problem['msg']}") from None
+
+
+def encode_arrays(arrays: Arrays) -> bytes:
+    packed: bytes = msgpack.packb(
+        {name: (_CODES[a.dtype], a.shape, a.tobytes()) for name, a in arrays.items()}
+    )
+    return packed
+
+
+def decode_arrays(packed: bytes) -> dict[str, Array]:
+    """Finite, read-only arrays by name."""
+    arrays = {}
+    try:
+        for name, (code, shape, content) in _unpack(packed).items():
+            array = np.frombuffer(content, _DTYPES[code]).reshape(shape)
+            if array.shape != shape or type(name) is not str:
+                raise ValueError
+            # A finite sum of squares proves every entry finite, and is the quicker test.
+            if not (math.isfinite(np.vdot(array, array)) or np.isfinite(array).all()):
+                raise MessageError("non-finite", f"{name[:50]!r} holds NaN or infinity")
+            arrays[name] = array
+    except (AttributeError, KeyError, TypeError, ValueError):
+        raise MessageError("shape", "an array's type, shape and bytes do not agree") from None
+    return arrays
+
+
+def _unpack(packed: bytes) -> Any:
+    try:
+        return msgpack.unpackb(
+            packed,
+            use_list=False,
+            max_array_len=min(len(packed), FEATURES_MAX),
+            max_map_len=256,
+            max_ext_len=0,
+        )
+    except (ValueError, msgpack.UnpackException) as error:
+        raise MessageError("malformed", f"not msgpack ({type(error).__name__})") from None
+
+
+@functools.cache
+def _validator(kind: str) -> Callable[[Any], Message]:
+    config = ConfigDict(strict=True, allow_inf_nan=False)
+    return TypeAdapter(_KINDS[kind], config=config).validator.validate_python

@@ -1,0 +1,141 @@
+"""What injected faults do to one agent and to the frames that it sends.
+
+The agent itself holds frames back or drops them, so live and simulated links behave alike.
+"""
+
+import heapq
+import itertools
+import math
+import random
+from collections.abc import Sequence
+
+from grassroots.core.settings.faults import Fault
+
+# Like a router's buffer, a link's queue overflows instead of growing.
+QUEUE_S_MAX = 5.0
+HELD_BYTES_MAX = 64 * 2**20
+REORDER_S = 0.02
+
+
+class _Channel:
+    """One direction of one link. Its randomness is its own, whatever the other links do."""
+
+    def __init__(self, seed: str) -> None:
+        self.random = random.Random(seed)
+        self.faults: list[Fault] = []
+        self._bursting = False
+        self._free_at = self._last_arrival = -math.inf
+
+    def carry(self, frame: bytes, now: float, round_s: float) -> list[tuple[float, bytes]]:
+        """The copies of `frame` that arrive, and when."""
+        draw, arrival, copies, overtaken = self.random.random, now, 1, False
+        for fault in self.faults:
+            if fault.partition or (fault.loss and self._loses(fault)):
+                return []
+            if fault.bandwidth:
+                if self._free_at - now > QUEUE_S_MAX:
+                    return []
+                arrival = self._free_at = max(arrival, self._free_at) + len(frame) / fault.bandwidth
+        for fault in self.faults:
+            arrival += fault.delay_s(round_s) + (fault.jitter and self._jitter_s(fault))
+            if fault.corrupt and draw() < fault.corrupt:
+                # Encryption rejects altered bytes, so damage shows as a frame of the wrong length.
+                frame = frame[: int(draw() * len(frame))]
+            copies += bool(fault.duplicate and draw() < fault.duplicate)
+            overtaken |= bool(fault.reorder and draw() < fault.reorder)
+        # As on TCP, a delayed frame holds up those behind it, unless it is chosen for reordering.
+        arrival = max(arrival, self._last_arrival)
+        if overtaken:
+            arrival += draw() * 2 * max(arrival - now, REORDER_S)
+        else:
+            self._last_arrival = arrival
+        return [(arrival, frame)] * copies
+
+    def _loses(self, fault: Fault) -> bool:
+        """Gilbert's two-state chain, with the given share of losses and mean length of a burst."""
+        if fault.burst * (1 - fault.loss) <= 1:
+            return self.random.random() < fault.loss
+        recovery = 1 / fault.burst
+        chance = 1 - recovery if self._bursting else recovery * fault.loss / (1 - fault.loss)
+        self._bursting = self.random.random() < chance
+        return self._bursting
+
+    def _jitter_s(self, fault: Fault) -> float:
+        if fault.tail is None:
+            return 2 * fault.jitter * self.random.random()
+        lomax = (fault.tail - 1) * (self.random.paretovariate(fault.tail) - 1)
+        return fault.jitter * min(lomax, 1_000)
+
+
+class Injector:
+    """Applies a timeline of faults to the agent called `name`."""
+
+    def __init__(self, name: str) -> None:
+        self.pause_s = 0.0
+        self.crashed = False
+        self._name = name
+        self._timeline: Sequence[Fault] = ()
+        self._active: list[Fault] = []
+        self._seed, self._round_s, self._origin = 0, 0.0, 0.0
+        self._born_s: float | None = None
+        self._changes_at = math.inf
+        self._channels: dict[str, _Channel] = {}
+        self._held: list[tuple[float, int, str, bytes]] = []
+        self._held_bytes = 0
+        self._order = itertools.count()
+
+    def configure(
+        self, timeline: Sequence[Fault], elapsed_s: float, now: float, *, seed: int, round_s: float
+    ) -> None:
+        self._timeline, self._origin = timeline, now - elapsed_s
+        self._seed, self._round_s = seed, round_s
+        if self._born_s is None:
+            self._born_s = elapsed_s
+        self._refresh(now)
+
+    @property
+    def due(self) -> float:
+        return min(self._changes_at, self._held[0][0]) if self._held else self._changes_at
+
+    def send(self, name: str, key: str, frame: bytes, now: float) -> bool:
+        """Whether the frame goes out untouched. If not, `poll` gives whatever is left of it."""
+        if not self._active:
+            return True
+        channel = self._channels.get(name) or self._open(name)
+        for arrival, copy in channel.carry(frame, now, self._round_s):
+            if self._held_bytes + len(copy) <= HELD_BYTES_MAX:
+                self._held_bytes += len(copy)
+                heapq.heappush(self._held, (arrival, next(self._order), key, copy))
+        return False
+
+    def poll(self, now: float) -> list[tuple[str, bytes]]:
+        """The held frames whose time has come, each with its receiver's key."""
+        if now >= self._changes_at:
+            self._refresh(now)
+        released = []
+        while self._held and self._held[0][0] <= now:
+            _, _, key, frame = heapq.heappop(self._held)
+            self._held_bytes -= len(frame)
+            released.append((key, frame))
+        return released
+
+    def _open(self, name: str) -> _Channel:
+        channel = self._channels[name] = _Channel(f"{self._seed}\n{self._name}\n{name}")
+        channel.faults = [f for f in self._active if f.strikes_link(self._name, name)]
+        return channel
+
+    def _refresh(self, now: float) -> None:
+        # Comparing on the agent's clock keeps rounding from leaving a change for ever due.
+        spans = [(self._origin + f.at, self._origin + f.until, f) for f in self._timeline]
+        active = [fault for start, end, fault in spans if start <= now < end]
+        self._active = [fault for fault in active if fault.impairs or fault.partition]
+        self._changes_at = min((t for s in spans for t in s[:2] if t > now), default=math.inf)
+        for name, channel in self._channels.items():
+            channel.faults = [f for f in self._active if f.strikes_link(self._name, name)]
+        self.pause_s = sum(fault.pause for fault in active if fault.strikes(self._name))
+        # A crash that began before this process did has already claimed its predecessor.
+        self.crashed = any(
+            fault.crash and fault.strikes(self._name) and (self._born_s or 0) < fault.at
+            for start, _, fault in spans
+            if start <= now
+        )
