@@ -9,9 +9,7 @@ from grassroots.learning.covariance.robust import DEGREES_OF_FREEDOM
 from grassroots.learning.covariance.summary import MEAN, VARIANCE, Form, Summary
 
 
-def to_model(
-    form: Form, summary: Summary, settings: Learning, names: tuple[str, ...], rows: float
-) -> Model:
+def to_model(form: Form, summary: Summary, settings: Learning, names: tuple[str, ...]) -> Model:
     mean, variance = summary.columns[MEAN].copy(), summary.columns[VARIANCE].copy()
     deviation = np.sqrt(variance)
     scale = np.where(deviation > 0, deviation, 1.0) if settings.scaled else np.ones(len(names))
@@ -39,7 +37,7 @@ def to_model(
         variance=variance,
         factor=whole,
         feature_names=names,
-        rows=rows,
+        rows=summary.weight,
         extras=extras,
     )
 

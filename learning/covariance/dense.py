@@ -54,7 +54,7 @@ class Dense(Form):
 
     def loadings(self, summary: Summary) -> Array:
         inverse = reciprocal(np.sqrt(summary.columns[VARIANCE]))
-        correlation = summary.spread * inverse * inverse[:, None]
+        correlation = (summary.spread * inverse * inverse[:, None]).clip(-1, 1)
         coverage = summary.columns[COVERAGE]
         if coverage.min() == 1:
             return _root(correlation)

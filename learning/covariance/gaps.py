@@ -21,7 +21,7 @@ _FIRST_PASSES = 3
 def shrinkage(form: Form, rows: float) -> float:
     """How far to distrust correlations that were estimated from this many rows."""
     rank = len(form.blank)
-    return max(rank / (rank + rows), 1e-6)
+    return max((rank / (rank + rows)) ** 2, 1e-6)
 
 
 def standardise(rows: Array, gaps: Array, summary: Summary) -> Array:
@@ -33,10 +33,11 @@ def standardise(rows: Array, gaps: Array, summary: Summary) -> Array:
 
 
 def summarise_with_gaps(
-    form: Form, rows: Array, weights: Array, prior: Summary, prior_rows: float
+    form: Form, rows: Array, weights: Array | None, prior: Summary, prior_rows: float
 ) -> Summary:
     """Summarise rows with NaN cells, given the summary of the `prior_rows` rows before them."""
-    gaps = np.isnan(rows)
+    rows, gaps = np.asarray(rows, float), np.isnan(rows)
+    weights = np.ones(len(rows)) if weights is None else weights
     seen = len(rows) - np.count_nonzero(gaps, axis=0)
     known = prior.columns[COVERAGE] * prior_rows
     total_rows = prior_rows + len(rows)

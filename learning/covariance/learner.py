@@ -4,31 +4,31 @@ Adapting and combining are one operation, the merging of weighted summaries. Bot
 their summaries, and the queue is merged when the result is needed, so a round truncates once.
 """
 
-import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from grassroots.core.arrays import Array, Arrays
-from grassroots.core.errors import MessageError, SettingsError
+from grassroots.core.arrays import Array, Arrays, nest, unnest
+from grassroots.core.errors import DataError, MessageError, SettingsError
 from grassroots.core.limits import AGENTS_MAX, MAGNITUDE_MAX, MESSAGE_BYTES_MAX
 from grassroots.core.model import Model
 from grassroots.core.settings.learning import Learning
 from grassroots.geometry.grassmann import Grassmann
-from grassroots.learning.covariance import robust
+from grassroots.learning.covariance import messages
 from grassroots.learning.covariance.components import to_model
 from grassroots.learning.covariance.dense import Dense
+from grassroots.learning.covariance.forgetting import RowClock, decay
 from grassroots.learning.covariance.gaps import summarise_with_gaps
 from grassroots.learning.covariance.low_rank import LowRank
-from grassroots.learning.covariance.summary import MEAN, VARIANCE, Form, Summary
+from grassroots.learning.covariance.robust import Judge
+from grassroots.learning.covariance.summary import Form, Summary
 from grassroots.learning.learner import Learner, Neighbour
 
-_DENSE_FEATURES_MAX = 64
+BATCH_CELLS_MAX = 2**19
 _BATCH_ROWS_MIN = 16
-_BATCH_CELLS_MAX = 2**19
+_DENSE_FEATURES_MAX = 64
 _QUEUE_MAX = 8
-_WEIGHT_MIN = 1e-60
-_WEIGHT_MAX = 1e30
 
 
 def _choose_form(settings: Learning, n: int) -> Form:
@@ -48,8 +48,13 @@ def _choose_form(settings: Learning, n: int) -> Form:
     return LowRank(n, rank, p or (rank + 1) // 2, scaled=settings.scaled, seed=settings.seed)
 
 
-def _summary(message: Arrays, fraction: float = 1.0) -> Summary:
-    return Summary(message["totals"].item(0) * fraction, message["columns"], message["spread"])
+def _has_gaps(rows: Array) -> bool:
+    """Raises `DataError` for a cell that is too large. Ordinary rows take one quick pass."""
+    if rows.dtype.kind != "f" or float(np.vdot(rows, rows)) <= MAGNITUDE_MAX**2:
+        return False
+    if (largest := float(np.fmax.reduce(np.abs(rows), axis=None))) > MAGNITUDE_MAX:
+        raise DataError(f"a value of size {largest:g} is beyond the limit of {MAGNITUDE_MAX:g}")
+    return bool(np.isnan(rows).any())
 
 
 class CovarianceLearner(Learner):
@@ -58,91 +63,95 @@ class CovarianceLearner(Learner):
     def __init__(self, settings: Learning, feature_names: Sequence[str]) -> None:
         super().__init__(settings, feature_names)
         n = len(self.feature_names)
-        self._form = _choose_form(settings, n)
         self.manifold = Grassmann(n, int(settings.components) or 1)
-        self._half_life_rows = settings.half_life_rows
+        self._form = _choose_form(settings, n)
         self._half_life_s = settings.half_life_s
+        self._clock = RowClock(settings.half_life_rows) if settings.half_life_rows else None
+        self._judge = Judge(self._form, scaled=settings.scaled) if settings.robust else None
+        self._checker = messages.Checker(self._form, clocked=self._clock is not None)
+
         self._summary = Summary(0.0, np.zeros((3, n)), self._form.blank)
         self._queue: list[Summary] = []
-        self._rows = 0.0
-        self._share = 1.0
-        self._own_rows = 0
-        self._clock = np.zeros(0, np.int64)
-        self._recent = np.zeros(0)
         self._model: Model | None = None
+        # Both travel with the weight. Every agent starts with a share of 1, so rows over share
+        # tends to the rows of the average agent.
+        self._rows, self._share = 0.0, 1.0
+        self._own_rows = self._parcels = 0
 
     def batch_rows(self) -> int:
+        """Batches grow with the rows seen, so each changes the model by about the same share."""
         if self.settings.batch:
             return self.settings.batch
-        rows = min(self._own_rows // 8, _BATCH_CELLS_MAX // len(self.feature_names))
-        return max(rows, _BATCH_ROWS_MIN)
+        rows = min(self._own_rows // 8, BATCH_CELLS_MAX // len(self.feature_names))
+        rows = max(rows, _BATCH_ROWS_MIN)
+        if self._clock:
+            # Rows must cross the network before they are forgotten.
+            rows = min(rows, 1 + int(self._clock.half_life_rows / (4 * self.members)))
+        return rows
 
     def adapt(self, rows: Array) -> None:
-        if not len(rows):
-            return
-        gappy = math.isnan(rows.min())
+        gappy = _has_gaps(rows)
         if gappy:
             rows = rows[~np.isnan(rows).all(axis=1)]
-            if not len(rows):
-                return
-        self._own_rows += len(rows)
+        count, weights = len(rows), None
+        if self._clock and count:
+            kept, weights = self._clock.tick(self.slot, count)
+            self._decay(kept)
+        self._own_rows += count
+        self._rows += count if weights is None else float(weights.sum())
+        if self._judge and (count or len(self._judge.held)):
+            rows, trust = self._judge.weigh(rows, self._merged(), self._evidence_rows())
+            if weights is not None:
+                trust[-count:] *= weights
+            rows, weights = rows[trust > 0], trust[trust > 0]
+            gappy = _has_gaps(rows)
+        if not len(rows):
+            return
         if gappy:
-            part = summarise_with_gaps(
-                self._form, rows, np.ones(len(rows)), self._merged(), self._network_rows()
-            )
+            prior, prior_rows = self._merged(), self._evidence_rows()
+            self._add(summarise_with_gaps(self._form, rows, weights, prior, prior_rows))
         else:
-            part = self._form.summarise(rows)
-        self._rows += len(rows)
-        self._add(part)
-
-    def _add(self, part: Summary) -> None:
-        if part.weight > 0:
-            self._queue.append(part)
-        if len(self._queue) >= _QUEUE_MAX:
-            self._merged()
-
-    def _merged(self) -> Summary:
-        if self._queue:
-            own = [self._summary] if self._summary.weight > 0 else []
-            self._summary, self._queue = self._form.merge(own + self._queue), []
-        return self._summary
-
-    def _network_rows(self) -> float:
-        return self.members * self._rows / self._share
+            self._add(self._form.summarise(rows, weights))
 
     def message(self) -> Arrays:
         weight, columns, spread = self._merged()
         totals = np.array([weight, self._rows, self._share])
-        return {"totals": totals, "columns": columns, "spread": spread}
+        message = {"totals": totals, "columns": columns, "spread": spread}
+        if self._clock:
+            message["clock"] = self._clock.counts
+        return message
 
     def give(self, fraction: float) -> None:
-        kept = max(1 - fraction, min(1, _WEIGHT_MIN / self._share))
-        self._summary = self._merged().times(kept)
-        self._rows *= kept
+        # An agent that only ever gives keeps a trace, and with it its model.
+        kept = max(1 - fraction, min(1, messages.SHARE_MIN / self._share))
         self._share *= kept
+        self._decay(kept)
 
     def combine(self, neighbours: Sequence[Neighbour]) -> None:
         for message, fraction, _ in neighbours:
             _, rows, share = message["totals"].tolist()
-            self._rows += fraction * rows
             self._share += fraction * share
-            self._add(_summary(message, fraction))
+            if self._clock:
+                kept, parcel_kept = self._clock.meet(message["clock"])
+                self._decay(kept)
+                fraction *= parcel_kept
+            self._rows += fraction * rows
+            self._parcels += rows > 0
+            self._add(messages.to_summary(message, fraction))
+
+    def elapse(self, seconds: float) -> None:
+        if self._half_life_s and seconds > 0:
+            self._decay(decay(seconds, self._half_life_s))
 
     def check(self, message: Arrays) -> None:
-        pass
+        self._checker.check(message)
 
     def agrees(self, first: Arrays, second: Arrays) -> bool:
-        tolerance = self._form.tolerance
-        _, rows, share = first["totals"].tolist()
-        _, other_rows, other_share = second["totals"].tolist()
-        if not math.isclose(rows / share, other_rows / other_share, rel_tol=tolerance):
+        # Under a half-life in time, the count of rows changes even while nothing happens.
+        if not (self._half_life_s or messages.counts_agree(first, second, self._form.tolerance)):
             return False
-        one, other = _summary(first), _summary(second)
-        size = np.abs(one.columns[MEAN])
-        units = np.sqrt(np.maximum(one.columns[VARIANCE], other.columns[VARIANCE])) + 1e-9 * size
-        if (np.abs(one.columns[MEAN] - other.columns[MEAN]) > tolerance * units + 1e-13 * size).any():
-            return False
-        return self._form.agrees(one, other, units)
+        one, other = messages.to_summary(first), messages.to_summary(second)
+        return messages.summaries_agree(self._form, one, other)
 
     def point(self) -> Array | None:
         model = self.model()
@@ -152,12 +161,55 @@ class CovarianceLearner(Learner):
         summary = self._merged()
         if not summary.weight:
             return None
-        return to_model(self._form, summary, self.settings, self.feature_names, self._network_rows())
+        if self._model is None:
+            self._model = to_model(self._form, summary, self.settings, self.feature_names)
+            self.manifold = Grassmann(*self._model.components.T.shape)
+        return replace(self._model, rows=self.members * self._rows / self._share)
 
     def state(self) -> Arrays:
-        return {**self.message(), "own_rows": np.array(self._own_rows)}
+        state = nest("message", self.message())
+        state["counts"] = np.array([self._own_rows, self._parcels])
+        if self._judge:
+            state |= {"held": self._judge.held, "recent": self._judge.recent}
+        return state
 
     def restore(self, state: Arrays) -> None:
-        self._summary, self._queue = _summary(state), []
-        _, self._rows, self._share = state["totals"].tolist()
-        self._own_rows = int(state["own_rows"])
+        state = {name: np.array(array) for name, array in state.items()}
+        message = unnest("message", state)
+        try:
+            self.check(message)
+            if not all(np.isfinite(array).all() for array in message.values()):
+                raise ValueError("it is not finite")
+            own_rows, parcels = map(int, state["counts"])
+            if self._judge:
+                held = state["held"].reshape(-1, len(self.feature_names))
+                self._judge.held, self._judge.recent = held, state["recent"].ravel()
+        except (MessageError, KeyError, TypeError, ValueError) as error:
+            raise ValueError(f"the state does not fit this learner: {error}") from error
+        self._summary, self._queue, self._model = messages.to_summary(message), [], None
+        _, self._rows, self._share = message["totals"].tolist()
+        self._own_rows, self._parcels = own_rows, parcels
+        if self._clock:
+            self._clock.counts = message["clock"]
+
+    def _add(self, part: Summary) -> None:
+        if part.weight > 0:
+            self._queue.append(part)
+        if len(self._queue) >= _QUEUE_MAX:
+            self._merged()
+
+    def _merged(self) -> Summary:
+        if self._queue:
+            own = [self._summary] if self._summary.weight else []
+            self._summary = self._form.merge(own + self._queue)
+            self._queue, self._model = [], None
+        return self._summary
+
+    def _decay(self, kept: float) -> None:
+        self._rows *= kept
+        self._summary = self._summary.times(kept)
+        self._queue = [part.times(kept) for part in self._queue]
+
+    def _evidence_rows(self) -> float:
+        """About how many rows have shaped the summary, of which this agent holds its part."""
+        return self._merged().weight * min(self.members, 1 + self._parcels)

@@ -72,6 +72,9 @@ class LowRank(Form):
         guide = max(held, key=lambda part: part.weight).spread if held else self.blank
         factor = self._truncate(stack, guide * emphasis, sum(p.weight for p in held) / weight)
         factor /= emphasis
+        # Rounding must not build up, over a long stream, into a correlation above 1.
+        if (squares := np.einsum("ij,ij->j", factor, factor)).max() > 1.001:
+            factor /= np.sqrt(np.maximum(squares, 1))
         return Summary(weight, columns, factor)
 
     def _truncate(self, stack: Array, factor: Array, settled: float) -> Array:

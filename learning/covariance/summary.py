@@ -9,6 +9,7 @@ import numpy as np
 from grassroots.core.arrays import Array
 
 COVERAGE, MEAN, VARIANCE = range(3)
+_WEIGHT_MIN = 1e-150
 
 
 class Summary(NamedTuple):
@@ -22,7 +23,9 @@ class Summary(NamedTuple):
     """How the columns vary together, as the `Form` holds it."""
 
     def times(self, factor: float) -> "Summary":
-        return Summary(self.weight * factor, self.columns, self.spread)
+        """With less weight, though never none: what was learned stays until more comes."""
+        weight = self.weight and max(self.weight * factor, _WEIGHT_MIN)
+        return Summary(weight, self.columns, self.spread)
 
 
 class Pool(NamedTuple):
