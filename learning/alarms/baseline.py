@@ -20,7 +20,9 @@ from grassroots.learning.alarms.screening import glitches, moments, plausible_ra
 from grassroots.learning.alarms.statistics import Scores, Subspace
 
 # A row counts for at most this many tolerances, so a few wild rows cannot raise an alarm.
-PULL_MAX = 2.5
+_PULL_MAX = 2.5
+# One wild row makes two steps.
+_STEP_PULL_MAX = 2.0
 # A tolerance is this many standard deviations of a channel's healthy window means...
 _DEVIATIONS = 5.0
 # ...widened by this much over the number of independent windows that they are worth.
@@ -87,6 +89,18 @@ def channels(scores: Scores, surprises: Array) -> list[Array]:
         levels = np.where(scores.gaps, 0, levels)
         steps[1:][scores.gaps[1:] | scores.gaps[:-1]] = 0
     return [levels, surprises, scores.coordinates, steps]
+
+
+def window_parts(values: Array, tolerances: Array, length: int, n: int) -> Array:
+    """The mean of every `length` rows of (m, 3n + p) channels, as a share of their tolerances."""
+    bounds = _PULL_MAX * tolerances
+    bounds[-n:] = _STEP_PULL_MAX * tolerances[-n:]
+    bounded = np.minimum(values, bounds)
+    np.maximum(bounded, -bounds, out=bounded)
+    parts: Array = (
+        np.ones(length) @ bounded.reshape(-1, length, len(bounds)) / (length * tolerances)
+    )
+    return parts
 
 
 def fit_baseline(
@@ -172,8 +186,7 @@ def _tolerances(values: Array, believed: Array, window: int, n: int, shift: floa
     least[-n:] = _ROUGHNESS_RATIO * (weights @ values[:, -n:])
     # Only a constant or a duplicated sensor has channels that never move.
     least = np.maximum(least, 1e-2)
-    bound = 2 * PULL_MAX * least
-    means = values.clip(-bound, bound).reshape(-1, window, len(least)).mean(axis=1)
+    means = window_parts(values, 2 * least, window, n) * 2 * least
     centre = means.mean(axis=0)
     means -= centre
     variance = (means**2).mean(axis=0)

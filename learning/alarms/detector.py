@@ -1,8 +1,8 @@
 """The latched alarm, under a baseline that stays as it is.
 
 Four times a window, on a fixed grid of rows, each channel's mean over the last window is held
-against its tolerance. A channel latches beyond it and lets go within half of it. The alarm is on
-while any channel is latched, or any sensor is stuck or silent.
+against its tolerance. The alarm is on while any channel is latched, or any sensor is stuck or
+silent.
 """
 
 from collections.abc import Sequence
@@ -10,22 +10,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from grassroots.core.arrays import Array, Arrays
-from grassroots.learning.alarms.baseline import PULL_MAX, Baseline, channels, gap_lengths
+from grassroots.learning.alarms.baseline import Baseline, channels, gap_lengths, window_parts
+from grassroots.learning.alarms.latches import CHECKS, PAST_CHECKS, Latches
 from grassroots.learning.alarms.report import Event, Table, label, score_table
 from grassroots.learning.alarms.statistics import SUSPECTS_MAX, Scores
 
-CHECKS = 4
-_RELEASE = 0.5
 _STUCK_WINDOWS = 3
-
-
-def latch(sets: Array, resets: Array, before: Array) -> Array:
-    """A flip-flop along the first axis: on from a set until a reset. A set wins a tie."""
-    numbers = np.arange(1, len(sets) + 1).reshape(-1, *[1] * (sets.ndim - 1))
-    # The latest change has the largest number, and its lowest bit says which kind it was.
-    changes = np.where(sets | resets, 2 * numbers + sets, before)
-    latched: Array = np.maximum.accumulate(changes, axis=0) % 2 == 1
-    return latched
 
 
 class Detector:
@@ -48,12 +38,19 @@ class Detector:
         """Whether the readings are wrong, and whether some are absent, since the alarm began."""
         self._blamed = np.zeros(0, dtype=np.int64)
         self.alarm = False
-        self.rebase(baseline)
+        self.baseline = baseline
+        self._latches = Latches(
+            np.zeros((PAST_CHECKS, len(baseline.tolerances))), 2 * n + baseline.subspace.p
+        )
 
     def rebase(self, baseline: Baseline) -> None:
         """Change the baseline, while there is no alarm."""
+        n, old = len(self._names), self.baseline
+        levels = old.mean + self._latches.past[:, :n] * old.tolerances[:n] * old.scale
+        scores = baseline.score(levels)
+        past = np.hstack(channels(scores, baseline.subspace.surprises(scores.rows)))
         self.baseline = baseline
-        self._latched = np.zeros(len(baseline.tolerances), dtype=bool)
+        self._latches = Latches(past / baseline.tolerances, 2 * n + baseline.subspace.p)
 
     def detect(self, rows: Array) -> tuple[Table, list[Event]]:
         """Score (m, n) rows."""
@@ -73,13 +70,16 @@ class Detector:
 
     def state(self) -> Arrays:
         return {name: np.array(getattr(self, f"_{name}")) for name in _STATE} | {
-            "alarm": np.array(self.alarm)
+            "alarm": np.array(self.alarm),
+            "past": self._latches.past,
+            "latched": self._latches.latched,
         }
 
     def restore(self, state: Arrays) -> None:
         for name in _STATE:
             setattr(self, f"_{name}", state[name].copy() if state[name].ndim else int(state[name]))
         self.alarm = bool(state["alarm"])
+        self._latches.past, self._latches.latched = state["past"], state["latched"]
 
     def _table(self, scores: Scores) -> Table:
         baseline = self.baseline
@@ -89,12 +89,11 @@ class Detector:
 
     def _check(self, scores: Scores, due: int, table: Table, held: int) -> list[Event]:
         """Run the checks of the `due` rows after the first window. `table` starts at `held`."""
-        strain = self._strain(scores, self._window + due)
-        stuck, silent = self._stuck(strain), self._silent(scores, due)
-        if not self.alarm and strain.max() <= 1 and not (stuck | silent).any():
+        means = self._means(scores, self._window + due)
+        stuck, silent = self._stuck(means), self._silent(scores, due)
+        latched = self._latches.update(means)
+        if not (self.alarm or latched.any() or stuck.any() or silent.any()):
             return []
-        latched = latch(strain > 1, strain < _RELEASE, self._latched)
-        self._latched = latched[-1]
         faults = np.column_stack([latched.any(axis=1), (stuck | silent).any(axis=1)])
         changes = np.flatnonzero(np.diff(faults, axis=0, prepend=~faults[:1]).any(axis=1))
         events, start = [], 0
@@ -117,21 +116,18 @@ class Detector:
         self._mark(table, start, len(table["alarm"]))
         return events
 
-    def _strain(self, scores: Scores, stop: int) -> Array:
+    def _means(self, scores: Scores, stop: int) -> Array:
         """(checks, 3n + p): each channel's window mean, as a share of its tolerance."""
         kinds = channels(scores, self.baseline.subspace.surprises(scores.rows))
         values = np.concatenate(kinds, axis=1)[self._stride : stop]
-        values /= self.baseline.tolerances
-        values.clip(-PULL_MAX, PULL_MAX, out=values)
-        weights = np.full(self._stride, 1 / self._window)
-        parts = weights @ values.reshape(-1, self._stride, values.shape[1])
+        parts = window_parts(values, self.baseline.tolerances, self._stride, len(self._names))
         checks = len(parts) - CHECKS + 1
-        strain: Array = np.abs(sum(parts[lag : lag + checks] for lag in range(CHECKS)))
-        return strain
+        means: Array = sum(parts[lag : lag + checks] for lag in range(CHECKS)) / CHECKS
+        return means
 
-    def _stuck(self, strain: Array) -> Array:
+    def _stuck(self, means: Array) -> Array:
         """(checks, n): lively sensors that have not moved for some windows."""
-        still = (strain[:, -len(self._names) :] == 0) & self.baseline.lively
+        still = (means[:, -len(self._names) :] == 0) & self.baseline.lively
         if not still.any():
             self._still_checks[:] = 0
             return still
@@ -180,4 +176,4 @@ class Detector:
             table["sensors"][start:stop][unflagged] = label(self._blamed_names())
 
 
-_STATE = ("recent", "unchecked", "gap_rows", "still_checks", "faults", "blamed", "latched")
+_STATE = ("recent", "unchecked", "gap_rows", "still_checks", "faults", "blamed")

@@ -15,8 +15,9 @@ from grassroots.core.arrays import Array, Arrays, nest, unnest
 from grassroots.core.model import Model
 from grassroots.core.settings.learning import Learning
 from grassroots.learning.alarms.baseline import Baseline, fit_baseline
-from grassroots.learning.alarms.detector import CHECKS, Detector
+from grassroots.learning.alarms.detector import Detector
 from grassroots.learning.alarms.history import History
+from grassroots.learning.alarms.latches import CHECKS
 from grassroots.learning.alarms.report import Event, Table, blank_table, join_tables
 from grassroots.learning.alarms.screening import glitches, moments, plausible_range
 
@@ -232,7 +233,8 @@ class Monitor:
         self._mean = baseline.mean
         if self._detector is None:
             self._detector = Detector(baseline, self._names, self._window, self._coordinates)
-        self._detector.rebase(baseline)
+        else:
+            self._detector.rebase(baseline)
         return self._detector
 
     def _end_silence(self) -> list[Event]:

@@ -1,0 +1,77 @@
+"""Generated machines: correlated sensors with the habits of real ones, and faults to add."""
+
+import numpy as np
+from scipy.signal import lfilter
+
+from grassroots.core.settings.learning import Learning
+from grassroots.learning.alarms.monitor import Monitor
+from grassroots.learning.alarms.report import join_tables
+
+STATIONARY = ("gaussian", "heavy", "skewed", "uniform", "slow", "quantised", "gaps", "cyclic")
+CHANGING = ("wandering", "warming", "creeping", "glitchy")
+
+
+def _slow(rng, shape, correlation):
+    noise = rng.standard_normal((shape[0] + 2000, *shape[1:]))
+    return lfilter([np.sqrt(1 - correlation**2)], [1, -correlation], noise, axis=0)[2000:]
+
+
+def machine(kind, m, n=8, seed=0, design=None):
+    """(m, n) healthy rows. Before drift, each sensor's standard deviation is about 1.
+
+    Machines of one `design` have the same correlations. Drift is in sensors 0 and 1 only.
+    """
+    loadings = np.random.default_rng([seed if design is None else design, 1]).normal(size=(3, n))
+    loadings *= 0.8 / np.linalg.norm(loadings, axis=0)
+    rng = np.random.default_rng(seed)
+    time = np.arange(m)[:, None]
+    sources = rng.standard_normal((m, 3 + n))
+    if kind == "heavy":
+        sources /= np.sqrt(rng.chisquare(3, (m, 1)))
+    elif kind == "skewed":
+        sources = (np.exp(sources) - 1.65) / 2.16
+    elif kind == "uniform":
+        sources = rng.uniform(-1.73, 1.73, sources.shape)
+    elif kind == "slow":
+        sources = _slow(rng, sources.shape, 0.9)
+    elif kind == "cyclic":
+        sources[:, :1] = 1.4 * np.sin(2 * np.pi * time / rng.uniform(30, 300))
+    rows = sources[:, :3] @ loadings + 0.6 * sources[:, 3:]
+    if kind == "quantised":
+        steps = np.linspace(0.5, 3, n)
+        rows = np.round(rows / steps + rng.random(n)) * steps
+    elif kind == "gaps":
+        rows[rng.random(rows.shape) < 0.1] = np.nan
+    elif kind == "glitchy":
+        rows[rng.random(m) < 0.02, 1] = 65535
+    elif kind == "wandering":
+        rows[:, :2] += rng.normal(size=(m, 2)).cumsum(axis=0) * [0.5, 0.1]
+    elif kind == "warming":
+        rows[:, :2] += [100, 10] * (1 - np.exp(-time / rng.uniform(300, 3000, 2)))
+    elif kind == "creeping":
+        rows[:, :2] += np.maximum(time - rng.uniform(500, 3000, 2), 0) * [1e-3, -5e-4]
+    return rows + 50
+
+
+def monitor(n=8, **settings):
+    values = {"components": min(3, n), "monitor": True} | settings
+    return Monitor(Learning.parse(values), [f"s{index}" for index in range(n)])
+
+
+def watch(rows, fleet=None, **settings):
+    """What a new monitor makes of these rows."""
+    return monitor(rows.shape[1], **settings).observe(rows, lambda: fleet)
+
+
+def watch_in_blocks(rows, cuts, **settings):
+    """The table, events and learned rows, with a restart from a checkpoint after every block."""
+    watcher = monitor(rows.shape[1], **settings)
+    tables, events, learn = [], [], []
+    for start, block in zip([0, *cuts], np.split(rows, cuts), strict=True):
+        seen = watcher.observe(block, lambda: None)
+        tables.append(seen.table)
+        events += [(e.kind, e.row + start, e.cause, e.sensors) for e in seen.events]
+        learn.append(seen.learn)
+        state, watcher = watcher.state(), monitor(rows.shape[1], **settings)
+        watcher.restore(state)
+    return join_tables(tables), events, np.concatenate([*learn, watcher.flush()])
