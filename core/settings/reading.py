@@ -1,13 +1,76 @@
 """How rows are read from a source."""
 
-from pydantic import Field
+import io
+from typing import Annotated, Any, Literal
 
-from grassroots.core.settings.base import Names, Settings
+from pydantic import BeforeValidator, Field, field_validator
+
+from grassroots.core.settings.base import Duration, Names, Settings
+
+_MARKS = {"tab": "\t", "\\t": "\t", "blank": " ", "space": " ", "comma": ",", "semicolon": ";"}
+
+
+def _to_mark(value: Any) -> Any:
+    return _MARKS.get(value.lower(), value) if isinstance(value, str) else value
 
 
 class Reading(Settings):
     columns: Names = Field((), description="Use only these columns, as a,b,c.")
     exclude: Names = Field((), description="Leave out these columns, as a,b.")
+    time_column: str | None = Field(
+        None, description="Carry this column to the scores as the time, if it is not recognised."
+    )
+    missing: Names = Field(
+        (), description="Values that mean a gap, beside blanks and NA, as -200,ERR."
+    )
+    separator: Annotated[str | None, BeforeValidator(_to_mark)] = Field(
+        None,
+        description="What separates cells, if it is not recognised: a character, tab or blank.",
+    )
+    decimal: Annotated[Literal[".", ","] | None, BeforeValidator(_to_mark)] = Field(
+        None, description="The decimal mark, . or , where a file leaves it in doubt."
+    )
+    header: int | None = Field(
+        None, ge=0, description="The line that names the columns, or 0 if none does."
+    )
+    encoding: str = Field("utf-8", description="The encoding of text, such as cp1252 or utf-16.")
+    follow: bool = Field(False, description="Wait for more rows at the end of a file, as tail -F.")
     rate: float | None = Field(
         None, gt=0, description="Replay a file at this many rows a second, not at full speed."
     )
+    period: Duration | None = Field(
+        None,
+        description="Make a row this often from Prometheus (5s unless given) "
+        "or from one MQTT topic a sensor (1s).",
+    )
+
+    @field_validator("missing", mode="before")
+    @classmethod
+    def _spell_markers(cls, value: Any) -> Any:
+        """TOML and Python give -200 as a number."""
+        if isinstance(value, int | float):
+            return str(value)
+        return [str(marker) for marker in value] if isinstance(value, list | tuple) else value
+
+    @field_validator("separator")
+    @classmethod
+    def _check_separator(cls, value: str | None) -> str | None:
+        if value is not None and (len(value) != 1 or value.isalnum() or value in '"\r\n.+-'):
+            raise ValueError(f"{value!r} cannot separate cells: give one character, tab or blank")
+        return value
+
+    @field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, value: str) -> str:
+        try:
+            io.TextIOWrapper(io.BytesIO(), value)
+        except LookupError:
+            raise ValueError(f"{value!r} is not a text encoding") from None
+        return value
+
+    @field_validator("period")
+    @classmethod
+    def _check_period(cls, value: float | None) -> float | None:
+        if value is not None and value < 0.01:
+            raise ValueError("it must be at least 10ms")
+        return value

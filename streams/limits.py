@@ -1,0 +1,22 @@
+"""The stated limits of sources, and the sizes that keep their memory bounded."""
+
+LINE_BYTES_MAX = 2**20
+"""Of a line of text or a message."""
+NESTING_MAX = 8
+"""Of objects and lists in a JSON row."""
+SAMPLE_ROWS = 1000
+"""How many of the first rows decide what each column is."""
+SAMPLE_CELLS = 20_000
+"""Wide tables are judged on fewer rows."""
+CHUNK_BYTES = 2**19
+BLOCK_CELLS = 2**17
+POLL_S = 0.1
+"""How soon a source that is waiting sees that it was closed."""
+
+
+def block_rows(width: int) -> int:
+    return max(1, BLOCK_CELLS // max(1, width))
+
+
+def sample_rows(width: int) -> int:
+    return min(SAMPLE_ROWS, max(10, SAMPLE_CELLS // max(1, width)))

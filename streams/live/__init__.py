@@ -1,0 +1,1 @@
+"""Rows that come over a network, or from a running program."""

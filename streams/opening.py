@@ -1,0 +1,141 @@
+"""The one way in to every kind of source. Each kind is imported only when it is opened."""
+
+import os
+import tempfile
+from collections.abc import AsyncIterable, Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from grassroots.core.arrays import Array
+from grassroots.core.errors import DataError, StorageError
+from grassroots.core.settings.reading import Reading
+from grassroots.streams.base import Part
+from grassroots.streams.source import Block, Source
+from grassroots.streams.tables.columns import match_columns
+
+__all__ = ["Part", "Table", "blocks", "match_columns", "open_source", "read_table", "split"]
+
+_NOT_TABLES = {".xlsx", ".xls", ".ods", ".zip", ".h5", ".hdf5", ".mat", ".pkl", ".feather"}
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: tuple[str, ...]
+    rows: Array
+    """(m, n) float64, with NaN for a gap."""
+    times: Array | None
+    notes: tuple[str, ...]
+
+
+def open_source(spec: Any, reading: Reading, part: Part | None = None) -> Source:
+    """A source that is not yet started. This never blocks.
+
+    `spec` is a path, `-`, a URL, an array or DataFrame, or an iterator or async iterator.
+    """
+    if isinstance(spec, str | os.PathLike):
+        text = os.fspath(spec)
+        if "://" in text:
+            from grassroots.streams.live.urls import open_url
+
+            return open_url(text, reading)
+        return _open_file(None if text == "-" else Path(text), reading, part)
+    if hasattr(spec, "__array__") or hasattr(spec, "columns"):
+        from grassroots.streams.arrays import MemorySource
+
+        return MemorySource(spec, reading, part)
+    if isinstance(spec, Iterable | AsyncIterable):
+        from grassroots.streams.live.iterators import IteratorSource
+
+        return IteratorSource(spec, reading)
+    raise DataError(f"cannot read rows from a {type(spec).__name__}")
+
+
+def _open_file(path: Path | None, reading: Reading, part: Part | None) -> Source:
+    suffix = path.suffix.lower() if path else ""
+    if suffix in _NOT_TABLES:
+        raise DataError(f"cannot read {path}: save it as CSV, JSON Lines, .npy, .npz or Parquet")
+    if path and suffix in (".npy", ".npz", ".parquet", ".pq"):
+        from grassroots.streams.arrays import NumpySource
+        from grassroots.streams.parquet import ParquetSource
+
+        if reading.follow:
+            raise DataError(f"--follow waits for lines of text, and {path} has none")
+        return (NumpySource if suffix.startswith(".np") else ParquetSource)(path, reading, part)
+    from grassroots.streams.chunks import is_pipe
+    from grassroots.streams.text import GrowingFile, TextSource
+
+    if path and reading.follow and not part and not is_pipe(path):
+        return GrowingFile(path, reading)
+    return TextSource(path, reading, part)
+
+
+class blocks:
+    """A started source to loop over: `with blocks(spec, reading) as rows: for block in rows`."""
+
+    def __init__(self, spec: Any, reading: Reading, part: Part | None = None) -> None:
+        self.source = open_source(spec, reading, part)
+        self.source.start()
+        self.columns, self.notes = self.source.columns, self.source.notes
+
+    def __iter__(self) -> Iterator[Block]:
+        with closing(self):
+            yield from iter(self.source.read, None)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.source.close()
+
+
+def read_table(spec: Any, reading: Reading) -> Table:
+    """All the rows of a source that ends."""
+    if reading.follow or (isinstance(spec, str) and "://" in spec):
+        raise DataError("this needs all the rows, and a network feed or --follow never ends")
+    with blocks(spec, reading) as stream:
+        found = list(stream)
+    source = stream.source
+    if not found:
+        raise DataError("there are no rows")
+    times = [block.times for block in found if block.times is not None]
+    skipped = (f"bad lines skipped: {source.skipped}",) if source.skipped else ()
+    return Table(
+        source.columns,
+        np.concatenate([block.rows for block in found]),
+        np.concatenate(times) if times else None,
+        source.notes + skipped,
+    )
+
+
+def split(spec: Any, count: int, reading: Reading, scratch: Path) -> list[tuple[str, Part]]:
+    """A spec and a part for each of `count` agents: contiguous rows, nearly as many for each.
+
+    A compressed file is unpacked once, into `scratch`, which must outlive the agents.
+    """
+    from grassroots.streams.arrays import StoredSource
+    from grassroots.streams.splitting import split_stored, split_text
+    from grassroots.streams.text import TextSource
+
+    with closing(open_source(spec, reading)) as source:
+        if source.live or not isinstance(spec, str | os.PathLike) or spec == "-":
+            raise DataError("--agents cuts up a finished file, and cannot cut a feed")
+        source.start()
+    source = open_source(spec, reading)
+    try:
+        scratch.mkdir(parents=True, exist_ok=True)
+        folder = Path(tempfile.mkdtemp(prefix="parts-", dir=scratch))
+        if isinstance(source, StoredSource):
+            path, parts = split_stored(source, Path(spec), count, folder)
+        else:
+            assert isinstance(source, TextSource)
+            path, parts = split_text(source, Path(spec), count, folder)
+    except OSError as error:
+        raise StorageError(f"cannot unpack {spec} into {scratch}: {error.strerror}") from error
+    return [(str(path.absolute()), part | {"origin": str(spec)}) for part in parts]

@@ -1,0 +1,178 @@
+"""Lines of delimited text to rows.
+
+NumPy's C parser reads a whole chunk at once. Whatever it cannot read, or might read wrongly, goes
+cell by cell through `Notation`, which is the definition of a valid row and names what is wrong.
+"""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from grassroots.core.arrays import Array
+from grassroots.streams.base import BaseSource
+from grassroots.streams.source import Block
+from grassroots.streams.tables.cells import BadRow, Notation, quote
+from grassroots.streams.tables.columns import select, turned_numeric
+from grassroots.streams.tables.layout import BLANK, Layout, Record, is_comment, split_cells, trimmed
+
+_SWAP_MARKS = str.maketrans(",.", ".,")
+_SUMMARY = re.compile(
+    r'"?(?:(?:grand |sub)?totals?|sum|mean|average):?"?\s*(?:[,;|\t]|\s[-\d])', re.I
+)
+_GAP_SPELLINGS_MAX = 4
+
+
+class Delimited:
+    """The parser of one table."""
+
+    def __init__(self, layout: Layout, source: BaseSource) -> None:
+        self._layout, self._source = layout, source
+        self._notation = Notation(source.reading)
+        sample = [[row[index] for row in layout.sample] for index in range(layout.width)]
+        self._selection = select(
+            layout.header, sample, source.reading, self._notation, source.origin
+        )
+        self.columns = self._selection.columns
+        self.notes = layout.notes + self._selection.notes
+        self.first_line = layout.first_line
+        self._gaps: set[str] = set()
+        """The spellings of a gap that have been met."""
+        self._texts = sorted({*self._selection.times, *self._selection.watched})
+        self._dtype = self._record_type(layout.width)
+        self._order = np.argsort(np.argsort(self._selection.numeric))
+        self._is_ordered = list(self._selection.numeric) == sorted(self._selection.numeric)
+        self._names_rows = any(_SUMMARY.match(f"{row[0]},") for row in layout.sample[:-3])
+
+    def _record_type(self, width: int) -> np.dtype[Any]:
+        """A field for every cell, because NumPy counts a row's cells only if it reads them all."""
+        numeric = set(self._selection.numeric)
+        kinds = ["f8" if i in numeric else "O" if i in self._texts else "U1" for i in range(width)]
+        fields: list[Any] = []
+        for kind, run in groupby(range(width), kinds.__getitem__):
+            indices = list(run)
+            if kind == "O":
+                fields += [(f"O{index}", kind) for index in indices]
+            else:
+                fields.append((f"{kind}{indices[0]}", kind, (len(indices),)))
+        return np.dtype(fields)
+
+    def parse(self, text: str, line: int, unit: str = "line") -> Block:
+        """The rows of `text`, which ends with a newline and has `line` lines before it."""
+        block = self._parse_at_once(text)
+        return self._parse_by_cell(text, line, unit) if block is None else block
+
+    def _parse_at_once(self, text: str) -> Block | None:
+        separator, selection = self._layout.separator, self._selection
+        swapped = self._notation.decimal == ","
+        if (swapped and separator == ",") or set(selection.times) & set(selection.numeric):
+            return None
+        if "" in self._gaps and f"\n{separator * (len(self._dtype) - 1)}" in f"\n{text}":
+            if re.search(rf"^{re.escape(separator)}+$", text, re.MULTILINE):
+                return None
+        lines = self._spell_gaps(text.translate(_SWAP_MARKS) if swapped else text).split("\n")
+        count = len(lines) - lines.count("")
+        if not count or text.isspace() or any(map(self._is_summary, lines[-5:])):
+            return None
+        try:
+            delimiter = None if separator == BLANK else separator
+            table = np.loadtxt(
+                lines, self._dtype, comments=None, delimiter=delimiter, quotechar='"', ndmin=1
+            )
+        except ValueError:
+            return None
+        runs = [table[name] for name in self._dtype.names or () if name.startswith("f8")]
+        rows = np.ascontiguousarray(runs[0]) if len(runs) == 1 else np.concatenate(runs, axis=1)
+        if len(rows) != count or not self._notation.screen(rows):
+            return None
+        if any(turned_numeric("", set(table[f"O{index}"])) for index in selection.watched):
+            return None
+        if "#" in text and 0 not in selection.numeric and re.search("^#", text, re.MULTILINE):
+            return None
+        times = [[cell.strip() for cell in table[f"O{i}"].tolist()] for i in selection.times]
+        if swapped:
+            times = [[cell.translate(_SWAP_MARKS) for cell in column] for column in times]
+        if self._gaps and any("nan" in column for column in times):
+            return None
+        return Block(rows if self._is_ordered else rows[:, self._order], join_times(times))
+
+    def _is_summary(self, line: str) -> bool:
+        return not self._names_rows and bool(_SUMMARY.match(line))
+
+    def _spell_gaps(self, text: str) -> str:
+        """Write each gap as `nan`, the only spelling that NumPy reads."""
+        mark = self._layout.separator
+        for gap in self._gaps:
+            if gap in text:
+                text = f"\n{text}"
+                # Neighbouring gaps share a separator, so one pass takes only every other one.
+                for left, right in ((mark, mark), (mark, mark), ("\n", mark), (mark, "\n")):
+                    text = text.replace(f"{left}{gap}{right}", f"{left}nan{right}")
+        return text
+
+    def _parse_by_cell(self, text: str, line: int, unit: str) -> Block:
+        records = list(self._records(text.split("\n"), line, unit))
+        numeric = self._selection.numeric
+        self._notation.settle(r.cells[i] for r in records for i in numeric if i < len(r.cells))
+        rows, kept = [], []
+        for number, cells in records:
+            try:
+                rows.append(self._row(cells))
+                kept.append(cells)
+            except BadRow as error:
+                self._source.reject(f"{unit} {line + number + 1}", error)
+        times = [[cells[index] for cells in kept] for index in self._selection.times]
+        return Block(np.array(rows, np.float64).reshape(-1, len(numeric)), join_times(times))
+
+    def _records(self, lines: Sequence[str], line: int, unit: str) -> Iterator[Record]:
+        # In a feed each line stands alone, so that one stray quote costs one line.
+        pieces = [[text] for text in lines] if self._source.live else [lines]
+        for start, piece in enumerate(pieces):
+            following = start
+            try:
+                for number, cells in split_cells(piece, self._layout.separator):
+                    following = start + number + 1
+                    if not is_comment(cells) and trimmed(cells) not in self._layout.preamble:
+                        yield Record(start + number, cells)
+            except csv.Error as error:
+                problem = f"a quote is not closed, or a cell is too long ({error})"
+                self._source.reject(f"{unit} {line + following + 1}", problem)
+
+    def _row(self, cells: list[str]) -> list[float]:
+        width, names = self._layout.width, self._selection.names
+        if len(cells) < width or any(cells[width:]):
+            found = len(cells) if len(cells) < width else len(trimmed(cells))
+            text = quote(self._layout.separator.join(cells))
+            raise BadRow(f"{text} has {found} cell{'s' * (found != 1)}, and the table has {width}")
+        if self._is_summary(f"{cells[0]},"):
+            raise BadRow(f"{quote(cells[0])} begins a summary of the rows above: remove the line")
+        row = [self._notation.number(cells[i], names[i]) for i in self._selection.numeric]
+        for index in self._selection.watched:
+            if problem := turned_numeric(names[index], [cells[index]]):
+                if not self._source.live:
+                    raise BadRow(problem)
+                self._source.warn("text", problem)
+        self._learn_spelling(cells, row)
+        return row
+
+    def _learn_spelling(self, cells: list[str], row: list[float]) -> None:
+        """Let the next chunk with such gaps, or as many empty cells at the end, be read at once."""
+        for index, value in zip(self._selection.numeric, row, strict=True):
+            if value != value and len(self._gaps) < _GAP_SPELLINGS_MAX:
+                is_unread = cells[index].lower() != "nan" and self._notation.is_gap(cells[index])
+                if is_unread and self._layout.separator != BLANK:
+                    self._gaps.add(cells[index])
+
+
+def join_times(columns: Sequence[Sequence[str]]) -> Array | None:
+    """One text for each row from the columns that hold its time, such as a date and a clock."""
+    if not columns:
+        return None
+    times = columns[0] if len(columns) == 1 else list(map(" ".join, zip(*columns, strict=True)))
+    # A fixed-width array is as wide as its longest cell, and no time is longer than this.
+    return np.array(
+        times if max(map(len, times), default=0) <= 80 else [t[:80] for t in times], str
+    )
