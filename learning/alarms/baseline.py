@@ -15,19 +15,17 @@ from grassroots.core.arrays import Array, Arrays
 from grassroots.core.model import Model
 from grassroots.core.settings.learning import Learning
 from grassroots.learning.alarms.blending import FOLDS, blend, fleet_share
+from grassroots.learning.alarms.latches import SCALE_END
 from grassroots.learning.alarms.limits import empirical_limits
 from grassroots.learning.alarms.screening import glitches, moments, plausible_range
 from grassroots.learning.alarms.statistics import Scores, Subspace
 
-# A row counts for at most this many tolerances, so a few wild rows cannot raise an alarm.
-_PULL_MAX = 2.5
-# One wild row makes two steps.
-_STEP_PULL_MAX = 2.0
 # A tolerance is this many standard deviations of a channel's healthy window means...
 _DEVIATIONS = 5.0
 # ...widened by this much over the number of independent windows that they are worth.
 _DOUBT = 3.0
-_ROUGHNESS_RATIO = 3.0
+# As a share of its least tolerance: a sensor must get three times as rough.
+_USUAL_ROUGHNESS = 1 / 3
 _READINGS_MIN = 10
 # A constant sensor's scale, as a share of its value: any real movement is then enormous.
 _CONSTANT_SCALE = 1e-9
@@ -93,14 +91,19 @@ def channels(scores: Scores, surprises: Array) -> list[Array]:
 
 def window_parts(values: Array, tolerances: Array, length: int, n: int) -> Array:
     """The mean of every `length` rows of (m, 3n + p) channels, as a share of their tolerances."""
-    bounds = _PULL_MAX * tolerances
-    bounds[-n:] = _STEP_PULL_MAX * tolerances[-n:]
+    bounds = SCALE_END * tolerances
+    bounds[-n:] = (_USUAL_ROUGHNESS + SCALE_END * (1 - _USUAL_ROUGHNESS)) * tolerances[-n:]
     bounded = np.minimum(values, bounds)
     np.maximum(bounded, -bounds, out=bounded)
     parts: Array = (
         np.ones(length) @ bounded.reshape(-1, length, len(bounds)) / (length * tolerances)
     )
     return parts
+
+
+def centre_roughness(means: Array, n: int) -> None:
+    """Count roughness from its usual size, as the other channels are, in `window_parts`' means."""
+    means[:, -n:] = (means[:, -n:] - _USUAL_ROUGHNESS) / (1 - _USUAL_ROUGHNESS)
 
 
 def fit_baseline(
@@ -183,7 +186,7 @@ def _tolerances(values: Array, believed: Array, window: int, n: int, shift: floa
     weights = believed / believed.sum()
     usual = values[believed]
     least = shift * np.sqrt(np.einsum("ij,ij->j", usual, usual) / len(usual))
-    least[-n:] = _ROUGHNESS_RATIO * (weights @ values[:, -n:])
+    least[-n:] = weights @ values[:, -n:] / _USUAL_ROUGHNESS
     # Only a constant or a duplicated sensor has channels that never move.
     least = np.maximum(least, 1e-2)
     means = window_parts(values, 2 * least, window, n) * 2 * least

@@ -10,12 +10,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from grassroots.core.arrays import Array, Arrays
-from grassroots.learning.alarms.baseline import Baseline, channels, gap_lengths, window_parts
-from grassroots.learning.alarms.latches import CHECKS, PAST_CHECKS, Latches
+from grassroots.learning.alarms.baseline import (
+    Baseline,
+    centre_roughness,
+    channels,
+    gap_lengths,
+    window_parts,
+)
+from grassroots.learning.alarms.latches import CHECKS, PAST_CHECKS, SCALE_END, Latches
 from grassroots.learning.alarms.report import Event, Table, label, score_table
+from grassroots.learning.alarms.screening import quantile
 from grassroots.learning.alarms.statistics import SUSPECTS_MAX, Scores
 
 _STUCK_WINDOWS = 3
+_NEAR_SCALE_END = 0.8 * SCALE_END
 
 
 class Detector:
@@ -39,18 +47,21 @@ class Detector:
         self._blamed = np.zeros(0, dtype=np.int64)
         self.alarm = False
         self.baseline = baseline
-        self._latches = Latches(
-            np.zeros((PAST_CHECKS, len(baseline.tolerances))), 2 * n + baseline.subspace.p
-        )
+        self._latches = Latches(np.zeros((PAST_CHECKS, len(baseline.tolerances))), n)
 
     def rebase(self, baseline: Baseline) -> None:
         """Change the baseline, while there is no alarm."""
-        n, old = len(self._names), self.baseline
-        levels = old.mean + self._latches.past[:, :n] * old.tolerances[:n] * old.scale
+        n, old, past = len(self._names), self.baseline, self._latches.past
+        levels = old.mean + past[:, :n] * old.tolerances[:n] * old.scale
+        # The past of a sensor that drifted off the scale says only which way it went.
+        lost = np.abs(past[-1, :n]) > _NEAR_SCALE_END
+        levels[:, lost] = quantile(self._recent[: self._window, lost].T, 0.5)
         scores = baseline.score(levels)
-        past = np.hstack(channels(scores, baseline.subspace.surprises(scores.rows)))
+        linear = np.hstack(channels(scores, baseline.subspace.surprises(scores.rows))[:-1])
+        linear = (linear / baseline.tolerances[:-n]).clip(-SCALE_END, SCALE_END)
+        stale = bool(self._latches.stale.any())
+        self._latches = Latches(np.hstack([linear, past[:, -n:]]), n, stale=stale)
         self.baseline = baseline
-        self._latches = Latches(past / baseline.tolerances, 2 * n + baseline.subspace.p)
 
     def detect(self, rows: Array) -> tuple[Table, list[Event]]:
         """Score (m, n) rows."""
@@ -69,17 +80,14 @@ class Detector:
         return table, self._check(scores, due, table, held)
 
     def state(self) -> Arrays:
-        return {name: np.array(getattr(self, f"_{name}")) for name in _STATE} | {
-            "alarm": np.array(self.alarm),
-            "past": self._latches.past,
-            "latched": self._latches.latched,
-        }
+        own = {name: np.array(getattr(self, f"_{name}")) for name in _STATE}
+        return {**own, **self._latches.state(), "alarm": np.array(self.alarm)}
 
     def restore(self, state: Arrays) -> None:
         for name in _STATE:
             setattr(self, f"_{name}", state[name].copy() if state[name].ndim else int(state[name]))
         self.alarm = bool(state["alarm"])
-        self._latches.past, self._latches.latched = state["past"], state["latched"]
+        self._latches.restore(state)
 
     def _table(self, scores: Scores) -> Table:
         baseline = self.baseline
@@ -91,6 +99,7 @@ class Detector:
         """Run the checks of the `due` rows after the first window. `table` starts at `held`."""
         means = self._means(scores, self._window + due)
         stuck, silent = self._stuck(means), self._silent(scores, due)
+        centre_roughness(means, len(self._names))
         latched = self._latches.update(means)
         if not (self.alarm or latched.any() or stuck.any() or silent.any()):
             return []

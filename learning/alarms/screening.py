@@ -17,12 +17,12 @@ def plausible_range(windows: Array) -> Array:
     a machine may have several modes. A sensor without a reading gets NaN.
     """
     series = np.ascontiguousarray(windows.transpose(2, 0, 1))
-    levels = _quantile(series, 0.5)
-    low, high = _quantile(levels, 0.05), _quantile(levels, 0.95)
+    levels = quantile(series, 0.5)
+    low, high = quantile(levels, 0.05), quantile(levels, 0.95)
     deviations = np.abs(series - levels[..., None]).reshape(len(series), -1)
     # Without the zeros, a coarsely quantised sensor's typical deviation is one step.
     moved = deviations > 0
-    typical = _quantile(np.where(moved, deviations, np.nan), 0.5)
+    typical = quantile(np.where(moved, deviations, np.nan), 0.5)
     reach = _REACH * np.where(moved.sum(axis=1) >= _MOVES_MIN, typical, 0) + 2 * (high - low)
     return np.array([low - reach, high + reach])
 
@@ -44,7 +44,7 @@ def moments(rows: Array) -> tuple[Array, Array]:
     return origin + mean, np.sqrt(np.einsum("ij,ij->j", offsets, offsets) / counts)
 
 
-def _quantile(values: Array, share: float) -> Array:
+def quantile(values: Array, share: float) -> Array:
     """The nearest-rank quantile along the last axis, ignoring NaN. `nanquantile` loops."""
     last = np.maximum((~np.isnan(values)).sum(axis=-1, keepdims=True) - 1, 0)
     return np.take_along_axis(np.sort(values), np.rint(share * last).astype(int), -1)[..., 0]
