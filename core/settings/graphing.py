@@ -1,0 +1,71 @@
+"""How a graph is learned: the options of `grassroots graph`, and `GraphicalModel`'s arguments."""
+
+import math
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from grassroots.core.settings.base import Settings
+from grassroots.core.settings.reading import Reading
+
+Auto = Literal["auto"]
+
+
+def _to_number(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    if value.strip().lower() == "auto":
+        return "auto"
+    try:
+        return float(value)
+    except ValueError:
+        raise ValueError(f"give a number or auto, not {value!r}") from None
+
+
+class Graphing(Settings):
+    penalty: Annotated[
+        Annotated[float, Field(ge=0, le=1e200)] | Auto, BeforeValidator(_to_number)
+    ] = Field("auto", description="The price of an edge, λ. A higher one leaves fewer.")
+    edges: int | None = Field(
+        None, ge=1, description="Choose the penalty that leaves this many edges."
+    )
+    df: Annotated[
+        Annotated[float, Field(gt=0, allow_inf_nan=True)] | Auto, BeforeValidator(_to_number)
+    ] = Field("auto", description="Student's degrees of freedom, ν. inf is Gaussian.")
+    rank: Annotated[Annotated[int, Field(ge=1)] | Auto | None, BeforeValidator(_to_number)] = Field(
+        None, description="Fit a factor model of this rank, or auto. By default, full rank."
+    )
+    scale: bool = Field(True, description="Standardise the columns, so that units do not matter.")
+    assume_centered: bool = Field(False, description="Take the mean to be zero.")
+    laplacian: Literal["ngl", "sgl", "stgl"] | None = Field(
+        None, description="Fit a Laplacian model, with positive edges only: ngl, sgl or stgl."
+    )
+    clusters: int = Field(1, ge=1, description="How many connected components sgl and stgl find.")
+    solver: Literal["newton", "riemannian"] = Field(
+        "newton", description="At full rank: exact zeros, or the paper's smooth descent."
+    )
+    threshold: float | None = Field(
+        None,
+        ge=0,
+        lt=1,
+        description="Drop edges of weaker partial correlation. By default 0, or 0.01 for the "
+        "factor models and the riemannian solver, which give no exact zeros.",
+    )
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if self.edges is not None and self.penalty != "auto":
+            raise ValueError("edges chooses the penalty: give one or the other")
+        if self.laplacian and (self.rank is not None or self.solver != "newton"):
+            raise ValueError("a Laplacian model takes neither a rank nor a solver")
+        if self.clusters > 1 and self.laplacian not in ("sgl", "stgl"):
+            raise ValueError("clusters needs laplacian to be sgl or stgl")
+        if self.laplacian in ("ngl", "sgl") and self.df not in ("auto", math.inf):
+            raise ValueError(f"{self.laplacian} is Gaussian and has no df: stgl has")
+        if self.laplacian == "stgl" and self.penalty not in ("auto", 0):
+            raise ValueError("stgl fixes every degree, so a penalty has no effect on it")
+        return self
+
+
+class GraphCommand(Graphing, Reading):
+    """Everything that `grassroots graph` takes."""

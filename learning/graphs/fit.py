@@ -1,0 +1,81 @@
+"""What every solver is asked, and what it answers."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+
+from grassroots.core.arrays import Array
+from grassroots.learning.graphs.likelihood import Dense, Expectation, Sample
+
+# Tolerances on the objective, for each variable.
+FINE = 1e-8
+ROUGH = 2e-5
+
+_REWEIGHTINGS_MAX = 300
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    sample: Sample
+    penalty: float
+    df: float
+    fineness: float = FINE
+
+    @property
+    def tolerance(self) -> float:
+        return self.fineness * self.sample.size
+
+    def price(self, precision: Array) -> float:
+        """`λ Σ_{q≠l} |Θ_ql|`."""
+        sizes = np.abs(precision)
+        np.fill_diagonal(sizes, 0)
+        return self.penalty * float(self.sample.prices @ sizes @ self.sample.prices)
+
+    def bounds(self) -> Array:
+        """(p, p): what each `|Θ_ql|` adds to twice the objective."""
+        return np.outer(2 * self.penalty * self.sample.prices, self.sample.prices)
+
+    def expect(self, fit: "Fit") -> Expectation:
+        return Expectation(self.sample, fit.mean, Dense(fit.precision), self.df)
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    mean: Array
+    precision: Array
+    state: Array
+    """The solver's own variables, from which it can start a nearby problem."""
+    iterations: int
+    converged: bool
+
+
+Solver: TypeAlias = Callable[[Problem, Fit | None], Fit]
+GaussianStep: TypeAlias = Callable[[Array, Array, float, Fit | None], Fit]
+"""Solves for a mean and a scatter, to a tolerance, from a start."""
+
+
+def reweight(problem: Problem, step: GaussianStep, start: Fit | None, *, stretch: bool) -> Fit:
+    """Handle heavy tails and gaps by a sequence of Gaussian problems, each solved more finely.
+
+    `stretch` says that the model's precision may be multiplied by any positive number.
+    """
+    sample, final = problem.sample, problem.tolerance
+    if problem.df == math.inf and not sample.gaps:
+        return step(*sample.moments, final, start)
+    tolerance = max(final, 1e-4 * sample.size)
+    fit = start or Fit(np.zeros(sample.size), np.eye(sample.size), np.empty(0), 0, False)
+    previous, iterations = math.inf, 0
+    for _ in range(_REWEIGHTINGS_MAX):
+        expectation, price = problem.expect(fit), problem.price(fit.precision)
+        change = abs(previous - (objective := expectation.loss + price))
+        if iterations and change < final and tolerance == final:
+            return replace(fit, iterations=iterations)
+        previous, tolerance = objective, max(final, min(tolerance, change / 20))
+        if stretch:
+            expectation.stretch(price)
+        start = fit = step(*expectation.moments(), tolerance, start)
+        iterations += max(1, fit.iterations)
+    return replace(fit, iterations=iterations, converged=False)

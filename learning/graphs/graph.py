@@ -1,0 +1,83 @@
+"""A learned graph."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from grassroots.core.arrays import Array
+from grassroots.learning.graphs.lasso import cholesky, invert
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+
+class Edge(NamedTuple):
+    source: str
+    target: str
+    partial_correlation: float
+
+
+def partial_correlations(precision: Array) -> Array:
+    """(p, p): each pair's correlation once all other variables are known. 1 on the diagonal."""
+    roots = np.sqrt(precision.diagonal())
+    correlations: Array = 0.0 - precision / np.outer(roots, roots)
+    np.fill_diagonal(correlations, 1)
+    return correlations
+
+
+def count_edges(precision: Array, threshold: float) -> int:
+    return (np.count_nonzero(np.abs(partial_correlations(precision)) > threshold) - len(precision)) // 2
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """A graphical model of p variables, in their own units."""
+
+    names: tuple[str, ...]
+    mean: Array
+    precision: Array
+    """(p, p), positive definite."""
+    method: str
+    """GGM, EGM, GGFM, EGFM, NGL, SGL or StGL."""
+    penalty: float
+    df: float
+    rank: int | None
+    rows: float
+    threshold: float
+    """Weaker partial correlations are not edges."""
+    edges_max: int | None
+    iterations: int
+    converged: bool
+    notes: tuple[str, ...]
+    """What a person should be told, such as the columns that were constant."""
+
+    def covariance(self) -> Array:
+        """The inverse of `precision`. Under Student's law it is the scatter matrix."""
+        return invert(cholesky(self.precision)[0])
+
+    @cached_property
+    def edges(self) -> list[Edge]:
+        """Strongest first."""
+        correlations = partial_correlations(self.precision)
+        first, second = np.nonzero(np.triu(np.abs(correlations) > self.threshold, 1))
+        values = correlations[first, second]
+        order = np.argsort(-np.abs(values), kind="stable")[: self.edges_max]
+        return [Edge(self.names[first[i]], self.names[second[i]], float(values[i])) for i in order]
+
+    def to_networkx(self) -> "nx.Graph[str]":
+        """Edges have `partial_correlation` and its size, `weight`. Nodes have `community`."""
+        import networkx as nx
+
+        # Sets of integers, unlike sets of text, have the same order in every process.
+        numbers = {name: number for number, name in enumerate(self.names)}
+        network = nx.empty_graph(len(self.names))
+        network.add_edges_from(
+            (numbers[source], numbers[target], {"partial_correlation": value, "weight": abs(value)})
+            for source, target, value in self.edges
+        )
+        communities = nx.community.louvain_communities(network, seed=0)
+        for index, members in enumerate(sorted(communities, key=lambda c: (-len(c), min(c)))):
+            nx.set_node_attributes(network, dict.fromkeys(members, index), "community")
+        return nx.relabel_nodes(network, dict(enumerate(self.names)))

@@ -1,0 +1,201 @@
+"""The graphical lasso, by a projected Newton method on its dual.
+
+    primal: minimise  −log det Θ + tr(S Θ) + Σ A_ql |Θ_ql|
+    dual:   maximise  log det(S + U) + p,  over |U_ql| ≤ A_ql
+
+Θ is the inverse of `S + U`, and is exactly zero wherever `U` is inside its box. Every iterate is
+positive definite, and the gap between the two objectives proves how close to the optimum it is.
+Newton's equations are solved by conjugate gradients, so the work is a few matrix products.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from grassroots.core.arrays import Array
+from grassroots.core.errors import DataError
+
+_ITERATIONS_MAX = 200
+_CONJUGATE_STEPS_MAX = 100
+_FORCING = 0.1
+_REFINEMENTS = 3
+_LENGTHS = 0.5 ** np.arange(1, 40)
+# Single precision doubles the speed of large products, and is enough for a well-scaled direction.
+_SINGLE_VARIABLES_MIN = 100
+_SINGLE_PRECISION_MAX = 300.0
+
+
+class Lasso(NamedTuple):
+    precision: Array
+    signs: Array
+    """`U / A`: the sign of each edge, and between −1 and 1 elsewhere. It warms a later start."""
+    iterations: int
+    converged: bool
+
+
+class _Iterate(NamedTuple):
+    slack: Array
+    root: Array
+    log_det: float
+
+
+def cholesky(matrix: Array) -> tuple[Array, float]:
+    """The lower root and the log-determinant, which is −∞ unless `matrix` is positive definite."""
+    root, failed = lapack.dpotrf(matrix.T, lower=True)
+    return root, -np.inf if failed else 2 * float(np.log(root.diagonal()).sum())
+
+
+def invert(root: Array) -> Array:
+    """The inverse of `root @ root.T`."""
+    half = lapack.dtrtri(root, lower=True)[0]
+    inverse: Array = half.T @ half
+    return inverse
+
+
+def graphical_lasso(
+    scatter: Array, bounds: Array, tolerance: float, signs: Array | None = None
+) -> Lasso:
+    """Solve for `S = scatter` and `A = bounds`, to a duality gap of `tolerance`."""
+    deviations = np.sqrt(scatter.diagonal())
+    units = np.outer(deviations, deviations)
+    # No entry of a correlation matrix can move by 2, so larger bounds are all alike.
+    scatter, bounds = scatter / units, np.minimum(bounds / units, 2.0)
+    np.fill_diagonal(bounds, 0)
+    # A variable with no correlation beyond its bounds has no edge, and needs no work.
+    linked = np.flatnonzero((np.abs(scatter) > bounds).sum(axis=1) > 1)
+    if len(linked) == len(scatter):
+        solved = _Dual(scatter, bounds).solve(tolerance, signs)
+        return solved._replace(precision=solved.precision / units)
+    precision, all_signs = np.eye(len(scatter)), _ratio(-scatter, bounds)
+    if not len(linked):
+        return Lasso(precision / units, all_signs, 0, True)
+    block = np.ix_(linked, linked)
+    dual = _Dual(scatter[block], bounds[block])
+    solved = dual.solve(tolerance, None if signs is None else signs[block])
+    precision[block], all_signs[block] = solved.precision, solved.signs
+    return solved._replace(precision=precision / units, signs=all_signs)
+
+
+def _ratio(slack: Array, bounds: Array) -> Array:
+    ratio: Array = np.clip(slack, -bounds, bounds) / np.maximum(bounds, 1e-300)
+    return ratio
+
+
+class _Dual:
+    def __init__(self, scatter: Array, bounds: Array) -> None:
+        self.scatter, self.bounds, self.floor = scatter, bounds, -bounds
+
+    def solve(self, tolerance: float, signs: Array | None) -> Lasso:
+        here, fixed, iteration = self._start(signs), self.bounds == 0, 0
+        while True:
+            precision = invert(here.root)
+            # Entries that a short gradient step would carry out of the box are the edges.
+            diagonal = precision.diagonal()
+            reach = here.slack + precision * np.outer(0.1 / diagonal, 1 / diagonal)
+            held = (np.abs(reach) >= self.bounds) & (here.slack * precision > 0)
+            held = held & held.T | fixed
+            newton = _Newton(precision, held)
+            sparse = precision * held
+            # The decrement costs nothing, and the gap is seldom much smaller.
+            converged = newton.decrement < 4 * tolerance and self._gap(sparse, here) < tolerance
+            if converged or iteration == _ITERATIONS_MAX:
+                break
+            if (there := self._advance(here, precision, held, newton)) is None:
+                # Rounding hides any further gain.
+                converged = self._gap(sparse, here) < max(tolerance, 1e-6 * len(sparse))
+                break
+            here, iteration = there, iteration + 1
+        if not converged and self._gap(sparse, here) == np.inf:
+            sparse = precision
+        return Lasso(sparse, _ratio(here.slack, self.bounds), iteration, bool(converged))
+
+    def _visit(self, slack: Array) -> _Iterate:
+        slack = np.minimum(np.maximum(slack, self.floor), self.bounds)
+        return _Iterate(slack, *cholesky(self.scatter + slack))
+
+    def _start(self, signs: Array | None) -> _Iterate:
+        """The best guess, blended with plain shrinkage until it is positive definite."""
+        guess = self._visit(-self.scatter if signs is None else signs * self.bounds)
+        if guess.log_det > -np.inf and guess.root.diagonal().min() > 1e-3:
+            return guess
+        off_diagonal = self.scatter - np.eye(len(self.scatter))
+        beyond = np.abs(off_diagonal) > self.bounds + 1e-15
+        shrunk = -off_diagonal * np.min(self.bounds[beyond] / np.abs(off_diagonal[beyond]), initial=1)
+        blends = [self._visit(shrunk + t * (guess.slack - shrunk)) for t in (0.9, 0.5, 0.0)]
+        best = max([guess, *blends], key=lambda iterate: iterate.log_det)
+        if best.log_det == -np.inf or best.root.diagonal().min() < 1e-6:
+            raise DataError(
+                "some columns are combinations of the others, or there are fewer rows than "
+                "columns, and the penalty is too small to make up for it: raise the penalty"
+            )
+        return best
+
+    def _gap(self, precision: Array, here: _Iterate) -> float:
+        primal = np.vdot(self.scatter, precision) + np.vdot(self.bounds, np.abs(precision))
+        return float(primal - cholesky(precision)[1] - here.log_det - len(precision))
+
+    def _advance(
+        self, here: _Iterate, precision: Array, held: Array, newton: "_Newton"
+    ) -> _Iterate | None:
+        """Take Newton's step. If the box spoils it, pin what left the box and solve again."""
+        plain = np.where(held, np.copysign(self.bounds, precision) - here.slack, newton.solve())
+        step, gain = plain, 0.1 * np.vdot(precision, plain)
+        best = here
+        for refinement in range(_REFINEMENTS + 1):
+            there = self._visit(here.slack + step)
+            if there.log_det > here.log_det + max(gain, 0):
+                return there
+            best = max(best, there, key=lambda iterate: iterate.log_det)
+            if refinement < _REFINEMENTS:
+                held = held | (np.abs(there.slack) >= self.bounds)
+                step = newton.resolve(there.slack - here.slack, held)
+        for length in _LENGTHS:
+            trials = [self._visit(here.slack + length * way) for way in (plain, step)]
+            there = max(trials, key=lambda iterate: iterate.log_det)
+            if there.log_det > here.log_det:
+                return max(best, there, key=lambda iterate: iterate.log_det)
+        return None if best is here else best
+
+
+class _Newton:
+    """`Θ D Θ = Θ` on the entries that are not held, preconditioned by the Hessian's diagonal."""
+
+    def __init__(self, precision: Array, held: Array) -> None:
+        single = (
+            len(precision) >= _SINGLE_VARIABLES_MIN
+            and precision.diagonal().max() < _SINGLE_PRECISION_MAX
+        )
+        self.precision = precision.astype(np.float32 if single else np.float64, copy=False)
+        diagonal = self.precision.diagonal()
+        # Zeros here keep every search direction off the held entries.
+        self.scaling = ~held / (diagonal[:, None] * diagonal + self.precision**2)
+        self.decrement = float(np.vdot(self.precision, self.precision * self.scaling))
+
+    def solve(self) -> Array:
+        return self._iterate(np.zeros_like(self.precision), self.precision.copy())
+
+    def resolve(self, step: Array, held: Array) -> Array:
+        """Keep `step` where it is held, and improve it elsewhere."""
+        self.scaling[held] = 0
+        guess = step.astype(self.precision.dtype)
+        residual = self.precision - self.precision @ guess @ self.precision
+        return np.where(held, step, self._iterate(guess, residual))
+
+    def _iterate(self, step: Array, residual: Array) -> Array:
+        way = residual * self.scaling
+        size = float(np.vdot(residual, way))
+        for _ in range(_CONJUGATE_STEPS_MAX):
+            if size <= _FORCING**2 * self.decrement:
+                break
+            image = self.precision @ way @ self.precision
+            if not (curvature := float(np.vdot(way, image))) > 0:
+                break
+            step += size / curvature * way
+            residual -= size / curvature * image
+            scaled = residual * self.scaling
+            previous, size = size, float(np.vdot(residual, scaled))
+            way *= size / previous
+            way += scaled
+        symmetric: Array = (step + step.T) / 2
+        return symmetric

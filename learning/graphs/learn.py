@@ -1,0 +1,182 @@
+"""Learning a graph from rows, or from an agent's model."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from grassroots.core.arrays import Array
+from grassroots.core.errors import DataError, SettingsError
+from grassroots.core.model import Model
+from grassroots.core.settings.graphing import Graphing
+from grassroots.learning.graphs import selection
+from grassroots.learning.graphs.fit import ROUGH, Fit, Problem, Solver
+from grassroots.learning.graphs.full import fit_full
+from grassroots.learning.graphs.graph import Graph
+from grassroots.learning.graphs.laplacian import fit_laplacian
+from grassroots.learning.graphs.lasso import cholesky
+from grassroots.learning.graphs.preparation import (
+    PILOT_DF,
+    Prepared,
+    list_names,
+    prepare_covariance,
+    prepare_rows,
+)
+from grassroots.learning.graphs.smooth import fit_factor, fit_riemannian
+
+VARIABLES_MAX = 4000
+LAPLACIAN_VARIABLES_MAX = 300
+_SMOOTH_THRESHOLD = 0.01
+_LAPLACIANS = {"ngl": "NGL", "sgl": "SGL", "stgl": "StGL"}
+
+
+def learn_graph(rows: Array, names: Sequence[str], settings: Graphing | None = None) -> Graph:
+    """The graph of (n, p) rows, with NaN for a gap."""
+    settings = settings or Graphing()
+    _check_names(names, settings)
+    prepared = prepare_rows(np.asarray(rows, dtype=float), names, settings)
+    return _learn(prepared, names, settings, has_rows=True)
+
+
+def graph_of_model(model: Model, settings: Graphing | None = None) -> Graph:
+    """The graph of all the rows behind `model`, from its covariance alone."""
+    settings = settings or Graphing()
+    names = model.feature_names
+    _check_names(names, settings)
+    if settings.df not in ("auto", math.inf) or settings.laplacian == "stgl":
+        raise SettingsError(
+            "a model has no rows to weigh by Student's law: for heavy tails, learn it with --robust"
+        )
+    if settings.assume_centered:
+        raise SettingsError("a model has its own mean: assume-centered applies to rows")
+    prepared = prepare_covariance(model.mean, model.covariance(), model.rows, names, settings)
+    held, size = model.factor.shape[1], prepared.sample.size
+    notes: tuple[str, ...] = ()
+    if held < size:
+        if isinstance(settings.rank, int) and settings.rank > held:
+            raise SettingsError(f"the model holds rank {held}, so it cannot give rank {settings.rank}")
+        if settings.rank is None and not settings.laplacian:
+            settings = settings.model_copy(update={"rank": held})
+        kind = "the graph rests on that" if settings.laplacian else "this is a factor model's graph"
+        notes = (f"the model holds rank {held} of the covariance of {size} columns, so {kind}",)
+    graph = _learn(prepared, names, settings, has_rows=False)
+    return replace(graph, notes=notes + graph.notes)
+
+
+def _check_names(names: Sequence[str], settings: Graphing) -> None:
+    limit = LAPLACIAN_VARIABLES_MAX if settings.laplacian else VARIABLES_MAX
+    if len(names) > limit:
+        kind = "a Laplacian model" if settings.laplacian else "a graph"
+        raise DataError(f"{kind} takes at most {limit:,} columns, and there are {len(names):,}")
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise DataError(f"more than one column is named {repeated[0]}")
+
+
+def _learn(prepared: Prepared, names: Sequence[str], settings: Graphing, has_rows: bool) -> Graph:
+    sample = prepared.sample
+    _check_size(sample.size, settings)
+    problem = Problem(sample, 0.0, _choose_df(prepared, settings))
+    rank = selection.estimate_rank(problem) if settings.rank == "auto" else settings.rank
+    solver = _solver(settings, rank)
+    smooth = rank is not None or settings.solver == "riemannian"
+    threshold = _SMOOTH_THRESHOLD * smooth if settings.threshold is None else settings.threshold
+    penalty, fit = _fit(solver, problem, settings, threshold, has_rows)
+    mean, precision = _restore(prepared, fit)
+    plain = f"{'G' if problem.df == math.inf else 'E'}G{'F' * (rank is not None)}M"
+    graph = Graph(
+        names=tuple(names),
+        mean=mean,
+        precision=precision,
+        method=_LAPLACIANS[settings.laplacian] if settings.laplacian else plain,
+        penalty=penalty,
+        df=problem.df,
+        rank=rank,
+        rows=sample.count,
+        threshold=threshold,
+        edges_max=settings.edges,
+        iterations=fit.iterations,
+        converged=fit.converged,
+        notes=(),
+    )
+    return replace(graph, notes=_notes(graph, prepared))
+
+
+def _fit(
+    solver: Solver, problem: Problem, settings: Graphing, threshold: float, has_rows: bool
+) -> tuple[float, Fit]:
+    if settings.penalty != "auto":
+        penalty = settings.penalty
+    elif settings.laplacian == "stgl" or problem.sample.size == 1:
+        penalty = 0.0
+    elif settings.edges is not None:
+        return selection.by_edges(solver, problem, threshold, settings.edges)
+    elif has_rows:
+        penalty = selection.cross_validate(solver, problem)
+    else:
+        penalty = selection.by_criterion(solver, problem, threshold)
+    return penalty, solver(replace(problem, penalty=penalty), None)
+
+
+def _check_size(size: int, settings: Graphing) -> None:
+    if isinstance(settings.rank, int) and settings.rank > size:
+        raise DataError(f"rank {settings.rank} is too high for {size} feature(s) that vary")
+    needed = 2 * settings.clusters if settings.laplacian == "stgl" else settings.clusters + 1
+    if settings.laplacian and size < needed:
+        raise DataError(
+            f"{settings.laplacian} needs {needed} columns for {settings.clusters} cluster(s), "
+            f"and there are {size} feature(s) that vary"
+        )
+
+
+def _solver(settings: Graphing, rank: int | None) -> Solver:
+    if settings.laplacian:
+        return partial(fit_laplacian, settings.laplacian, settings.clusters)
+    if rank is not None:
+        return partial(fit_factor, rank)
+    return fit_full if settings.solver == "newton" else fit_riemannian
+
+
+def _choose_df(prepared: Prepared, settings: Graphing) -> float:
+    """Estimate ν from the distances under a pilot model, which is refitted once on the way."""
+    if settings.df != "auto":
+        return settings.df
+    if prepared.df_min == math.inf:
+        return math.inf
+    sample = selection.thinned(prepared.sample)
+    # The pilot ignores the columns' units, as ν does.
+    sample = replace(sample, prices=np.ones(sample.size))
+    solver = partial(fit_factor, settings.rank) if isinstance(settings.rank, int) else fit_full
+    df, fit = max(PILOT_DF, prepared.df_min), None
+    for _ in range(2):
+        pilot = Problem(sample, 2 * selection.first_guess(sample), df, ROUGH)
+        fit = solver(pilot, fit)
+        df = selection.estimate_df(pilot.expect(fit), prepared.df_min)
+    return df
+
+
+def _restore(prepared: Prepared, fit: Fit) -> tuple[Array, Array]:
+    """Go back to the columns' own units. A constant column stands alone, with unit variance."""
+    varies, spread = prepared.varies, prepared.spread
+    if not math.isfinite(cholesky(fit.precision)[1]):
+        raise DataError("some columns are combinations of the others: raise the penalty")
+    mean, precision = prepared.centre.copy(), np.eye(len(varies))
+    mean[varies] += fit.mean * spread[varies]
+    precision[np.ix_(varies, varies)] = fit.precision
+    return mean, precision / np.outer(spread, spread)
+
+
+def _notes(graph: Graph, prepared: Prepared) -> tuple[str, ...]:
+    notes = []
+    if not prepared.varies.all():
+        notes.append(f"constant or empty, so without edges: {list_names(graph.names, ~prepared.varies)}")
+    if graph.edges_max is not None and len(graph.edges) < graph.edges_max:
+        notes.append(f"only {len(graph.edges)} of the {graph.edges_max} edges could be found")
+    if not graph.converged:
+        notes.append(
+            f"the fit had not converged after {graph.iterations} iterations: "
+            "a higher penalty or df makes it easier"
+        )
+    return tuple(notes)

@@ -1,0 +1,172 @@
+"""Choosing the penalty, the degrees of freedom and the rank from the data."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import gammaln
+
+from grassroots.core.arrays import Array
+from grassroots.learning.graphs.fit import ROUGH, Fit, Problem, Solver
+from grassroots.learning.graphs.graph import count_edges
+from grassroots.learning.graphs.likelihood import Expectation, Sample, best_stretch, radial_loss
+from grassroots.learning.graphs.smooth import fit_factor
+
+_RATIO = 1.5
+_STEPS_MAX = 14
+_FOLDS = 5
+_SELECTION_ROWS = 4000
+# Beyond this many cells in the rows, one held-out block judges as well as five do in small data.
+_ONE_FOLD_CELLS = 100_000
+_DF_MAX = 300.0
+_EBIC_GAMMA = 0.5
+
+
+def first_guess(sample: Sample) -> float:
+    """A penalty of the order of the noise in a correlation."""
+    unit = math.exp(-2 * float(np.log(sample.prices).mean()))
+    return 0.25 * unit * math.sqrt(math.log(sample.size + 1) / sample.count)
+
+
+def thinned(sample: Sample) -> Sample:
+    """Rows from all over the sample, and enough of them to choose by."""
+    wanted = max(_SELECTION_ROWS, 20 * sample.size)
+    if len(sample.rows) <= wanted:
+        return sample
+    # An even stride could fall in step with a daily cycle.
+    return sample.take(np.sort(np.random.default_rng(0).choice(len(sample.rows), wanted, False)))
+
+
+class Path:
+    """Rough fits of one problem at many penalties, each started from the nearest so far."""
+
+    def __init__(self, solver: Solver, problem: Problem) -> None:
+        self.solver, self.problem = solver, problem
+        self.fits: dict[float, Fit] = {}
+
+    def at(self, penalty: float) -> Fit:
+        nearest = min(self.fits, key=lambda known: abs(math.log(known / penalty)), default=None)
+        start = None if nearest is None else self.fits[nearest]
+        fit = self.solver(replace(self.problem, penalty=penalty), start)
+        # A search moves on from one of its two ends, so the fits between them can go.
+        ends = (min(self.fits), max(self.fits)) if self.fits else ()
+        self.fits = {known: self.fits[known] for known in ends} | {penalty: fit}
+        return fit
+
+
+def _walk(score: Callable[[float], float], guess: float, patience: int) -> float:
+    """Go both ways from `guess` on a geometric grid, until `patience` steps bring no gain."""
+    best, lowest = 0, score(guess)
+    for direction in (1, -1):
+        for step in range(direction, direction * (_STEPS_MAX + 1), direction):
+            if abs(step - best) > patience:
+                break
+            if (value := score(guess * _RATIO**step)) < lowest - 1e-9:
+                best, lowest = step, value
+    return guess * _RATIO**best
+
+
+def cross_validate(solver: Solver, problem: Problem) -> float:
+    """The penalty with the best held-out likelihood.
+
+    Folds are contiguous, since neighbouring rows of a time series would vouch for each other.
+    """
+    sample = thinned(problem.sample)
+    numbers = np.arange(len(sample.rows))
+    if len(numbers) < _FOLDS:
+        return first_guess(sample)
+    blocks = np.array_split(numbers, _FOLDS)
+    if sample.rows.size > _ONE_FOLD_CELLS and sample.size > 200:
+        blocks = [blocks[_FOLDS // 2]]
+    rough = replace(problem, fineness=ROUGH)
+    folds = [
+        (
+            Path(solver, replace(rough, sample=sample.take(np.delete(numbers, block)))),
+            replace(rough, sample=sample.take(block)),
+        )
+        for block in blocks
+    ]
+
+    def held_out_loss(penalty: float) -> float:
+        return sum(held.expect(path.at(penalty)).loss for path, held in folds)
+
+    best = _walk(held_out_loss, first_guess(sample), patience=1)
+    # The best penalty falls as the square root of the number of rows.
+    return best * math.sqrt((1 - 1 / _FOLDS) * sample.count / problem.sample.count)
+
+
+def by_criterion(solver: Solver, problem: Problem, threshold: float) -> float:
+    """The penalty with the lowest extended Bayesian information criterion."""
+    sample = problem.sample
+    # The criterion multiplies any error in the loss by the number of rows.
+    fineness = max(problem.fineness, min(ROUGH, 0.1 / sample.count))
+    path = Path(solver, replace(problem, fineness=fineness))
+    edge_cost = math.log(sample.count) + 4 * _EBIC_GAMMA * math.log(sample.size)
+
+    def criterion(penalty: float) -> float:
+        fit = path.at(penalty)
+        edges = count_edges(fit.precision, threshold)
+        return 2 * sample.count * problem.expect(fit).loss + edge_cost * edges
+
+    return _walk(criterion, 2 * first_guess(sample), patience=3)
+
+
+def by_edges(solver: Solver, problem: Problem, threshold: float, wanted: int) -> tuple[float, Fit]:
+    """A penalty that leaves `wanted` edges, or as few more as can be found, and its fit.
+
+    Under heavy tails a high penalty can have a second optimum without edges. Starting each fit
+    from one that has too many keeps the search away from it.
+    """
+    guess = first_guess(problem.sample)
+    penalty, low, high = 4 * guess, 0.0, math.inf
+    dense = None
+    for _ in range(60):
+        fit = solver(replace(problem, penalty=penalty), dense)
+        edges = count_edges(fit.precision, threshold)
+        if edges == wanted or (dense is None and edges < wanted and penalty < 1e-3 * guess):
+            return penalty, fit
+        if edges > wanted:
+            low, dense = penalty, fit
+        else:
+            high = penalty
+        if high < 1.005 * low:
+            break
+        penalty = 2 * low if high == math.inf else math.sqrt(low) * math.sqrt(high) or high / 2
+    return low, dense or fit
+
+
+def estimate_df(expectation: Expectation, df_min: float) -> float:
+    """The likeliest ν for these Mahalanobis distances, each ν at its own best scale."""
+    distances, observed = expectation.distances, expectation.sample.observed
+
+    def loss(log_df: float) -> float:
+        df = math.exp(log_df)
+        stretch = best_stretch(distances, observed, df, 0)
+        constants: Array = gammaln(df / 2) - gammaln((df + observed) / 2)
+        constants += observed / 2 * math.log(df / stretch)
+        return radial_loss(stretch * distances, observed, df) + float(constants.mean())
+
+    # Student's law differs from the Gaussian until ν is large beside p.
+    df_max = max(_DF_MAX, 3 * expectation.sample.size)
+    if df_min >= df_max:
+        return math.inf
+    bounds = (math.log(df_min), math.log(df_max))
+    df = math.exp(minimize_scalar(loss, bounds=bounds, options={"xatol": 0.01}).x)
+    return math.inf if df > 0.9 * df_max else max(df_min, float(f"{df:.3g}"))
+
+
+def estimate_rank(problem: Problem) -> int:
+    """The rank of the plain factor analysis with the lowest Bayesian information criterion."""
+    sample = thinned(problem.sample)
+    plain = replace(problem, sample=sample, penalty=0.0, fineness=ROUGH)
+    best, lowest = 1, math.inf
+    for rank in range(1, min(sample.size, len(sample.rows))):
+        if rank > best + 2:
+            break
+        parameters = sample.size * rank - rank * (rank - 1) / 2
+        loss = plain.expect(fit_factor(rank, plain)).loss
+        if (value := 2 * sample.count * loss + parameters * math.log(sample.count)) < lowest:
+            best, lowest = rank, value
+    return best
