@@ -35,8 +35,10 @@ def _choose_form(settings: Learning, n: int) -> Form:
     p = int(settings.components)
     if p > n:
         raise SettingsError(f"{p} components cannot be learned from {n} features")
-    usual = max(4 * p, 32) if p else _DENSE_FEATURES_MAX
-    rank = min(n, settings.rank or (n if n <= _DENSE_FEATURES_MAX else usual))
+    # Spare rank keeps what matters to the network while it is still minor to one agent.
+    usual = 3 * p + 26 if p else 64
+    # At twice the rank, the whole matrix in 64 bits is still a small message.
+    rank = min(n, settings.rank or (n if n <= max(_DENSE_FEATURES_MAX, 2 * usual) else usual))
     size_bytes = n * rank * (8 if rank == n else 4) + 24 * n + 8 * AGENTS_MAX + 1024
     if size_bytes > MESSAGE_BYTES_MAX:
         raise SettingsError(

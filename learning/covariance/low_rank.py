@@ -17,6 +17,7 @@ from grassroots.learning.covariance.summary import (
 )
 
 _ITERATIONS_MAX = 4
+_SETTLED = 0.9
 # Each pattern of gaps whose conditional covariance is kept whole costs as much as r more rows.
 _JOINT_PATTERNS_MAX = 4
 
@@ -70,21 +71,26 @@ class LowRank(Form):
 
         held = [part for part in parts if part.spread.shape == self.blank.shape]
         guide = max(held, key=lambda part: part.weight).spread if held else self.blank
-        factor = self._truncate(stack, guide * emphasis, sum(p.weight for p in held) / weight)
+        factor = self._truncate(stack, guide * emphasis)
         factor /= emphasis
         # Rounding must not build up, over a long stream, into a correlation above 1.
         if (squares := np.einsum("ij,ij->j", factor, factor)).max() > 1.001:
             factor /= np.sqrt(np.maximum(squares, 1))
         return Summary(weight, columns, factor)
 
-    def _truncate(self, stack: Array, factor: Array, settled: float) -> Array:
+    def _truncate(self, stack: Array, factor: Array) -> Array:
         """The rank-r factor of `stackᵀ stack`, by subspace iteration from `factor`."""
         if len(stack) < len(factor):
             stack = np.vstack([stack, self.blank[len(stack) :]])
         # The nudge lets a factor of lower rank find the directions that it lacks.
         probes = _normalise(factor) + self._nudge
-        for _ in range(1 if settled > 0.8 else _ITERATIONS_MAX):
-            factor = np.linalg.qr(stack @ probes.T).Q.T @ stack
+        for _ in range(_ITERATIONS_MAX):
+            axes, triangle = np.linalg.qr(stack @ probes.T)
+            factor = axes.T @ stack
+            # The probes see all of the factor only if they already span it.
+            seen, held = np.abs(triangle.diagonal()), np.sqrt(np.vecdot(factor, factor))
+            if (seen >= _SETTLED * held - 1e-5 * held[0]).all():
+                break
             probes = _normalise(factor)
         return factor
 
