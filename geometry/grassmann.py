@@ -4,6 +4,7 @@ import numpy as np
 
 from grassroots.core.arrays import Array
 from grassroots.geometry.manifold import Manifold
+from grassroots.geometry.subspace_mean import mean_coefficients
 
 
 def polar(matrix: Array) -> Array:
@@ -23,10 +24,21 @@ def orthonormal(matrix: Array) -> Array:
         inverse = np.linalg.inv(np.linalg.cholesky(matrix.mT @ matrix))
     except np.linalg.LinAlgError:
         return polar(matrix)
-    if np.abs(inverse).max() > 30:
+    # Few bases are this skewed, so the sum over a batch is a cheap first test.
+    if np.vdot(inverse, inverse) > 1e4 and np.abs(inverse).max() > 100:
         return polar(matrix)
     basis: Array = (inverse @ matrix.mT).mT
     return basis
+
+
+def is_orthonormal(basis: Array, identity: Array) -> bool:
+    # `vdot` overflows silently, where the matrix product would warn.
+    entries = basis.ravel("K")
+    if np.vdot(entries, entries) > 2 * entries.size:
+        return False
+    # Every message is checked, and `dot` costs a third of `@` on one small matrix.
+    error = (basis.T.dot(basis) if basis.ndim == 2 else basis.mT @ basis) - identity
+    return bool(np.vdot(error, error) < 1e-10)
 
 
 def stack(points: Array) -> Array:
@@ -55,6 +67,7 @@ class Grassmann(Manifold):
 
     def __init__(self, n: int, p: int) -> None:
         self.shape = (n, p)
+        self._identity = np.eye(p)
 
     def projection(self, point: Array, vector: Array) -> Array:
         """Equation 4."""
@@ -81,14 +94,42 @@ class Grassmann(Manifold):
 
     def distance(self, point: Array, other: Array) -> Array:
         """Equation 3: the norm of the principal angles."""
-        distance: Array = np.linalg.norm(_align(point, other)[0], axis=-1)
+        normals = self.projection(point, other)
+        squared_sines = np.linalg.eigvalsh(normals.mT @ normals).clip(0, 1)
+        angles = np.arcsin(np.sqrt(squared_sines))
+        # Sines are much cheaper than the full alignment, but cannot resolve angles near 90°.
+        steep = squared_sines[..., -1] > 0.9999
+        if np.count_nonzero(steep):
+            point, other = np.broadcast_arrays(point, other)
+            angles[steep] = _align(point[steep], other[steep])[0]
+        distance: Array = np.sqrt(np.vecdot(angles, angles))
         return distance
 
     def random_point(self, rng: np.random.Generator) -> Array:
         return polar(rng.standard_normal(self.shape))
 
     def contains(self, point: Array) -> bool:
-        return bool(np.abs(point.mT @ point - np.eye(point.shape[-1])).max() < 1e-5)
+        return is_orthonormal(point, self._identity)
+
+    def frechet_mean(self, start: Array, points: Array, weights: Array) -> Array:
+        batch, k = weights.shape[:-1], weights.shape[-1]
+        if not start.shape[:-2] == points.shape[:-3] == batch:
+            batch = np.broadcast_shapes(start.shape[:-2], points.shape[:-3], batch)
+            start = np.broadcast_to(start, batch + self.shape)
+            points = np.broadcast_to(points, (*batch, k, *self.shape))
+            weights = np.broadcast_to(weights, (*batch, k))
+        start, points = start.reshape(-1, *self.shape), points.reshape(-1, k, *self.shape)
+        weights, vectors = weights.reshape(-1, k), stack(points)
+        try:
+            with np.errstate(all="ignore"):
+                coefficients, far = mean_coefficients(start, vectors, weights)
+                spans = (coefficients.mT @ vectors).mT
+        except np.linalg.LinAlgError:
+            spans = super().frechet_mean(start, points, weights)
+        else:
+            if np.count_nonzero(far):
+                spans[far] = super().frechet_mean(start[far], points[far], weights[far])
+        return orthonormal(spans).reshape(batch + self.shape)
 
     def chordal_mean(self, start: Array, points: Array, weights: Array) -> Array:
         """`orth(Σ weights · U Uᵀ start)`: close to the Fréchet mean, and much cheaper."""

@@ -68,6 +68,7 @@ _METHODS = _Table(
         "covariance": "grassroots.learning.covariance:CovarianceLearner",
         "atc": "grassroots.learning.diffusion.subspace:SubspaceLearner",
         "cta": "grassroots.learning.diffusion.subspace:SubspaceLearner",
+        "drsgd": "grassroots.learning.diffusion.consensus:ConsensusLearner",
     },
 )
 _COMBINERS = _Table(

@@ -15,16 +15,19 @@ def ascend(basis: Array, rows: Array, step: float) -> Array:
         return polar(basis + step * direction(basis, rows))
     # One row turns the subspace in one plane, where the polar factor has a closed form.
     row, vectors = rows[..., 0, :], basis.mT
+    gain = 2 * step
     coordinates = np.matvec(vectors, row)
     inside = np.matvec(basis, coordinates)
     outside = row - inside
-    # Without a second projection, long steps would amplify the basis's rounding errors.
-    outside -= np.matvec(basis, np.matvec(vectors, outside))
-    gain = 2 * step
-    reach = gain * np.vecdot(outside, outside)
-    cosine = (1 + reach * (gain * np.vecdot(coordinates, coordinates))) ** -0.5
-    turn = outside - (reach * cosine / (1 + cosine))[..., None] * inside
-    moved: Array = ((gain * cosine)[..., None] * coordinates)[..., :, None] * turn[..., None, :]
+    within = gain * np.vecdot(coordinates, coordinates)
+    if np.count_nonzero(within > 1):
+        # Without a second projection, so long a step would amplify the basis's rounding errors.
+        outside -= np.matvec(basis, np.matvec(vectors, outside))
+    beyond = gain * np.vecdot(outside, outside)
+    cosine = (1 + within * beyond) ** -0.5
+    # Transposing puts the batch axes last, where each basis's own factors broadcast.
+    turn = ((outside.T - inside.T * (beyond * cosine / (1 + cosine)).T) * (gain * cosine).T).T
+    moved: Array = coordinates[..., :, None] * turn[..., None, :]
     moved += vectors
     return moved.mT
 

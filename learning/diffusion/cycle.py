@@ -18,6 +18,7 @@ from grassroots.core.arrays import Array, Arrays, nest, unnest
 from grassroots.core.errors import MessageError
 from grassroots.core.settings.learning import Learning
 from grassroots.geometry.manifold import Manifold
+from grassroots.learning.diffusion.combining import guarded
 from grassroots.learning.learner import Learner, Neighbour
 from grassroots.learning.registry import find_combiner
 
@@ -40,15 +41,20 @@ class DiffusionLearner(Learner):
     def __init__(self, settings: Learning, feature_names: Sequence[str], order: Order) -> None:
         super().__init__(settings, feature_names)
         self._order = order
-        self._rule = find_combiner(settings.combine)
+        self._rule = guarded(settings.combine, find_combiner(settings.combine))
 
     def _begin(self, point: Array, summary: Array) -> None:
-        self._current: Arrays = {"point": point, "summary": summary}
+        self._current = {"point": point, "summary": summary}
         self._adapted = self._current
+        self._form = (point.shape, point.dtype, summary.shape, summary.dtype)
 
     @abstractmethod
-    def _adapt(self, rows: Array) -> tuple[Array, Array]:
-        """The point and a new summary after one or more rows."""
+    def _adapt(self, rows: Array, missing: Array | None) -> tuple[Array, Array]:
+        """The point and a new summary after one or more rows. `missing` marks any gaps."""
+
+    def _unusable(self, missing: Array) -> Array:
+        """Which rows lack too many cells to learn from."""
+        return np.asarray(missing.any(axis=1))
 
     def _combine(self, points: Array, weights: Array, ages: Array) -> Array:
         return self._rule(self.manifold, points, weights, ages)
@@ -70,8 +76,12 @@ class DiffusionLearner(Learner):
         return self.settings.batch or 1
 
     def adapt(self, rows: Array) -> None:
+        missing = np.isnan(rows)
+        if gappy := np.count_nonzero(missing):
+            usable = ~self._unusable(missing)
+            rows, missing = rows[usable], missing[usable]
         if len(rows):
-            point, summary = self._adapt(rows)
+            point, summary = self._adapt(rows, missing if gappy else None)
             summary[0] = min(summary[0] + 1, _MATURITY_MAX)
             self._current = {"point": point, "summary": summary}
         self._adapted = self._current
@@ -99,12 +109,12 @@ class DiffusionLearner(Learner):
         self._current = {"point": point, "summary": summary}
 
     def check(self, message: Arrays) -> None:
-        if message.keys() != self._current.keys():
+        point, summary = message.get("point"), message.get("summary")
+        if point is None or summary is None or len(message) > 2:
             raise MessageError("shape", "an estimate is a point and a summary")
-        for name, own in self._current.items():
-            if message[name].shape != own.shape or message[name].dtype != own.dtype:
-                raise MessageError("shape", f"the {name} is not {own.dtype} of shape {own.shape}")
-        point, summary = message["point"], message["summary"]
+        if (point.shape, point.dtype, summary.shape, summary.dtype) != self._form:
+            shapes = f"{self._form[0]} and {self._form[2]}"
+            raise MessageError("shape", f"an estimate is float64 arrays of shapes {shapes}")
         if not (0 <= summary[0] <= _MATURITY_MAX and self._contains(point, summary)):
             raise MessageError("off-manifold", "no agent could have reached this estimate")
 
@@ -135,5 +145,5 @@ def _without_newcomers(
     """Leave newcomers out. An agent that is one itself starts from its most mature neighbour."""
     kept = np.flatnonzero(maturities + ages >= _newcomer_limit(maturities.max()))
     others = kept[kept > 0]
-    chosen = [0 if kept[0] == 0 else maturities.argmax(), *others]
+    chosen = np.r_[0 if kept[0] == 0 else maturities.argmax(), others]
     return points[chosen], np.r_[max(1 - weights[others].sum(), 0), weights[others]], ages[chosen]

@@ -55,10 +55,7 @@ class _GradientLearner(DiffusionLearner):
             raise SettingsError(f"the start of {settings.method} is not on its manifold")
         self._begin(start, np.zeros(1))
 
-    def adapt(self, rows: Array) -> None:
-        super().adapt(rows[~np.isnan(rows).any(axis=1)])
-
-    def _adapt(self, rows: Array) -> tuple[Array, Array]:
+    def _adapt(self, rows: Array, missing: Array | None) -> tuple[Array, Array]:
         """Equation 7."""
         point, summary = self._current["point"], self._current["summary"].copy()
         gradient = np.asarray(self._gradient(point, rows), dtype=float)

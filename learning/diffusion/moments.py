@@ -5,7 +5,8 @@ They travel as one vector, so that a message stays two arrays:
     maturity, rows | cells (n) | mean (n) | squares (n) | scatter (p, p) | support (p, p)
 
 `cells` counts each feature's readings, and `squares` sums their squared deviations. The counts
-and sums are this agent's share of the network's, which averaging keeps.
+and sums are this agent's share of the network's, which averaging keeps. A mean starts at a
+real reading and moves by differences, so a constant feature has a variance of exactly 0.
 
 `scatter` sums `z zᵀ` over the rows' coordinates z in the basis, and `support` sums the identity.
 Both are projected onto each new basis, so what was measured in directions that the subspace has
@@ -32,9 +33,8 @@ class Moments:
         self.cells, self.mean, self.squares = (slice(2 + i * n, 2 + (i + 1) * n) for i in range(3))
         self.size = 2 + 3 * n + 2 * p * p
         self._inner = slice(2 + 3 * n, None)
-        self._inner_shape = (2, p, p)
+        self._p = p
         self._center = center
-        self._identity = np.eye(p)
         sizes = [2 + n, n, n, 2 * p * p]
         self._highest = np.repeat([_COUNT_MAX, _MEAN_MAX, _SQUARES_MAX, _SQUARES_MAX], sizes)
         self._lowest = np.repeat([0, -_MEAN_MAX, 0, -_SQUARES_MAX], sizes)
@@ -43,59 +43,77 @@ class Moments:
         return not np.count_nonzero((summary < self._lowest) | (summary > self._highest))
 
     def variance(self, summary: Array) -> Array:
-        variance: Array = summary[self.squares] / np.maximum(summary[self.cells], 1e-30)
+        variance: Array = summary[self.squares] / (summary[self.cells] + 1e-30)
         return variance
 
     def scale(self, summary: Array) -> Array:
-        """The standard deviations, and 1 for a feature that varies by rounding alone."""
+        """The standard deviations, and 1 for a feature that is constant."""
         deviation = np.sqrt(self.variance(summary))
-        return np.where(deviation > 1e-14 * np.abs(summary[self.mean]), deviation, 1.0)
+        return np.where(deviation > 0, deviation, 1.0)
 
     def add_rows(self, summary: Array, rows: Array, missing: Array | None) -> Array:
         """Count (m, n) rows into `summary`. Returns them centred, with 0 where `missing`."""
         cells, mean, squares = summary[self.cells], summary[self.mean], summary[self.squares]
         summary[1] += len(rows)
-        cells += len(rows) if missing is None else len(rows) - missing.sum(axis=0)
-        before = after = rows - mean if missing is None else np.where(missing, 0, rows - mean)
+        if self._center and np.count_nonzero(cells) < len(cells):
+            mean[cells == 0] = np.nan_to_num(np.fmax.reduce(rows[:, cells == 0]))
+        centred: Array = rows - mean
+        if missing is None:
+            total = cells + float(len(rows))
+        else:
+            centred[missing] = 0
+            total = cells + (~missing).sum(axis=0)
         if self._center:
-            shift = np.add.reduce(before) / (cells + _TINY)
+            shift = _column_sums(centred) / (total if missing is None else total + _TINY)
             mean += shift
-            after = before - (shift if missing is None else shift * ~missing)
-            # Unlike Welford's product, this keeps its accuracy when the mean jumps from zero.
-            seen = cells - (len(rows) if missing is None else (~missing).sum(axis=0))
-            squares += np.maximum(seen, 0) * shift * shift
-        squares += np.add.reduce(after * after)
-        centred: Array = after
+            centred -= shift if missing is None else shift * ~missing
+            squares += cells * shift * shift
+        squares += _column_sums(centred * centred)
+        cells[:] = total
         return centred
 
     def add_coordinates(self, summary: Array, coordinates: Array) -> None:
         """Count the rows' (m, p) coordinates into `summary`."""
-        inner = summary[self._inner].reshape(self._inner_shape)
+        inner = summary[self._inner]
         # The first rounds measured a basis that was still far from its goal.
-        maturity = float(summary[0])
+        maturity = summary.item(0)
         inner *= min(_SCATTER_KEPT_PER_ROW ** len(coordinates), maturity / (maturity + 4))
-        inner[0] += coordinates.T @ coordinates
-        inner[1] += len(coordinates) * self._identity
+        scatter, diagonal = inner[: self._p**2], inner[self._p**2 :: self._p + 1]
+        scatter += coordinates.T.dot(coordinates).ravel()
+        diagonal += float(len(coordinates))
 
     def merge(self, basis: Array, bases: Array, summaries: Array, weights: Array) -> Array:
-        """Pool k summaries, each measured in one of (k, n, p) `bases`, into one for `basis`."""
-        summary: Array = weights @ summaries
+        """Pool k summaries, each measured in one of (k, n, p) `bases`, into one for `basis`.
+
+        `summaries` is used as scratch space.
+        """
+        k, p = len(weights), self._p
+        overlaps = stack(bases).dot(basis).reshape(k, 1, p, p)
+        inner = summaries[:, self._inner].reshape(k, 2, p, p)
+        np.matmul(overlaps.mT @ inner, overlaps, out=inner)
+        summary: Array = weights.dot(summaries)
         if self._center:
             cells, means = summaries[:, self.cells], summaries[:, self.mean]
-            mean = weights @ (cells * means) / (summary[self.cells] + _TINY)
-            summary[self.mean] = mean
-            gaps = means - mean
-            summary[self.squares] += weights @ (gaps * gaps * cells)
-        p = basis.shape[1]
-        overlaps = (stack(bases) @ basis).reshape(-1, 1, p, p)
-        inner = summaries[:, self._inner].reshape(-1, 2, p, p)
-        summary[self._inner] = weights @ (overlaps.mT @ inner @ overlaps).reshape(len(weights), -1)
+            mean, squares = summary[self.mean], summary[self.squares]
+            origin = means[0]
+            if np.count_nonzero(cells[0]) < len(origin):
+                origin = means[cells.argmax(axis=0), np.arange(len(origin))]
+            gaps = means - origin
+            shift = weights.dot(gaps * cells) / (summary[self.cells] + _TINY)
+            np.add(origin, shift, out=mean)
+            gaps -= shift
+            squares += weights.dot(gaps * gaps * cells)
         return summary
 
     def spectrum(self, summary: Array) -> tuple[Array, Array]:
         """The falling variances (p,) within the subspace, and their axes (p, p) in its basis."""
-        scatter, support = summary[self._inner].reshape(self._inner_shape)
+        scatter, support = summary[self._inner].reshape(2, self._p, self._p)
         counts, axes = np.linalg.eigh(support)
         root = axes / np.sqrt(np.maximum(counts, max(1e-12 * counts[-1], 1e-30))) @ axes.T
         variances, axes = np.linalg.eigh(root @ scatter @ root)
         return np.maximum(variances[::-1], 0), axes[:, ::-1]
+
+
+def _column_sums(rows: Array) -> Array:
+    sums: Array = rows[0] if len(rows) == 1 else rows.sum(axis=0)
+    return sums

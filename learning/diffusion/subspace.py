@@ -25,7 +25,7 @@ class SubspaceLearner(DiffusionLearner):
         super().__init__(settings, feature_names, "cta" if settings.method == "cta" else "atc")
         n, p = len(feature_names), int(settings.components)
         if p > n:
-            raise SettingsError(f"cannot learn {p} components from {n} features")
+            raise SettingsError(f"{p} components cannot be learned from {n} features")
         self.manifold = Grassmann(n, p)
         self._moments = Moments(n, p, center=settings.center)
         self._scaled = settings.scaled
@@ -41,19 +41,20 @@ class SubspaceLearner(DiffusionLearner):
                 "give a whole number, or use the covariance method"
             )
 
-    def _adapt(self, rows: Array) -> tuple[Array, Array]:
+    def _adapt(self, rows: Array, missing: Array | None) -> tuple[Array, Array]:
         moments, basis = self._moments, self._current["point"].T
         summary = self._current["summary"].copy()
-        missing = np.isnan(rows)
-        gappy = np.count_nonzero(missing)
-        rows = moments.add_rows(summary, rows, missing if gappy else None)
+        rows = moments.add_rows(summary, rows, missing)
         if self._scaled:
             rows /= moments.scale(summary)
-        if gappy:
+        if missing is not None:
             self._fill(rows, missing, basis, summary)
-        coordinates = rows @ basis
+        coordinates = rows.dot(basis)
         moments.add_coordinates(summary, coordinates)
         return self._ascend(basis, rows, self._step(summary, coordinates)).T, summary
+
+    def _unusable(self, missing: Array) -> Array:
+        return np.asarray(missing.all(axis=1))
 
     def _ascend(self, basis: Array, rows: Array, step: float) -> Array:
         return ascend(basis, rows, step)
@@ -127,7 +128,8 @@ class SubspaceLearner(DiffusionLearner):
         scale = moments.scale(summary) if self._scaled else np.ones(n)
         variance = moments.variance(summary)
         # The components' variances come from recent rows, and the features' from all of them.
-        variances *= min(1, self._variance(summary).sum() / (variances.sum() + 1e-280))
+        if variances.sum() > (total := self._variance(summary).sum()):
+            variances *= total / variances.sum()
         factor = components.T * np.sqrt(variances) * scale[:, None]
         lengths = np.vecdot(factor, factor)
         factor *= np.sqrt(np.minimum(variance, lengths) / (lengths + 1e-280))[:, None]

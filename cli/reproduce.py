@@ -1,0 +1,55 @@
+"""`grassroots reproduce`: the papers' figures."""
+
+import json
+from typing import Any, Literal
+
+import click
+
+from grassroots.cli.options import gather, options
+from grassroots.core.errors import SettingsError
+from grassroots.core.settings.reproducing import Reproducing
+
+
+@click.command()
+@click.argument("figure", type=click.Choice(["synthetic", "mnist", "graphs"], case_sensitive=False))
+@options(Reproducing)
+def reproduce(figure: Literal["synthetic", "mnist", "graphs"], **values: Any) -> None:
+    """Reproduce the papers' figures.
+
+    synthetic and mnist compare Riemannian diffusion with centralized and non-cooperative
+    learning. graphs measures how well the graphical models recover known edges.
+    """
+    settings = gather(Reproducing, values)
+    if figure == "graphs":
+        _graphs(settings)
+    else:
+        _diffusion(figure, settings)
+    click.echo(f"The figures and summary.json are in {settings.out}")
+
+
+def _graphs(settings: Reproducing) -> None:
+    from grassroots.experiments.graph_reproduction import reproduce_graphs
+
+    if unused := sorted(settings.model_fields_set & {"topology", "combine"}):
+        raise SettingsError(f"{unused[0]} applies to synthetic and mnist, not to graphs")
+    summary = reproduce_graphs(settings.out, settings.runs, settings.data, settings.seed)
+    click.echo(json.dumps(summary, indent=2))
+
+
+def _diffusion(figure: Literal["synthetic", "mnist"], settings: Reproducing) -> None:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from grassroots.experiments.reproduction import message_note, reproduce_diffusion
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(f"Reproducing {figure}", total=None)
+        summary = reproduce_diffusion(
+            figure, settings, lambda done, total: bar.update(task, completed=done, total=total)
+        )
+    click.echo("Mean square deviation over the last fifth of the rounds:")
+    steady = summary["steady_msd_db"] | summary["baseline_steady_msd_db"]
+    for method in sorted(steady, key=steady.get):
+        click.echo(f"  {method:<15}{steady[method]:7.2f} dB")
+    click.echo(message_note(summary))
