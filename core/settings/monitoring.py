@@ -17,7 +17,7 @@ class Monitoring(Settings):
         20, ge=4, le=10**4, description="How many recent rows an alarm is judged on."
     )
     alarm_shift: float = Field(
-        1.5, gt=0, le=1e6, description="The least shift worth an alarm, in standard deviations."
+        3.0, gt=0, le=1e6, description="The least shift worth an alarm, in standard deviations."
     )
     baseline_memory: int = Field(
         100_000, ge=100, le=10**12, description="About how many rows a baseline remembers."

@@ -183,12 +183,7 @@ def _held_out(
 
 def _tolerances(values: Array, believed: Array, window: int, n: int, shift: float) -> Array:
     """How far the window mean of each of (m, 3n + p) channels may stray."""
-    weights = believed / believed.sum()
-    usual = values[believed]
-    least = shift * np.sqrt(np.einsum("ij,ij->j", usual, usual) / len(usual))
-    least[-n:] = weights @ values[:, -n:] / _USUAL_ROUGHNESS
-    # Only a constant or a duplicated sensor has channels that never move.
-    least = np.maximum(least, 1e-2)
+    least = _least_tolerances(values[believed], n, shift)
     means = window_parts(values, 2 * least, window, n) * 2 * least
     centre = means.mean(axis=0)
     means -= centre
@@ -199,6 +194,21 @@ def _tolerances(values: Array, believed: Array, window: int, n: int, shift: floa
     spread = _DEVIATIONS * np.sqrt(variance) * (1 + _DOUBT / independent)
     tolerances: Array = np.maximum(least, np.abs(centre) + spread)
     return tolerances
+
+
+def _least_tolerances(values: Array, n: int, shift: float) -> Array:
+    """The smallest change in each of (m, 3n + p) channels that is worth an alarm."""
+    variances = np.einsum("ij,ij->j", values, values) / len(values)
+    roughness = np.maximum(values[:, -n:].mean(axis=0), 1e-300)
+    # A coarse sensor that rests on one reading hides the variance of its rounding, step²/12, and
+    # a slight change can tip it over. This is its step if it seldom moves, and 0 if it is Gaussian.
+    step = np.maximum(variances[-n:] / roughness - np.pi / 2 * roughness, 0)
+    variances[: 2 * n] += np.tile(step**2 / 12, 2)
+    least = shift * np.sqrt(variances)
+    least[-n:] = np.maximum(roughness / _USUAL_ROUGHNESS, step)
+    # Only a constant or a duplicated sensor has channels that never move.
+    floored: Array = np.maximum(least, 1e-2)
+    return floored
 
 
 def _longest_gaps(rows: Array) -> Array:

@@ -8,7 +8,7 @@ from grassroots.learning.alarms.monitor import Monitor
 from grassroots.learning.alarms.report import join_tables
 
 STATIONARY = ("gaussian", "heavy", "skewed", "uniform", "slow", "quantised", "gaps", "cyclic")
-CHANGING = ("wandering", "warming", "creeping", "glitchy")
+CHANGING = ("wandering", "warming", "creeping", "flicker", "settling", "coarse", "glitchy")
 
 
 def _slow(rng, shape, correlation):
@@ -19,7 +19,9 @@ def _slow(rng, shape, correlation):
 def machine(kind, m, n=8, seed=0, design=None):
     """(m, n) healthy rows. Before drift, each sensor's standard deviation is about 1.
 
-    Machines of one `design` have the same correlations. Drift is in sensors 0 and 1 only.
+    Machines of one `design` have the same correlations. `flicker` adds noise on several time
+    scales, and `settling` a level that hops within ±1. `coarse` reads such a level
+    with little noise, in steps of 4. Other drift is in sensors 0 and 1 only.
     """
     loadings = np.random.default_rng([seed if design is None else design, 1]).normal(size=(3, n))
     loadings *= 0.8 / np.linalg.norm(loadings, axis=0)
@@ -48,6 +50,14 @@ def machine(kind, m, n=8, seed=0, design=None):
         rows[:, :2] += rng.normal(size=(m, 2)).cumsum(axis=0) * [0.5, 0.1]
     elif kind == "warming":
         rows[:, :2] += [100, 10] * (1 - np.exp(-time / rng.uniform(300, 3000, 2)))
+    elif kind == "flicker":
+        rows += sum(0.5 * _slow(rng, rows.shape, 1 - 1 / pace) for pace in (200, 1000, 5000))
+    elif kind in ("settling", "coarse"):
+        rows[:, :2] *= 0.4 if kind == "coarse" else 1
+        moves = np.cumsum(rng.random(rows.shape) < 1e-3, axis=0)
+        rows += np.take_along_axis(rng.uniform(-1, 1, rows.shape), moves, axis=0)
+        if kind == "coarse":
+            rows[:, :2] = np.round(rows[:, :2] / 4 + rng.random(2)) * 4
     elif kind == "creeping":
         rows[:, :2] += np.maximum(time - rng.uniform(500, 3000, 2), 0) * [1e-3, -5e-4]
     return rows + 50
