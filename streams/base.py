@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 from grassroots.core.errors import DataError
 from grassroots.core.settings.reading import Reading
 from grassroots.core.throttle import Throttle
+from grassroots.streams.limits import WARNING_INTERVAL_S
 from grassroots.streams.source import Block, Position, Source
 
 log = logging.getLogger("grassroots.streams")
@@ -17,8 +18,6 @@ log = logging.getLogger("grassroots.streams")
 Part: TypeAlias = dict[str, Any]
 """One of the pieces that `split` cuts a file into. JSON can hold it."""
 Blocks: TypeAlias = Generator[Block | None, None, None]
-
-_WARNING_INTERVAL_S = 10.0
 
 
 class BaseSource(Source):
@@ -31,7 +30,7 @@ class BaseSource(Source):
         self.closed = threading.Event()
         self._blocks: Blocks | None = None
         self._busy = threading.Lock()
-        self._throttle = Throttle(_WARNING_INTERVAL_S)
+        self._throttle = Throttle(WARNING_INTERVAL_S)
 
     @abstractmethod
     def generate(self, position: Position | None) -> Blocks:

@@ -155,6 +155,10 @@ def decode(chunk: Chunk, source: BaseSource | None) -> str:
                     source.reject(f"line {chunk.line + index + 1}", f"not UTF-8: {ENCODING_HINT}")
                 lines[index] = b""
         text = b"\n".join(lines).decode() + "\n"
+    return whole_lines(text)
+
+
+def whole_lines(text: str) -> str:
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     # Files that were joined have a byte-order mark each, and DOS ends a file with Ctrl-Z.

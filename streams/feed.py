@@ -32,7 +32,7 @@ class Feed:
     ) -> None:
         self.source = source
         self.columns: tuple[str, ...] | None = None
-        self._rate, self._wake = None if source.live else rate, wake
+        self._rate, self._wake = rate, wake
         self._buffer: deque[Block] = deque()
         self._room = threading.Semaphore(_BLOCKS_MAX)
         self._closed = threading.Event()

@@ -10,6 +10,11 @@ SAMPLE_CELLS = 20_000
 """Wide tables are judged on fewer rows."""
 CHUNK_BYTES = 2**19
 BLOCK_CELLS = 2**17
+INBOX_BYTES = 2**22
+"""Of messages that wait to be read."""
+OUTBOX_BYTES = 2**22
+"""Of scores that wait to be sent."""
+WARNING_INTERVAL_S = 10.0
 POLL_S = 0.1
 """How soon a source that is waiting sees that it was closed."""
 

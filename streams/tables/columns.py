@@ -59,8 +59,12 @@ def listing(names: Iterable[str], shown: int = 12) -> str:
     return ", ".join(names[:shown]) + more
 
 
+def tidy_name(name: str) -> str:
+    return unicodedata.normalize("NFC", " ".join(name.split()))
+
+
 def fold(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).strip().casefold()
+    return unicodedata.normalize("NFKC", " ".join(name.split())).casefold()
 
 
 def locate(have: Sequence[str], want: Sequence[str]) -> list[int | None]:
@@ -182,7 +186,7 @@ def _numeric_role(name: str, index: int, cells: Sequence[str]) -> str:
 def _names(header: Sequence[str] | None, roles: Sequence[str]) -> list[str]:
     if header is not None:
         return [
-            unicodedata.normalize("NFC", " ".join(name.split())) or f"x{index}"
+            tidy_name(name) or f"x{index}"
             if name.strip() or roles[index] in ("numeric", "empty")
             else f"column {index + 1}"
             for index, name in enumerate(header)

@@ -11,7 +11,7 @@ from pydantic_core import from_json
 from grassroots.streams.base import BaseSource
 from grassroots.streams.limits import NESTING_MAX, sample_rows
 from grassroots.streams.source import Block
-from grassroots.streams.tables.cells import BadRow, Kind, Notation, quote
+from grassroots.streams.tables.cells import BadRow, Kind, Notation, is_number, quote
 from grassroots.streams.tables.columns import locate, select, turned_numeric
 from grassroots.streams.tables.delimited import join_times
 
@@ -57,6 +57,13 @@ def decode_json(text: str | bytes) -> Any:
 
 def as_text(value: Any) -> str:
     return "" if value is None else str(value).strip()
+
+
+def has_number(row: Row) -> bool:
+    """A greeting such as {"status": "online"} says nothing about the columns."""
+    return any(
+        is_number(as_text(cell)) for cell in (row.values() if isinstance(row, dict) else row)
+    )
 
 
 class Records:

@@ -1,0 +1,145 @@
+"""Sensors that each report in their own time, put together into rows."""
+
+import math
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from grassroots.core.limits import FEATURES_MAX
+from grassroots.streams.base import BaseSource, Blocks
+from grassroots.streams.live.messages import payload_text
+from grassroots.streams.source import Block
+from grassroots.streams.tables.cells import BadRow, Kind, Notation, quote
+from grassroots.streams.tables.columns import locate, select
+from grassroots.streams.tables.records import as_text, decode_json, to_row
+
+_PERIOD_S = 1.0
+_DISCOVERY_PERIODS = 5
+"""The sensors are those heard from within this many periods of the first."""
+_HOLD_PERIODS = 5
+"""A value stands for this many periods, and then the sensor has a gap."""
+
+
+class Sample(NamedTuple):
+    sensor: str
+    payload: bytes
+    at: float
+    """When it arrived, on the monotonic clock."""
+
+
+class _Value(NamedTuple):
+    value: Any
+    at: float
+
+
+def is_single_value(payload: bytes) -> bool:
+    """Whether a payload is one reading, bare or as {"value": ...}, and not a row."""
+    text = payload[:1000].decode(errors="replace").strip()
+    return '"value"' in text if text.startswith("{") else not set(text) & set(",;|\t [")
+
+
+def timestamp(ago_s: float = 0.0) -> str:
+    moment = datetime.fromtimestamp(time.time() - ago_s, UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def resample(batches: Iterator[list[Sample]], source: BaseSource) -> Blocks:
+    """A row for each period in which any sensor reported. `batches` must also come when empty."""
+    period = source.reading.period or _PERIOD_S
+    notation = Notation(source.reading)
+    heard = _discover(batches, source, notation, period)
+    if source.closed.is_set():
+        return
+    names = sorted(heard)
+    found = locate(names, source.reading.columns)
+    names += [name for name, at in zip(source.reading.columns, found, strict=True) if at is None]
+    sample = [[as_text(heard[name].value)] if name in heard else [] for name in names]
+    selection = select(names, sample, source.reading, notation, source.origin)
+    source.columns = selection.columns
+    source.note(*selection.notes)
+    yield None
+    grid = _Grid(source, notation, period, names)
+    for name, value in heard.items():
+        grid.update(name, value)
+    for batch in batches:
+        for name, value in _values(batch, source):
+            yield from grid.advance(value.at)
+            grid.update(name, value)
+        if not batch:
+            yield from grid.advance(time.monotonic())
+
+
+def _discover(
+    batches: Iterator[list[Sample]], source: BaseSource, notation: Notation, period: float
+) -> dict[str, _Value]:
+    heard: dict[str, _Value] = {}
+    wanted, deadline = source.reading.columns, math.inf
+    for batch in batches:
+        for name, value in _values(batch, source):
+            is_number = notation.kind(as_text(value.value)) is Kind.NUMBER
+            if (is_number or name not in heard) and len(heard) <= 2 * FEATURES_MAX:
+                heard[name] = value
+            if is_number:
+                deadline = min(deadline, value.at + _DISCOVERY_PERIODS * period)
+        if time.monotonic() > deadline or (wanted and None not in locate(list(heard), wanted)):
+            break
+    return heard
+
+
+def _values(batch: Iterable[Sample], source: BaseSource) -> Iterator[tuple[str, _Value]]:
+    for sensor, payload, at in batch:
+        try:
+            text = payload_text(payload, source.reading.encoding).strip()
+            fields = to_row(
+                {sensor: decode_json(text) if text.startswith(("{", "[", '"')) else text}
+            )
+        except BadRow as error:
+            source.reject(f"a message from {quote(sensor)}", error)
+            continue
+        assert isinstance(fields, dict)
+        if f"{sensor}.value" in fields:
+            fields = {sensor: fields[f"{sensor}.value"]}
+        yield from ((name, _Value(value, at)) for name, value in fields.items())
+
+
+class _Grid:
+    """The latest value of each sensor, read off at the end of each period."""
+
+    def __init__(
+        self, source: BaseSource, notation: Notation, period: float, known: Sequence[str]
+    ) -> None:
+        self._source, self._notation, self._period = source, notation, period
+        self._known = set(known)
+        self._index = {name: index for index, name in enumerate(source.columns)}
+        self._values = np.full(len(self._index), np.nan)
+        self._heard_at = np.full(len(self._index), -np.inf)
+        self._due = time.monotonic()
+        self._has_news = False
+
+    def update(self, name: str, value: _Value) -> None:
+        source = self._source
+        if name not in self._index:
+            if name not in self._known and not source.reading.columns:
+                source.warn("late", f"{quote(name)} came too late to be a column: see --columns")
+            return
+        try:
+            self._notation.settle([as_text(value.value)])
+            self._values[self._index[name]] = self._notation.number(value.value, name)
+        except BadRow as error:
+            source.reject("a message", error)
+        else:
+            self._heard_at[self._index[name]], self._has_news = value.at, True
+
+    def advance(self, now: float) -> Iterator[Block]:
+        if now < self._due:
+            return
+        due, has_news = self._due, self._has_news
+        self._due += self._period * (1 + (now - due) // self._period)
+        self._has_news = False
+        if has_news:
+            is_fresh = due - self._heard_at <= _HOLD_PERIODS * self._period
+            row = np.where(is_fresh, self._values, np.nan)
+            yield Block(row[None], np.array([timestamp(time.monotonic() - due)]))

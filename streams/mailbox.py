@@ -1,0 +1,44 @@
+"""A queue between two threads, bounded by the size of what it holds."""
+
+import threading
+from typing import Generic, TypeVar
+
+Item = TypeVar("Item")
+
+
+class Mailbox(Generic[Item]):
+    """The taker gets all that has arrived: one item when it keeps up, a batch when it does not."""
+
+    def __init__(self, size_max: int) -> None:
+        self._size_max, self._size = size_max, 0
+        self._items: list[Item] = []
+        self._changed = threading.Condition()
+        self._is_closed = False
+
+    def put(self, item: Item, size: int, wait_s: float | None = 0) -> bool:
+        """Whether the item was taken in. With `wait_s` None, only closing ends the wait."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._size < self._size_max or self._is_closed, wait_s)
+            if self._is_closed or self._size >= self._size_max:
+                return False
+            self._items.append(item)
+            self._size += size
+            self._changed.notify_all()
+            return True
+
+    def take(self, wait_s: float | None) -> list[Item] | None:
+        """What has arrived, which may be nothing. None once it is closed and empty."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._items or self._is_closed, wait_s)
+            items, self._items, self._size = self._items, [], 0
+            self._changed.notify_all()
+            return None if self._is_closed and not items else items
+
+    @property
+    def is_closed(self) -> bool:
+        return self._is_closed
+
+    def close(self) -> None:
+        with self._changed:
+            self._is_closed = True
+            self._changed.notify_all()
