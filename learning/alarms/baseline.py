@@ -1,8 +1,8 @@
 """What is normal for one machine, and how that is learned from its healthy windows.
 
-An alarm is judged on *channels*, each averaged over a window of rows. There are 3n + p:
-each sensor's level, its surprise given the other sensors, the p principal coordinates, and
-each sensor's roughness, which is the size of its steps from row to row.
+An alarm is judged on *channels*, each averaged over a window of rows. A sensor has three: its
+level, its surprise given the other sensors, and its roughness, which is the size of its steps from
+row to row. None depends on the number of components.
 """
 
 from dataclasses import dataclass, fields
@@ -44,7 +44,7 @@ class Baseline:
     limits: Array
     """(2,): on a row's T² and Q."""
     tolerances: Array
-    """(3n + p,): on each channel's mean over a window."""
+    """(3n,): on each channel's mean over a window."""
     lively: Array
     """(n,): whether a sensor moves so often that standing still is a fault."""
     gap_rows_max: Array
@@ -69,7 +69,7 @@ class Baseline:
         shapes = dict.fromkeys(("mean", "scale", "lively", "gap_rows_max"), (n,)) | {
             "plausible": (2, n),
             "limits": (2,),
-            "tolerances": (3 * n + p,),
+            "tolerances": (3 * n,),
         }
         if any(arrays[name].shape != s for name, s in (shapes | {"axes": (n, r)}).items()):
             raise ValueError(f"the baseline is not one of {n} sensors")
@@ -78,7 +78,7 @@ class Baseline:
 
 
 def channels(scores: Scores, surprises: Array) -> list[Array]:
-    """The four kinds of channel for m rows: (m, n), (m, n), (m, p) and (m, n). Gaps give 0."""
+    """The three kinds of channel for m rows, each (m, n). Gaps give 0."""
     levels = scores.rows
     steps = np.zeros_like(levels)
     np.subtract(levels[1:], levels[:-1], out=steps[1:])
@@ -86,11 +86,11 @@ def channels(scores: Scores, surprises: Array) -> list[Array]:
     if scores.gaps is not None:
         levels = np.where(scores.gaps, 0, levels)
         steps[1:][scores.gaps[1:] | scores.gaps[:-1]] = 0
-    return [levels, surprises, scores.coordinates, steps]
+    return [levels, surprises, steps]
 
 
 def window_parts(values: Array, tolerances: Array, length: int, n: int) -> Array:
-    """The mean of every `length` rows of (m, 3n + p) channels, as a share of their tolerances."""
+    """The mean of every `length` rows of (m, 3n) channels, as a share of their tolerances."""
     bounds = SCALE_END * tolerances
     bounds[-n:] = (_USUAL_ROUGHNESS + SCALE_END * (1 - _USUAL_ROUGHNESS)) * tolerances[-n:]
     bounded = np.minimum(values, bounds)
@@ -182,7 +182,7 @@ def _held_out(
 
 
 def _tolerances(values: Array, believed: Array, window: int, n: int, shift: float) -> Array:
-    """How far the window mean of each of (m, 3n + p) channels may stray."""
+    """How far the window mean of each of (m, 3n) channels may stray."""
     least = _least_tolerances(values[believed], n, shift)
     means = window_parts(values, 2 * least, window, n) * 2 * least
     centre = means.mean(axis=0)
@@ -197,7 +197,7 @@ def _tolerances(values: Array, believed: Array, window: int, n: int, shift: floa
 
 
 def _least_tolerances(values: Array, n: int, shift: float) -> Array:
-    """The smallest change in each of (m, 3n + p) channels that is worth an alarm."""
+    """The smallest change in each of (m, 3n) channels that is worth an alarm."""
     variances = np.einsum("ij,ij->j", values, values) / len(values)
     roughness = np.maximum(values[:, -n:].mean(axis=0), 1e-300)
     # A coarse sensor that rests on one reading hides the variance of its rounding, step²/12, and

@@ -43,7 +43,7 @@ def blend(rows: Array, share: float, factor: Array, components: float) -> Subspa
         variances, axes = np.linalg.eigh(stack.T @ stack)
     else:
         span = np.random.default_rng(0).standard_normal((n, rank))
-        for _ in range(3):
+        for _ in range(2):
             span = np.linalg.qr(stack.T @ (stack @ span))[0]
         inner = stack @ span
         variances, turn = np.linalg.eigh(inner.T @ inner)

@@ -98,12 +98,12 @@ class Detector:
     def _check(self, scores: Scores, due: int, table: Table, held: int) -> list[Event]:
         """Run the checks of the `due` rows after the first window. `table` starts at `held`."""
         means = self._means(scores, self._window + due)
-        stuck, silent = self._stuck(means), self._silent(scores, due)
+        dead = self._stuck(means) | self._silent(scores, due)
         centre_roughness(means, len(self._names))
         latched = self._latches.update(means)
-        if not (self.alarm or latched.any() or stuck.any() or silent.any()):
+        if not (self.alarm or latched.any() or dead.any()):
             return []
-        faults = np.column_stack([latched.any(axis=1), (stuck | silent).any(axis=1)])
+        faults = np.column_stack([latched.any(axis=1), dead.any(axis=1)])
         changes = np.flatnonzero(np.diff(faults, axis=0, prepend=~faults[:1]).any(axis=1))
         events, start = [], 0
         for check in changes.tolist():
@@ -116,8 +116,9 @@ class Detector:
                 recent = scores.rows[end - self._window : end]
                 events.append(self._raise(row, *self._diagnose(latched[check], recent)))
             if absent:
-                cause, which = ("silent", silent) if silent[check].any() else ("stuck", stuck)
-                events.append(self._raise(row, cause, np.flatnonzero(which[check])))
+                which = np.flatnonzero(dead[check])
+                silent = scores.gaps is not None and scores.gaps[end - 1, which].any()
+                events.append(self._raise(row, "silent" if silent else "stuck", which))
             self._faults |= faults[check]
             if self.alarm and not faults[check].any():
                 self.alarm = self._faults[:] = False
@@ -126,7 +127,7 @@ class Detector:
         return events
 
     def _means(self, scores: Scores, stop: int) -> Array:
-        """(checks, 3n + p): each channel's window mean, as a share of its tolerance."""
+        """(checks, 3n): each channel's window mean, as a share of its tolerance."""
         kinds = channels(scores, self.baseline.subspace.surprises(scores.rows))
         values = np.concatenate(kinds, axis=1)[self._stride : stop]
         parts = window_parts(values, self.baseline.tolerances, self._stride, len(self._names))
@@ -166,9 +167,7 @@ class Detector:
             return "shift" if shifted.any() else "noise", which[np.argsort(-sizes)]
         suspects = self.baseline.subspace.suspects(level[None], self.baseline.limits)[0]
         far = abs(level[suspects[0]]) > self.baseline.tolerances[suspects[0]]
-        return "shift" if far or not latched[n : 2 * n].any() else "relation", suspects[
-            suspects >= 0
-        ]
+        return "shift" if far else "relation", suspects[suspects >= 0]
 
     def _raise(self, row: int, cause: str, sensors: Array) -> Event:
         self.alarm, self._blamed = True, sensors[:SUSPECTS_MAX]

@@ -21,11 +21,16 @@ from grassroots.learning.alarms.latches import CHECKS
 from grassroots.learning.alarms.report import Event, Table, blank_table, join_tables
 from grassroots.learning.alarms.screening import glitches, moments, plausible_range
 
-__all__ = ["Event", "Monitor", "Observation"]
+__all__ = ["BASELINE", "CENTRED", "Event", "Monitor", "Observation", "mark_centred"]
+
+# The names of a model's extras.
+BASELINE = "alarms.baseline"
+CENTRED = "alarms.centred"
 
 _WAIT_WINDOWS = 2
 _WARM_UP_WINDOWS_MIN = 8
-_REFITS_PER_MEMORY = 8
+# A young baseline is refitted when it has grown by the first share, a mature one by the second.
+_GROWTH = (1 / 8, 1 / 2)
 _HISTORY_ROWS = 4000
 _HISTORY_CELLS_MAX = 2**20
 _STEP_CELLS_MAX = 2**15
@@ -112,8 +117,7 @@ class Monitor:
             return self._nothing
         if self._detector is not None:
             return self._centred(rows[start:], self._detector.baseline.plausible)
-        plausible = plausible_range(rows[None])
-        self._mean = moments(np.where(glitches(rows, plausible), np.nan, rows))[0]
+        plausible, self._mean = _first_impression(rows)
         return self._centred(rows[start:], plausible)
 
     def silence(self, seconds: float) -> list[Event]:
@@ -138,10 +142,13 @@ class Monitor:
 
     def export(self, model: Model) -> Model:
         """The fleet's components about this agent's own mean, with its baseline for `score`."""
-        extras = {"window": np.array(self._window)}
+        model, mean = mark_centred(model), self._mean
         if self._detector is not None:
-            extras |= nest("baseline", self._detector.baseline.to_arrays())
-        return replace(model, mean=self._mean, extras={**model.extras, **nest("alarms", extras)})
+            saved = self._detector.baseline.to_arrays() | {"window": np.array(self._window)}
+            model = replace(model, extras={**model.extras, **nest(BASELINE, saved)})
+        elif self._waiting:
+            mean = _first_impression(np.concatenate(self._waiting))[1]
+        return replace(model, mean=mean)
 
     def state(self) -> Arrays:
         state = {
@@ -185,7 +192,7 @@ class Monitor:
     ) -> list[Array]:
         """Queue scored rows, refit if it is time, and return what the learner may now have."""
         self._waiting.append(rows.copy())
-        self._alarms.append(alarms)
+        self._alarms.append(alarms.copy())
         self._seen += len(rows)
         if self._detector is None:
             if self._seen < self._refit_at:
@@ -223,7 +230,8 @@ class Monitor:
 
     def _refit(self, fleet: Callable[[], Model | None]) -> Baseline:
         own_rows = min(self._history.count * self._window, self._settings.baseline_memory)
-        self._refit_at += max(own_rows // self._window // _REFITS_PER_MEMORY, 1) * self._window
+        growth = np.interp(own_rows, (_HISTORY_ROWS / 4, _HISTORY_ROWS), _GROWTH)
+        self._refit_at += max(int(own_rows * growth) // self._window, 1) * self._window
         if self._detector is not None and self._detector.alarm:
             return self._detector.baseline
         baseline = fit_baseline(self._history.sample(), self._settings, fleet(), own_rows)
@@ -242,3 +250,14 @@ class Monitor:
             self._usual_pause_s = max(self._usual_pause_s, self._pause_s)
         was_silent, self._silent, self._pause_s = self._silent, False, 0.0
         return [Event("cleared", 0, "recovered")] if was_silent and not self.alarm else []
+
+
+def mark_centred(model: Model) -> Model:
+    """Record that each machine's rows were centred on its own mean, as under `--monitor`."""
+    return replace(model, extras={**model.extras, CENTRED: np.array(True)})
+
+
+def _first_impression(rows: Array) -> tuple[Array, Array]:
+    """The plausible range and the mean of (m, n) rows that are too few for a baseline."""
+    plausible = plausible_range(rows[None])
+    return plausible, moments(np.where(glitches(rows, plausible), np.nan, rows))[0]
