@@ -1,6 +1,7 @@
 """How a graph is learned: the options of `grassroots graph`, and `GraphicalModel`'s arguments."""
 
 import math
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -48,8 +49,8 @@ class Graphing(Settings):
         None,
         ge=0,
         lt=1,
-        description="Drop edges of weaker partial correlation. By default 0, or 0.01 for the "
-        "factor models and the riemannian solver, which give no exact zeros.",
+        description="Drop edges of weaker partial correlation. By default one standard error "
+        "with the auto penalty, 0.01 for a factor model, and otherwise 0.",
     )
 
     @model_validator(mode="after")
@@ -69,3 +70,5 @@ class Graphing(Settings):
 
 class GraphCommand(Graphing, Reading):
     """Everything that `grassroots graph` takes."""
+
+    out: Path = Field(description="The folder for the edge list, GraphML and picture.")

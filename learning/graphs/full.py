@@ -9,6 +9,8 @@ def fit_full(problem: Problem, start: Fit | None = None) -> Fit:
     bounds = problem.bounds()
 
     def step(mean: Array, scatter: Array, tolerance: float, start: Fit | None) -> Fit:
-        return Fit(mean, *graphical_lasso(scatter, bounds, tolerance, start.state if start else None))
+        return Fit(
+            mean, *graphical_lasso(scatter, bounds, tolerance, start.state if start else None)
+        )
 
     return reweight(problem, step, start, stretch=True)

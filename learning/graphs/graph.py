@@ -8,6 +8,7 @@ import numpy as np
 
 from grassroots.core.arrays import Array
 from grassroots.learning.graphs.lasso import cholesky, invert
+from grassroots.learning.graphs.likelihood import Dense, Expectation, Sample, log_normalisers
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -28,7 +29,9 @@ def partial_correlations(precision: Array) -> Array:
 
 
 def count_edges(precision: Array, threshold: float) -> int:
-    return (np.count_nonzero(np.abs(partial_correlations(precision)) > threshold) - len(precision)) // 2
+    return (
+        np.count_nonzero(np.abs(partial_correlations(precision)) > threshold) - len(precision)
+    ) // 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +60,13 @@ class Graph:
         """The inverse of `precision`. Under Student's law it is the scatter matrix."""
         return invert(cholesky(self.precision)[0])
 
+    def log_likelihoods(self, rows: Array) -> Array:
+        """Of each of (n, p) rows, with NaN for a gap."""
+        sample = Sample(rows, len(rows), False, np.ones(len(self.names)))
+        losses = Expectation(sample, self.mean, Dense(self.precision), self.df).losses
+        log_likelihoods: Array = -losses - log_normalisers(sample.observed, self.df)
+        return log_likelihoods
+
     @cached_property
     def edges(self) -> list[Edge]:
         """Strongest first."""
@@ -66,7 +76,8 @@ class Graph:
         order = np.argsort(-np.abs(values), kind="stable")[: self.edges_max]
         return [Edge(self.names[first[i]], self.names[second[i]], float(values[i])) for i in order]
 
-    def to_networkx(self) -> "nx.Graph[str]":
+    @cached_property
+    def network(self) -> "nx.Graph[str]":
         """Edges have `partial_correlation` and its size, `weight`. Nodes have `community`."""
         import networkx as nx
 

@@ -121,7 +121,9 @@ class _Dual:
             return guess
         off_diagonal = self.scatter - np.eye(len(self.scatter))
         beyond = np.abs(off_diagonal) > self.bounds + 1e-15
-        shrunk = -off_diagonal * np.min(self.bounds[beyond] / np.abs(off_diagonal[beyond]), initial=1)
+        shrunk = -off_diagonal * np.min(
+            self.bounds[beyond] / np.abs(off_diagonal[beyond]), initial=1
+        )
         blends = [self._visit(shrunk + t * (guess.slack - shrunk)) for t in (0.9, 0.5, 0.0)]
         best = max([guess, *blends], key=lambda iterate: iterate.log_det)
         if best.log_det == -np.inf or best.root.diagonal().min() < 1e-6:

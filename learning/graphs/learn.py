@@ -30,6 +30,7 @@ from grassroots.learning.graphs.smooth import fit_factor, fit_riemannian
 VARIABLES_MAX = 4000
 LAPLACIAN_VARIABLES_MAX = 300
 _SMOOTH_THRESHOLD = 0.01
+_NOISE_THRESHOLD_MAX = 0.1
 _LAPLACIANS = {"ngl": "NGL", "sgl": "SGL", "stgl": "StGL"}
 
 
@@ -41,10 +42,13 @@ def learn_graph(rows: Array, names: Sequence[str], settings: Graphing | None = N
     return _learn(prepared, names, settings, has_rows=True)
 
 
-def graph_of_model(model: Model, settings: Graphing | None = None) -> Graph:
-    """The graph of all the rows behind `model`, from its covariance alone."""
+def graph_of_model(
+    model: Model, settings: Graphing | None = None, columns: Sequence[int] | None = None
+) -> Graph:
+    """The graph of all the rows behind `model`, or of some `columns`, from its covariance alone."""
     settings = settings or Graphing()
-    names = model.feature_names
+    kept = np.arange(len(model.mean)) if columns is None else np.array(columns, dtype=int)
+    names = [model.feature_names[column] for column in kept]
     _check_names(names, settings)
     if settings.df not in ("auto", math.inf) or settings.laplacian == "stgl":
         raise SettingsError(
@@ -52,16 +56,17 @@ def graph_of_model(model: Model, settings: Graphing | None = None) -> Graph:
         )
     if settings.assume_centered:
         raise SettingsError("a model has its own mean: assume-centered applies to rows")
-    prepared = prepare_covariance(model.mean, model.covariance(), model.rows, names, settings)
-    held, size = model.factor.shape[1], prepared.sample.size
+    part = replace(model, factor=model.factor[kept], variance=model.variance[kept])
+    prepared = prepare_covariance(model.mean[kept], part.covariance(), model.rows, names, settings)
+    size, held = model.factor.shape
     notes: tuple[str, ...] = ()
     if held < size:
         if isinstance(settings.rank, int) and settings.rank > held:
-            raise SettingsError(f"the model holds rank {held}, so it cannot give rank {settings.rank}")
+            raise SettingsError(f"the model holds only rank {held}, not {settings.rank}")
         if settings.rank is None and not settings.laplacian:
-            settings = settings.model_copy(update={"rank": held})
+            settings = settings.model_copy(update={"rank": min(held, prepared.sample.size)})
         kind = "the graph rests on that" if settings.laplacian else "this is a factor model's graph"
-        notes = (f"the model holds rank {held} of the covariance of {size} columns, so {kind}",)
+        notes = (f"the model holds only rank {held} of the covariance of {size} columns: {kind}",)
     graph = _learn(prepared, names, settings, has_rows=False)
     return replace(graph, notes=notes + graph.notes)
 
@@ -84,6 +89,8 @@ def _learn(prepared: Prepared, names: Sequence[str], settings: Graphing, has_row
     smooth = rank is not None or settings.solver == "riemannian"
     threshold = _SMOOTH_THRESHOLD * smooth if settings.threshold is None else settings.threshold
     penalty, fit = _fit(solver, problem, settings, threshold, has_rows)
+    if settings.threshold is None and _keeps_noise(settings, rank):
+        threshold = max(threshold, min(_NOISE_THRESHOLD_MAX, 1 / math.sqrt(sample.count)))
     mean, precision = _restore(prepared, fit)
     plain = f"{'G' if problem.df == math.inf else 'E'}G{'F' * (rank is not None)}M"
     graph = Graph(
@@ -118,6 +125,12 @@ def _fit(
     else:
         penalty = selection.by_criterion(solver, problem, threshold)
     return penalty, solver(replace(problem, penalty=penalty), None)
+
+
+def _keeps_noise(settings: Graphing, rank: int | None) -> bool:
+    """A lasso tuned by its likelihood keeps many edges that are within one standard error of 0."""
+    tuned = settings.penalty == "auto" and settings.edges is None
+    return tuned and rank is None and not settings.laplacian
 
 
 def _check_size(size: int, settings: Graphing) -> None:
@@ -171,7 +184,9 @@ def _restore(prepared: Prepared, fit: Fit) -> tuple[Array, Array]:
 def _notes(graph: Graph, prepared: Prepared) -> tuple[str, ...]:
     notes = []
     if not prepared.varies.all():
-        notes.append(f"constant or empty, so without edges: {list_names(graph.names, ~prepared.varies)}")
+        notes.append(
+            f"constant or empty, so without edges: {list_names(graph.names, ~prepared.varies)}"
+        )
     if graph.edges_max is not None and len(graph.edges) < graph.edges_max:
         notes.append(f"only {len(graph.edges)} of the {graph.edges_max} edges could be found")
     if not graph.converged:

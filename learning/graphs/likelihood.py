@@ -15,6 +15,7 @@ from functools import cached_property
 from typing import Protocol
 
 import numpy as np
+from scipy.special import gammaln
 
 from grassroots.core.arrays import Array
 from grassroots.learning.graphs.lasso import cholesky
@@ -103,10 +104,16 @@ def _floored(scatter: Array) -> Array:
     return scatter
 
 
-def radial_loss(distances: Array, observed: Array, df: float) -> float:
+def radial_losses(distances: Array, observed: Array, df: float) -> Array:
+    return distances / 2 if df == math.inf else (df + observed) / 2 * np.log1p(distances / df)
+
+
+def log_normalisers(observed: Array, df: float) -> Array:
+    """What a loss lacks of the whole negative log-likelihood."""
     if df == math.inf:
-        return float(distances.mean()) / 2
-    return float(np.mean((df + observed) * np.log1p(distances / df))) / 2
+        return observed / 2 * math.log(2 * math.pi)
+    gammas: Array = gammaln(df / 2) - gammaln((df + observed) / 2)
+    return gammas + observed / 2 * math.log(df * math.pi)
 
 
 def row_weights(distances: Array, observed: Array, df: float) -> Array:
@@ -136,8 +143,8 @@ class Expectation:
     def __init__(self, sample: Sample, mean: Array, precision: Precision, df: float) -> None:
         self.sample, self.mean, self.df = sample, mean, df
         self.residuals = sample.rows - mean
-        self.log_det = -precision.log_det
-        """The mean over the rows of `log det Σ_observed`."""
+        self.log_dets = np.full(len(sample.rows), -precision.log_det)
+        """Each row's `log det Σ_observed`."""
         self.doubt: Array | None = None
         """The mean conditional covariance of the gaps."""
         if sample.gaps:
@@ -155,15 +162,19 @@ class Expectation:
             covariances = np.linalg.inv(blocks)
             pulls = np.take_along_axis(precision.times(self.residuals[numbers[:, 0]]), columns, 1)
             self.residuals[numbers, columns] = -np.einsum("gij,gj->gi", covariances, pulls)
-            self.log_det += float(np.linalg.slogdet(blocks)[1].sum()) / rows
+            self.log_dets[numbers[:, 0]] += np.linalg.slogdet(blocks)[1]
             cells = columns[:, :, None] * size + columns[:, None, :]
             np.add.at(self.doubt.reshape(-1), cells.ravel(), covariances.ravel() / rows)
         self.doubt = (self.doubt + self.doubt.T) / 2
 
     @property
+    def losses(self) -> Array:
+        """Each row's negative log-likelihood, without its constant."""
+        return self.log_dets / 2 + radial_losses(self.distances, self.sample.observed, self.df)
+
+    @property
     def loss(self) -> float:
-        """The mean negative log-likelihood, without its constant."""
-        return self.log_det / 2 + radial_loss(self.distances, self.sample.observed, self.df)
+        return float(self.losses.mean())
 
     @property
     def weights(self) -> Array:
@@ -173,7 +184,7 @@ class Expectation:
         """Become the expectation under the best multiple of Θ, which now pays `penalty`."""
         stretch = best_stretch(self.distances, self.sample.observed, self.df, penalty)
         self.distances *= stretch
-        self.log_det -= float(self.sample.observed.mean()) * math.log(stretch)
+        self.log_dets -= self.sample.observed * math.log(stretch)
         if self.doubt is not None:
             self.doubt /= stretch
 

@@ -39,7 +39,7 @@ def list_names(names: Sequence[str], chosen: Array) -> str:
 def prepare_rows(rows: Array, names: Sequence[str], settings: Graphing) -> Prepared:
     centered = settings.assume_centered
     if len(rows) < 2:
-        raise DataError(f"a graph needs at least 2 rows, and there is {len(rows)} sample")
+        raise DataError(f"a graph needs at least 2 rows, not {len(rows)}")
     low, high = np.fmin.reduce(rows), np.fmax.reduce(rows)
     sizes = np.nan_to_num(np.maximum(-low, high), posinf=np.inf)
     if (huge := sizes > MAGNITUDE_MAX).any():

@@ -3,20 +3,28 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from scipy.special import gammaln
 
 from grassroots.core.arrays import Array
 from grassroots.learning.graphs.fit import ROUGH, Fit, Problem, Solver
 from grassroots.learning.graphs.graph import count_edges
-from grassroots.learning.graphs.likelihood import Expectation, Sample, best_stretch, radial_loss
+from grassroots.learning.graphs.likelihood import (
+    Expectation,
+    Sample,
+    best_stretch,
+    log_normalisers,
+    radial_losses,
+)
 from grassroots.learning.graphs.smooth import fit_factor
 
 _RATIO = 1.5
 _STEPS_MAX = 14
 _FOLDS = 5
+_STANDARD_ERRORS = 3.0
+_CONCESSIONS_MAX = 3
 _SELECTION_ROWS = 4000
 # Beyond this many cells in the rows, one held-out block judges as well as five do in small data.
 _ONE_FOLD_CELLS = 100_000
@@ -56,21 +64,22 @@ class Path:
         return fit
 
 
-def _walk(score: Callable[[float], float], guess: float, patience: int) -> float:
-    """Go both ways from `guess` on a geometric grid, until `patience` steps bring no gain."""
-    best, lowest = 0, score(guess)
+def _walk(score: Callable[[int], float], patience: int) -> int:
+    """The step with the lowest score: go both ways from 0 until `patience` steps bring no gain."""
+    best, lowest = 0, score(0)
     for direction in (1, -1):
         for step in range(direction, direction * (_STEPS_MAX + 1), direction):
             if abs(step - best) > patience:
                 break
-            if (value := score(guess * _RATIO**step)) < lowest - 1e-9:
+            if (value := score(step)) < lowest - 1e-9:
                 best, lowest = step, value
-    return guess * _RATIO**best
+    return best
 
 
 def cross_validate(solver: Solver, problem: Problem) -> float:
-    """The penalty with the best held-out likelihood.
+    """The highest penalty whose held-out likelihood is not clearly worse than the best.
 
+    The best one for prediction keeps many false edges, since a weak edge costs it little.
     Folds are contiguous, since neighbouring rows of a time series would vouch for each other.
     """
     sample = thinned(problem.sample)
@@ -89,12 +98,23 @@ def cross_validate(solver: Solver, problem: Problem) -> float:
         for block in blocks
     ]
 
-    def held_out_loss(penalty: float) -> float:
-        return sum(held.expect(path.at(penalty)).loss for path, held in folds)
+    guess = first_guess(sample)
 
-    best = _walk(held_out_loss, first_guess(sample), patience=1)
+    @cache
+    def losses(step: int) -> Array:
+        penalty = guess * _RATIO**step
+        return np.concatenate([held.expect(path.at(penalty)).losses for path, held in folds])
+
+    chosen = best = _walk(lambda step: float(losses(step).mean()), patience=1)
+    while chosen < best + _CONCESSIONS_MAX:
+        excess = losses(chosen + 1) - losses(best)
+        if excess.mean() >= _STANDARD_ERRORS * excess.std() / math.sqrt(len(excess)):
+            break
+        chosen += 1
     # The best penalty falls as the square root of the number of rows.
-    return best * math.sqrt((1 - 1 / _FOLDS) * sample.count / problem.sample.count)
+    return (
+        guess * _RATIO**chosen * math.sqrt((1 - 1 / _FOLDS) * sample.count / problem.sample.count)
+    )
 
 
 def by_criterion(solver: Solver, problem: Problem, threshold: float) -> float:
@@ -105,12 +125,14 @@ def by_criterion(solver: Solver, problem: Problem, threshold: float) -> float:
     path = Path(solver, replace(problem, fineness=fineness))
     edge_cost = math.log(sample.count) + 4 * _EBIC_GAMMA * math.log(sample.size)
 
-    def criterion(penalty: float) -> float:
-        fit = path.at(penalty)
+    guess = 2 * first_guess(sample)
+
+    def criterion(step: int) -> float:
+        fit = path.at(guess * _RATIO**step)
         edges = count_edges(fit.precision, threshold)
         return 2 * sample.count * problem.expect(fit).loss + edge_cost * edges
 
-    return _walk(criterion, 2 * first_guess(sample), patience=3)
+    return guess * _RATIO ** _walk(criterion, patience=3)
 
 
 def by_edges(solver: Solver, problem: Problem, threshold: float, wanted: int) -> tuple[float, Fit]:
@@ -144,9 +166,8 @@ def estimate_df(expectation: Expectation, df_min: float) -> float:
     def loss(log_df: float) -> float:
         df = math.exp(log_df)
         stretch = best_stretch(distances, observed, df, 0)
-        constants: Array = gammaln(df / 2) - gammaln((df + observed) / 2)
-        constants += observed / 2 * math.log(df / stretch)
-        return radial_loss(stretch * distances, observed, df) + float(constants.mean())
+        constants = log_normalisers(observed, df) - observed / 2 * math.log(stretch)
+        return float(np.mean(radial_losses(stretch * distances, observed, df) + constants))
 
     # Student's law differs from the Gaussian until ν is large beside p.
     df_max = max(_DF_MAX, 3 * expectation.sample.size)

@@ -39,7 +39,9 @@ def soft_absolute(entries: Array, softness: float) -> tuple[Array, Array]:
     return sizes, np.copysign(1 / share - 1, entries)
 
 
-def factor_cost(problem: Problem, mean: Array, softness: float, point: Array) -> tuple[float, Array]:
+def factor_cost(
+    problem: Problem, mean: Array, softness: float, point: Array
+) -> tuple[float, Array]:
     """The smoothed objective at `[B | log ψ]` and its gradient, in O(p²k + npk)."""
     if np.abs(point[:, -1]).max() > _LOG_NOISE_MAX:
         return math.inf, point
@@ -52,7 +54,9 @@ def factor_cost(problem: Problem, mean: Array, softness: float, point: Array) ->
     product, diagonal = expectation.scatter_parts(correction)
     ridge = _RIDGE * (inverse.diagonal.sum() - np.vdot(correction, correction))
     price, pull = _factor_price(problem, correction, softness)
-    gradient = inverse.pull_back((product + _RIDGE * correction) / 2 + pull, (diagonal + _RIDGE) / 2)
+    gradient = inverse.pull_back(
+        (product + _RIDGE * correction) / 2 + pull, (diagonal + _RIDGE) / 2
+    )
     return expectation.loss + ridge / 2 + price, gradient
 
 
@@ -97,7 +101,9 @@ def fit_factor(rank: int, problem: Problem, start: Fit | None = None) -> Fit:
         point, start = _principal_start(problem, rank), None
     else:
         point = start.state
-    return _anneal(problem, Factored(), factor_cost, lambda x: FactoredInverse(x).dense(), point, start)
+    return _anneal(
+        problem, Factored(), factor_cost, lambda x: FactoredInverse(x).dense(), point, start
+    )
 
 
 def fit_riemannian(problem: Problem, start: Fit | None = None) -> Fit:

@@ -1,0 +1,50 @@
+"""`grassroots graph`: which variables depend on which."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from grassroots.cli.options import gather, options
+from grassroots.core.errors import SettingsError
+from grassroots.core.settings.graphing import GraphCommand, Graphing
+from grassroots.core.settings.reading import Reading
+
+_EDGES_SHOWN = 10
+
+
+@click.command()
+@click.argument("data", nargs=-1, required=True, metavar="DATA...|MODEL")
+@options(GraphCommand, skip=("time_column", "follow", "rate", "period"))
+def graph(data: tuple[str, ...], **values: Any) -> None:
+    """Learn which variables depend on which.
+
+    An edge joins two columns that are still correlated once all the others are known. Give
+    files of rows, which are pooled, or any agent's model.npz for the whole network's graph.
+    """
+    settings = gather(GraphCommand, values)
+
+    from grassroots.experiments.graph_input import graph_of_files
+    from grassroots.experiments.graph_output import FILES, make_folder, write_graph
+    from grassroots.experiments.graph_picture import describe, printable
+
+    outputs = {(settings.out / name).resolve() for name in FILES}
+    if lost := [spec for spec in data if Path(spec).resolve() in outputs]:
+        raise SettingsError(f"the results would replace {lost[0]}: choose another --out")
+    make_folder(settings.out)
+    learned = graph_of_files(data, settings.only(Graphing), settings.only(Reading), _tell)
+    for note in learned.notes:
+        _tell(printable(note))
+    write_graph(learned, settings.out)
+    edges = learned.edges
+    click.echo(
+        f"{describe(learned)}: {len(edges):,} edge{'s' * (len(edges) != 1)} among "
+        f"{len(learned.names):,} columns, from {learned.rows:,.0f} rows"
+    )
+    for source, target, correlation in edges[:_EDGES_SHOWN]:
+        click.echo(printable(f"  {correlation:+.3f}  {source} -- {target}"))
+    click.echo(f"edges.csv, graph.graphml and graph.png are in {settings.out}")
+
+
+def _tell(note: str) -> None:
+    click.echo(f"Note: {note}", err=True)

@@ -1,0 +1,127 @@
+"""Graph learning as a scikit-learn estimator."""
+
+import warnings
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from grassroots.core.arrays import Array
+from grassroots.core.settings.graphing import Graphing
+from grassroots.learning.graphs.graph import Edge, partial_correlations
+from grassroots.learning.graphs.learn import learn_graph
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+
+class GraphicalModel(BaseEstimator):  # type: ignore[misc]
+    """A sparse graph of conditional dependence, under a Gaussian or Student law. NaN is a gap.
+
+    Parameters
+    ----------
+    penalty : float or "auto"
+        λ, the price of `Σ |Θ_ql|`. It is half of the graphical lasso's `alpha`.
+    df : float or "auto"
+        Student's degrees of freedom. `math.inf` is Gaussian.
+    rank : int, "auto" or None
+        The rank of a factor model. None is full rank.
+    scale : bool
+        Standardise the columns before penalising. Results are in the columns' own units.
+    edges : int or None
+        Choose the penalty that leaves this many edges.
+    assume_centered : bool
+        Take the mean to be zero.
+    laplacian : "ngl", "sgl", "stgl" or None
+        Fit a Laplacian model.
+    clusters : int
+        How many connected components "sgl" and "stgl" find.
+    solver : "newton" or "riemannian"
+        At full rank: exact zeros, or descent on the manifold of positive-definite matrices.
+    threshold : float or None
+        Weaker partial correlations are left out of `edges_` and `graph_`.
+
+    Attributes
+    ----------
+    precision_, covariance_, partial_correlation_ : (p, p) arrays
+        Under Student's law `covariance_` is the scatter matrix.
+    location_ : (p,) array
+    edges_ : list of (source, target, partial_correlation), strongest first
+    graph_ : networkx.Graph
+    penalty_, df_, rank_, threshold_ : the values that were used
+    converged_ : bool
+    n_iter_ : int
+    """
+
+    def __init__(
+        self,
+        penalty: float | str = "auto",
+        df: float | str = "auto",
+        rank: int | str | None = None,
+        scale: bool = True,
+        *,
+        edges: int | None = None,
+        assume_centered: bool = False,
+        laplacian: str | None = None,
+        clusters: int = 1,
+        solver: str = "newton",
+        threshold: float | None = None,
+    ) -> None:
+        self.penalty = penalty
+        self.df = df
+        self.rank = rank
+        self.scale = scale
+        self.edges = edges
+        self.assume_centered = assume_centered
+        self.laplacian = laplacian
+        self.clusters = clusters
+        self.solver = solver
+        self.threshold = threshold
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        settings = Graphing.parse({name: getattr(self, name) for name in Graphing.model_fields})
+        rows = validate_data(
+            self, X, dtype=float, ensure_all_finite="allow-nan", ensure_min_samples=2
+        )
+        names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(rows.shape[1])])
+        graph = self._graph = learn_graph(rows, list(names), settings)
+        self.location_, self.precision_ = graph.mean, graph.precision
+        self.covariance_ = graph.covariance()
+        self.penalty_, self.df_, self.rank_ = graph.penalty, graph.df, graph.rank
+        self.threshold_ = graph.threshold
+        self.converged_, self.n_iter_ = graph.converged, graph.iterations
+        for note in graph.notes:
+            warnings.warn(note, UserWarning if graph.converged else ConvergenceWarning, 2)
+        return self
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean log-likelihood of the rows."""
+        return float(np.mean(self.score_samples(X)))
+
+    def score_samples(self, X: Any) -> Array:
+        """The log-likelihood of each row's observed cells."""
+        check_is_fitted(self)
+        rows = validate_data(self, X, dtype=float, ensure_all_finite="allow-nan", reset=False)
+        return self._graph.log_likelihoods(rows)
+
+    @property
+    def partial_correlation_(self) -> Array:
+        check_is_fitted(self)
+        return partial_correlations(self.precision_)
+
+    @property
+    def edges_(self) -> list[Edge]:
+        check_is_fitted(self)
+        return self._graph.edges
+
+    @property
+    def graph_(self) -> "nx.Graph[str]":
+        check_is_fitted(self)
+        return self._graph.network
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
