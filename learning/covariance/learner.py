@@ -22,7 +22,7 @@ from grassroots.learning.covariance.forgetting import RowClock, decay
 from grassroots.learning.covariance.gaps import summarise_with_gaps
 from grassroots.learning.covariance.low_rank import LowRank
 from grassroots.learning.covariance.robust import Judge
-from grassroots.learning.covariance.summary import Form, Summary
+from grassroots.learning.covariance.summary import VARIANCE, Form, Summary
 from grassroots.learning.learner import Learner, Neighbour
 
 BATCH_CELLS_MAX = 2**19
@@ -50,8 +50,8 @@ def _choose_form(settings: Learning, n: int) -> Form:
     return LowRank(n, rank, p or (rank + 1) // 2, scaled=settings.scaled, seed=settings.seed)
 
 
-def _has_gaps(rows: Array) -> bool:
-    """Raises `DataError` for a cell that is too large. Ordinary rows take one quick pass."""
+def check_rows(rows: Array) -> bool:
+    """Whether the rows have gaps. Raises `DataError` for a cell that is too large."""
     if rows.dtype.kind != "f" or float(np.vdot(rows, rows)) <= MAGNITUDE_MAX**2:
         return False
     if (largest := float(np.fmax.reduce(np.abs(rows), axis=None))) > MAGNITUDE_MAX:
@@ -92,7 +92,7 @@ class CovarianceLearner(Learner):
         return rows
 
     def adapt(self, rows: Array) -> None:
-        gappy = _has_gaps(rows)
+        gappy = check_rows(rows)
         if gappy:
             rows = rows[~np.isnan(rows).all(axis=1)]
         count, weights = len(rows), None
@@ -106,7 +106,7 @@ class CovarianceLearner(Learner):
             if weights is not None:
                 trust[-count:] *= weights
             rows, weights = rows[trust > 0], trust[trust > 0]
-            gappy = _has_gaps(rows)
+            gappy = check_rows(rows)
         if not len(rows):
             return
         if gappy:
@@ -194,10 +194,19 @@ class CovarianceLearner(Learner):
         if self._clock:
             self._clock.counts = message["clock"]
 
+    def start_from(self, model: Model) -> None:
+        """Take in the rows behind a model of the same features, whichever method learned it."""
+        columns = np.array([np.ones(len(model.mean)), model.mean, model.variance])
+        columns[VARIANCE] = np.maximum(model.variance, np.vecdot(model.factor, model.factor))
+        spread = self._form.spread(model.factor.T, columns[VARIANCE])
+        self._rows += model.rows
+        self._own_rows += int(model.rows)
+        self._add(Summary(model.rows, columns, spread))
+
     def _add(self, part: Summary) -> None:
         if part.weight > 0:
             self._queue.append(part)
-        if len(self._queue) >= _QUEUE_MAX:
+        if len(self._queue) >= _QUEUE_MAX or len(part.spread) > 4 * len(self._form.blank):
             self._merged()
 
     def _merged(self) -> Summary:

@@ -1,6 +1,7 @@
 """Low rank plus diagonal in 32 bits, for many features."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -25,6 +26,20 @@ _JOINT_PATTERNS_MAX = 4
 def _normalise(rows: Array) -> Array:
     unit: Array = rows * reciprocal(np.sqrt(np.vecdot(rows, rows)))[:, None]
     return unit
+
+
+def _orthonormalise(columns: Array) -> tuple[Array, Array]:
+    """Q and the size of R's diagonal, from the QR decomposition of a tall matrix."""
+    precise = columns.astype(float)
+    gram = precise.T @ precise
+    # Cholesky's way is several times quicker, and exact enough while the columns are distinct.
+    with suppress(np.linalg.LinAlgError):
+        lower = np.linalg.cholesky(gram)
+        inverse = np.linalg.inv(lower)
+        if (np.abs(inverse) * np.sqrt(gram.diagonal())).max() < 1e3:
+            return (precise @ inverse.T).astype(np.float32), lower.diagonal()
+    axes, upper = np.linalg.qr(columns)
+    return axes, np.abs(upper.diagonal())
 
 
 class LowRank(Form):
@@ -85,10 +100,10 @@ class LowRank(Form):
         # The nudge lets a factor of lower rank find the directions that it lacks.
         probes = _normalise(factor) + self._nudge
         for _ in range(_ITERATIONS_MAX):
-            axes, triangle = np.linalg.qr(stack @ probes.T)
+            axes, seen = _orthonormalise(stack @ probes.T)
             factor = axes.T @ stack
             # The probes see all of the factor only if they already span it.
-            seen, held = np.abs(triangle.diagonal()), np.sqrt(np.vecdot(factor, factor))
+            held = np.sqrt(np.vecdot(factor, factor))
             if (seen >= _SETTLED * held - 1e-5 * held[0]).all():
                 break
             probes = _normalise(factor)

@@ -86,7 +86,9 @@ def centre(rows: Array, weights: Array | None) -> tuple[float, Array, Array]:
 
 def reciprocal(values: Array) -> Array:
     """1 / values, and 0 where they are 0."""
-    inverse: Array = np.divide(1, values, out=np.zeros_like(values), where=values > 0)
+    inverse: Array = np.divide(
+        1, values, out=np.zeros(values.shape, values.dtype), where=values > 0
+    )
     return inverse
 
 

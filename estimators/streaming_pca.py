@@ -1,0 +1,267 @@
+"""The `covariance` learner as a scikit-learn transformer."""
+
+import json
+import time
+import warnings
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_array, validate_data
+
+from grassroots.core.arrays import Array
+from grassroots.core.errors import DataError, StorageError
+from grassroots.core.model import Model
+from grassroots.core.settings.learning import Learning
+from grassroots.learning.alarms.statistics import Subspace, t2_and_q
+from grassroots.learning.covariance import CovarianceLearner
+from grassroots.learning.covariance.learner import BATCH_CELLS_MAX, check_rows
+
+_FLOATS = (np.float64, np.float32)
+_LARGE_BATCH_ROWS_MIN = 256
+
+
+class StreamingPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Principal components of a stream of rows, in memory that does not grow with it.
+
+    It has the methods and attributes of `IncrementalPCA`. Batches may be of any size, from one
+    row, and may hold NaN. The components are worked out when they are next asked for.
+
+    Parameters
+    ----------
+    n_components : int, float or None
+        How many components, or the share of variance to keep, such as 0.9. None keeps all.
+    scale : bool
+        Standardise the columns. Components and their variances are then in standard deviations.
+    robust : bool
+        Resist outliers and heavy tails.
+    half_life : float, str or None
+        Forget at this pace: a number of rows, or a duration such as "2h" between calls.
+    rank : int or None
+        How much of the covariance to keep. With the number of features, the result is exact.
+    whiten : bool
+        Make `transform` give coordinates of unit variance.
+    seed : int
+        Seeds the components' signs.
+    """
+
+    def __init__(
+        self,
+        n_components: float | None = None,
+        scale: bool = False,
+        robust: bool = False,
+        half_life: float | str | None = None,
+        *,
+        rank: int | None = None,
+        whiten: bool = False,
+        seed: int = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.scale = scale
+        self.robust = robust
+        self.half_life = half_life
+        self.rank = rank
+        self.whiten = whiten
+        self.seed = seed
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Forget everything, and learn from the (m, n) rows."""
+        vars(self).pop("_learner", None)
+        return self.partial_fit(X)
+
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Learn from more rows. A batch that is refused changes nothing."""
+        first = not hasattr(self, "_learner")
+        rows = self._validate(X, reset=first)
+        if first:
+            self._start()
+        learner = self._learner
+        # Alone, only the robust weights gain from small batches.
+        step = max(BATCH_CELLS_MAX // rows.shape[1], _LARGE_BATCH_ROWS_MIN)
+        if len(rows) > step or learner.settings.robust:
+            check_rows(rows)
+        if isinstance(learner.settings.half_life, str):
+            before_s, self._fitted_at_s = self._fitted_at_s, time.time()
+            learner.elapse(self._fitted_at_s - before_s)
+        start = 0
+        while start < len(rows):
+            end = start + (learner.batch_rows() if learner.settings.robust else step)
+            learner.adapt(rows[start:end])
+            start = end
+        self.n_samples_seen_ += len(rows)
+        self._cache: dict[str, Model] = {}
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """(m, p) coordinates. A NaN cell counts as the value that the rest of its row predicts."""
+        model, rows = self.model_, self._validate(X, finite=True)
+        scores = Subspace.of(model).score((rows - model.mean) / model.scale)
+        coordinates: Array = scores.coordinates / self._units()
+        return coordinates.astype(np.float32) if rows.dtype == np.float32 else coordinates
+
+    def inverse_transform(self, X: Any) -> Array:
+        """The (m, n) rows, in the features' own units, that have these coordinates."""
+        model, coordinates = self.model_, check_array(X, dtype=_FLOATS)
+        if (width := coordinates.shape[1]) != self.n_components_:
+            raise DataError(f"X has {width} columns for {self.n_components_} components")
+        rows: Array = (coordinates * self._units()) @ (model.components * model.scale) + model.mean
+        return rows.astype(coordinates.dtype, copy=False)
+
+    def anomaly_scores(self, X: Any) -> tuple[Array, Array]:
+        """Each row's Hotelling's T² within the components, and squared residual Q outside them."""
+        return t2_and_q(self.model_, self._validate(X, finite=True))
+
+    def get_covariance(self) -> Array:
+        """(n, n), as probabilistic PCA has it: the components, and equal noise across them."""
+        axes, noise = self.components_ * self.scale_, self.noise_variance_
+        covariance: Array = axes.T * np.maximum(self.explained_variance_ - noise, 0) @ axes
+        covariance.flat[:: len(covariance) + 1] += noise * self.scale_**2
+        return covariance
+
+    def get_precision(self) -> Array:
+        """(n, n): the inverse of `get_covariance`."""
+        units = np.outer(self.scale_, self.scale_)
+        precision: Array = np.linalg.pinv(self.get_covariance() / units, hermitian=True) / units
+        return precision
+
+    def save(self, path: str | Path) -> None:
+        """Write a model file, which `load` and `grassroots score` read."""
+        about = {
+            "parameters": self.get_params(),
+            "rows": self.n_samples_seen_,
+            "named": hasattr(self, "feature_names_in_"),
+        }
+        text = np.array(json.dumps(about, default=np.generic.item))
+        replace(self.model_, extras={**self.model_.extras, "estimator": text}).save(path)
+
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        """Read any model file, such as a network's. `partial_fit` goes on from it."""
+        model = Model.load(path)
+        try:
+            about = json.loads(str(model.extras.get("estimator", "{}")))
+            estimator = cls(**about.get("parameters") or _parameters_of(model))
+        except (AttributeError, TypeError, ValueError) as error:
+            raise StorageError(f"{path} holds damaged parameters: {error}") from error
+        estimator.n_features_in_ = len(model.feature_names)
+        if about.get("named", True):
+            estimator.feature_names_in_ = np.array(model.feature_names, dtype=object)
+        estimator._start()
+        estimator._learner.start_from(model)
+        estimator.n_samples_seen_ = about.get("rows", round(model.rows))
+        estimator._cache = {"model": model}
+        return estimator
+
+    @property
+    def model_(self) -> Model:
+        """Everything that was learned. Its variances are over the rows, not the rows less one."""
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError("StreamingPCA has seen no rows: call fit or partial_fit first")
+        if not self._cache:
+            if (model := self._learner.model()) is None:
+                raise NotFittedError("StreamingPCA has seen only rows that are wholly NaN")
+            for note in model.extras.get("notes", ()):
+                warnings.warn(str(note), stacklevel=3)
+            self._cache["model"] = model
+        return self._cache["model"]
+
+    @property
+    def components_(self) -> Array:
+        return self.model_.components
+
+    @property
+    def n_components_(self) -> int:
+        return len(self.components_)
+
+    @property
+    def explained_variance_(self) -> Array:
+        return self.model_.explained_variance * self._unbiasing()
+
+    @property
+    def explained_variance_ratio_(self) -> Array:
+        return self.model_.explained_variance_ratio
+
+    @property
+    def singular_values_(self) -> Array:
+        return np.sqrt(self.model_.explained_variance * self.model_.rows)
+
+    @property
+    def mean_(self) -> Array:
+        return self.model_.mean
+
+    @property
+    def var_(self) -> Array:
+        return self.model_.variance
+
+    @property
+    def scale_(self) -> Array:
+        return self.model_.scale
+
+    @property
+    def noise_variance_(self) -> float:
+        """The mean variance along the directions that were left out."""
+        p, n = self.components_.shape
+        rest = (self.var_ / self.scale_**2).sum() - self.model_.explained_variance.sum()
+        return float(max(rest, 0) / (n - p) * self._unbiasing()) if p < n else 0.0
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_learner")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _start(self) -> None:
+        n = self.n_features_in_
+        values = {
+            name: value.item() if isinstance(value, np.generic) else value
+            for name, value in self.get_params().items()
+            if name != "whiten"
+        }
+        count = values.pop("n_components")
+        settings = Learning.parse({"components": n if count is None else count, **values})
+        names = getattr(self, "feature_names_in_", [f"x{index}" for index in range(n)])
+        self._learner = CovarianceLearner(settings, names)
+        self._cache = {}
+        self._fitted_at_s = time.time()
+        self.n_samples_seen_ = 0
+
+    def _validate(self, X: Any, *, reset: bool = False, finite: bool = False) -> Array:
+        """Plain arrays skip scikit-learn's checks, which cost more than learning a small batch."""
+        plain = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "iuf"
+        if not plain:
+            X = validate_data(self, X, reset=reset, dtype=_FLOATS, ensure_all_finite="allow-nan")
+        elif reset or hasattr(self, "feature_names_in_") or X.shape[1] != self.n_features_in_:
+            validate_data(self, X, reset=reset, skip_check_array=True)
+        if finite:
+            check_rows(X)
+        rows: Array = X
+        return rows
+
+    def _unbiasing(self) -> float:
+        rows = self.model_.rows
+        return rows / (rows - 1) if rows >= 2 else 1.0
+
+    def _units(self) -> Array | float:
+        if not self.whiten:
+            return 1.0
+        variances = self.explained_variance_
+        return np.sqrt(np.where(variances > 0, variances, 1))
+
+
+def _parameters_of(model: Model) -> dict[str, Any]:
+    """What a model that came from elsewhere shows of its settings."""
+    return {
+        "n_components": len(model.components),
+        "scale": bool((model.scale != 1).any()),
+        "robust": "robust.df" in model.extras,
+    }
