@@ -12,12 +12,13 @@ from typing import Self
 import numpy as np
 
 from grassroots.core.arrays import Array, Arrays
+from grassroots.core.limits import MAGNITUDE_MAX
 from grassroots.core.model import Model
 from grassroots.core.settings.learning import Learning
 from grassroots.learning.alarms.blending import FOLDS, blend, fleet_share
 from grassroots.learning.alarms.latches import SCALE_END
 from grassroots.learning.alarms.limits import empirical_limits
-from grassroots.learning.alarms.screening import glitches, moments, plausible_range
+from grassroots.learning.alarms.screening import glitches, is_heavy_tail, moments, plausible_range
 from grassroots.learning.alarms.statistics import Scores, Subspace
 
 # A tolerance is this many standard deviations of a channel's healthy window means...
@@ -27,6 +28,8 @@ _DOUBT = 3.0
 # As a share of its least tolerance: a sensor must get three times as rough.
 _USUAL_ROUGHNESS = 1 / 3
 _READINGS_MIN = 10
+# A lively sensor changed in at least this share of the rows of every healthy window.
+_LIVELY_SHARE = 0.25
 # A constant sensor's scale, as a share of its value: any real movement is then enormous.
 _CONSTANT_SCALE = 1e-9
 _STANDARD_MAX = 1e50
@@ -56,7 +59,7 @@ class Baseline:
         return constant
 
     def score(self, rows: Array) -> Scores:
-        return self.subspace.score(_standardise(rows, self.mean, self.scale))
+        return self.subspace.score(standardise(rows, self.mean, self.scale))
 
     def to_arrays(self) -> dict[str, Array]:
         own = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "subspace"}
@@ -114,39 +117,55 @@ def fit_baseline(
     rows = windows.reshape(-1, n)
     plausible = plausible_range(windows)
     wild = glitches(rows, plausible)
-    mean, deviation = moments(np.where(wild, np.nan, rows))
+    believed = np.where(wild, np.nan, rows)
+    mean, deviation = moments(believed)
     known = (~np.isnan(rows)).sum(axis=0) >= _READINGS_MIN
-    scale = np.where(deviation > 0, deviation, _CONSTANT_SCALE * np.where(mean, np.abs(mean), 1))
+    constant_scale = _CONSTANT_SCALE * np.where(np.abs(mean) > 1 / MAGNITUDE_MAX, np.abs(mean), 1)
+    scale = np.where(deviation > 1 / MAGNITUDE_MAX, deviation, constant_scale)
     scale[~known] = plausible[:, ~known] = np.nan
-    standard = _standardise(rows, mean, scale)
 
-    tame = _complete(np.where(wild, np.nan, standard), settings.components)
-    share, factor = fleet_share(tame, fleet, own_rows)
-    subspace = blend(tame, share, factor, settings.components)
-    t2, q, surprises = _held_out(standard, tame, share, factor, subspace.p)
-    believed = ~wild.any(axis=1)
-    # Glitches are flagged anyway. They may use up half of the rate, but cannot move the limits.
-    rate = max(settings.false_alarm_rate - 1 + believed.mean(), settings.false_alarm_rate / 2)
-    if believed.mean() < 0.5:
-        believed[:] = True
+    tame = standardise(believed, mean, scale)
+    complete = _complete(tame, settings.components)
+    share, factor = fleet_share(complete, fleet, own_rows)
+    subspace = blend(complete, share, factor, settings.components)
+    t2, q, surprises = _held_out(tame, complete, share, factor, subspace.p)
+    values = _window_channels(subspace.score(tame), surprises, window)
+    least = _least_tolerances(values, n, settings.alarm_shift)
 
-    values = np.hstack(channels(subspace.score(standard), surprises))
-    # The first step of a window comes from some other window of the sample.
-    values[::window, -n:] = values[1::window, -n:]
+    # The glitches that a machine usually has must raise no alarm, so the spreads include them.
+    spoiled = np.flatnonzero(wild.any(axis=1))
+    rate = settings.false_alarm_rate
+    if len(spoiled):
+        raw = subspace.score(standardise(rows, mean, scale))
+        surprises[spoiled] = subspace.surprises(raw.rows[spoiled])
+        values = _window_channels(raw, surprises, window)
+        if is_heavy_tail(rows[spoiled], plausible):
+            t2[spoiled], q[spoiled] = raw.t2[spoiled], raw.q[spoiled]
+        else:
+            # Glitches are flagged anyway. They may use up half the rate, but move no limit.
+            rate = max(rate - len(spoiled) / len(rows), rate / 2)
+
     moving = (values[:, -n:] > 0).reshape(k, window, n).mean(axis=1)
     return Baseline(
         mean=mean,
         scale=scale,
         plausible=plausible,
         subspace=subspace,
-        limits=empirical_limits(t2[believed], q[believed], rate),
-        tolerances=_tolerances(values, believed, window, n, settings.alarm_shift),
-        lively=known & (moving.min(axis=0) >= 0.25),
+        limits=empirical_limits(t2, q, rate),
+        tolerances=_tolerances(values, least, window),
+        lively=known & (moving.min(axis=0) >= _LIVELY_SHARE),
         gap_rows_max=np.where(known, np.maximum(window, 4 * _longest_gaps(rows)), np.inf),
     )
 
 
-def _standardise(rows: Array, mean: Array, scale: Array) -> Array:
+def _window_channels(scores: Scores, surprises: Array, window: int) -> Array:
+    values, n = np.hstack(channels(scores, surprises)), surprises.shape[1]
+    # The first step of a window comes from some other window of the sample.
+    values[::window, -n:] = values[1::window, -n:]
+    return values
+
+
+def standardise(rows: Array, mean: Array, scale: Array) -> Array:
     standard: Array = rows - mean
     standard /= scale
     return standard.clip(-_STANDARD_MAX, _STANDARD_MAX, out=standard)
@@ -181,10 +200,9 @@ def _held_out(
     return t2, q, surprises
 
 
-def _tolerances(values: Array, believed: Array, window: int, n: int, shift: float) -> Array:
+def _tolerances(values: Array, least: Array, window: int) -> Array:
     """How far the window mean of each of (m, 3n) channels may stray."""
-    least = _least_tolerances(values[believed], n, shift)
-    means = window_parts(values, 2 * least, window, n) * 2 * least
+    means = window_parts(values, 2 * least, window, len(least) // 3) * 2 * least
     centre = means.mean(axis=0)
     means -= centre
     variance = (means**2).mean(axis=0)
@@ -212,7 +230,8 @@ def _least_tolerances(values: Array, n: int, shift: float) -> Array:
 
 
 def _longest_gaps(rows: Array) -> Array:
-    return gap_lengths(np.isnan(rows), np.zeros(rows.shape[1], dtype=int)).max(axis=0)
+    gaps, longest = np.isnan(rows), np.zeros(rows.shape[1], dtype=int)
+    return np.asarray(gap_lengths(gaps, longest).max(axis=0)) if gaps.any() else longest
 
 
 def gap_lengths(gaps: Array, before: Array) -> Array:

@@ -24,7 +24,7 @@ def fleet_share(rows: Array, fleet: Model | None, own_rows: int) -> tuple[float,
     if fleet is None or fleet.rows <= own_rows:
         return 0.0, np.empty((n, 0))
     factor = fleet.factor / np.sqrt(np.where(fleet.variance > 0, fleet.variance, np.inf))[:, None]
-    factor = factor * rows.any(axis=0)[:, None]
+    factor[~rows.any(axis=0)] = 0
     some = slice(None, None, -(-n // _COMPARED_SENSORS_MAX))
     folds = np.array([f.T @ f / len(f) for f in np.array_split(rows[:, some], FOLDS)])
     pairs = np.triu_indices(folds.shape[1], 1)

@@ -132,12 +132,12 @@ class Detector:
         values = np.concatenate(kinds, axis=1)[self._stride : stop]
         parts = window_parts(values, self.baseline.tolerances, self._stride, len(self._names))
         checks = len(parts) - CHECKS + 1
-        means: Array = sum(parts[lag : lag + checks] for lag in range(CHECKS)) / CHECKS
+        means: Array = np.add.reduce([parts[lag : lag + checks] for lag in range(CHECKS)]) / CHECKS
         return means
 
     def _stuck(self, means: Array) -> Array:
         """(checks, n): lively sensors that have not moved for some windows."""
-        still = (means[:, -len(self._names) :] == 0) & self.baseline.lively
+        still: Array = (means[:, -len(self._names) :] == 0) & self.baseline.lively
         if not still.any():
             self._still_checks[:] = 0
             return still

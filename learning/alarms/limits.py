@@ -39,26 +39,44 @@ def upper_quantile(values: Array, rate: float) -> float:
 
 def gaussian_limits(model: Model, rate: float) -> Array:
     """(2,): limits for new, independent Gaussian rows, from a model alone."""
-    from scipy.special import chdtri, fdtri  # Agents never get here, and must not load SciPy.
-
     p, n = model.components.shape
     kept = Subspace.of(model).variances
-    rows = max(model.rows, p + 4)
-    share = rate / 2 if p < n else rate
-    t2 = p * (rows + 1) / (rows - p) * fdtri(p, rows - p, 1 - share)
-
-    rest = _residual_variances(model) if p < n else np.zeros(1)
+    rest = _residual_variances(model) if p < n else np.empty(0)
     floor = VARIANCE_FLOOR * kept[0]
-    if rest.sum() <= floor:
-        return np.array([t2, floor])
-    # The components lean towards the noise of the rows that they were fitted on. To first order
-    # that takes this much variance out of those rows' residuals, and adds as much to new rows'.
-    products = np.outer(kept, rest) / rows
-    gaps = np.maximum(kept[:, None] - rest, np.sqrt(products) + floor)
-    rest = (rest + 2 * (products / gaps).sum(axis=0)) * (rows + 1) / (rows - 3)
-    # Box's approximation: the multiple of a χ² that has Q's mean and variance.
-    first, second = rest.sum(), (rest**2).sum()
-    return np.array([t2, max(second / first * chdtri(first**2 / second, share), floor)])
+    rows = max(model.rows, 4)
+    # The mean and the scales are estimates too.
+    fresh = _fresh_variances(np.maximum([*kept, *rest], floor), rows) * (rows + 1) / (rows - 3)
+    if rest.sum() <= floor * n:
+        return np.array([_weighted_chi2(fresh[:p] / kept, rate), floor * n])
+    return np.array([_weighted_chi2(w, rate / 2) for w in (fresh[:p] / kept, fresh[p:])])
+
+
+def _fresh_variances(spectrum: Array, rows: float) -> Array:
+    """The variance of new rows along each eigenvector of a sample (Ledoit and Péché, 2011).
+
+    A sample overstates its large eigenvalues and understates its small ones, which makes the
+    textbook limit on Q too low.
+    """
+    values, which, counts = np.unique(spectrum, return_inverse=True, return_counts=True)
+    points = values[:, None] * (1 + 1j / np.sqrt(rows))
+    pull = (values / (points - values)) @ counts / rows
+    # An eigenvalue does not pull on itself.
+    fresh = (values / np.abs(1 + pull + 1j * counts / np.sqrt(rows)) ** 2)[which]
+    # Directions that the sample never saw get what the others have lost.
+    unseen = np.arange(len(spectrum)) >= rows - 1
+    if unseen.any():
+        fresh[unseen] = max(spectrum.sum() - fresh[~unseen].sum(), 0) / unseen.sum()
+    rescaled: Array = fresh * spectrum.sum() / fresh.sum()
+    return rescaled
+
+
+def _weighted_chi2(weights: Array, rate: float) -> float:
+    """The upper quantile of Σ wᵢzᵢ², by the shifted χ² with the same first three moments."""
+    from scipy.special import chdtri  # Agents never get here, and must not load SciPy.
+
+    first, second, third = ((weights / weights.max()) ** np.array([[1], [2], [3]])).sum(axis=1)
+    freedom = second**3 / third**2
+    return float(weights.max() * (first + third / second * (chdtri(freedom, rate) - freedom)))
 
 
 def _residual_variances(model: Model) -> Array:

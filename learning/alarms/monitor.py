@@ -56,7 +56,7 @@ class Monitor:
         self._names = tuple(feature_names)
         n = len(self._names)
         self._window = -(-settings.alarm_window // CHECKS) * CHECKS
-        self._warm_up = self._window * max(
+        self.warm_up = self._window * max(
             -(-settings.warm_up // self._window), _WARM_UP_WINDOWS_MIN
         )
         # A share of the variance may need more components later, and columns cannot be added.
@@ -76,7 +76,7 @@ class Monitor:
         self._history = History(self._window, n, windows, settings.baseline_memory / self._window)
         self._detector: Detector | None = None
         self._seen = 0
-        self._refit_at = self._warm_up
+        self._refit_at = self.warm_up
         self._waiting: list[Array] = []
         self._alarms: list[Array] = []
         self._flushed = 0
@@ -213,19 +213,23 @@ class Monitor:
         whole = len(rows) // self._window
         ready = max(whole - wait, 0)
         stop = ready * self._window
-        alarmed = alarms[: whole * self._window].reshape(whole, self._window).any(axis=1)
-        healthy = ~np.any([alarmed[lag : lag + ready] for lag in range(wait + 1)], axis=0)
+        alarmed = alarms[: whole * self._window].reshape(whole, self._window).sum(axis=1)
+        healthy = np.convolve(alarmed, np.ones(wait + 1))[wait : wait + ready] == 0
         windows = rows[:stop].reshape(ready, self._window, len(self._names))[healthy]
         self._history.add(windows)
         given = np.repeat(healthy, self._window)[: self._flushed].sum()
         self._waiting, self._alarms = [rows[stop:]], [alarms[stop:]]
         self._flushed = max(self._flushed - stop, 0)
-        return windows.reshape(-1, len(self._names))[given:]
+        released: Array = windows.reshape(-1, len(self._names))[given:]
+        return released
 
     def _centred(self, rows: Array, plausible: Array) -> Array:
         """Rows as the learner gets them: less the mean, and with a gap for each glitch."""
         centred: Array = rows - self._mean
-        centred[glitches(rows, plausible) | np.isnan(plausible[0])] = np.nan
+        unusable = glitches(rows, plausible) | np.isnan(rows + plausible[0])
+        if unusable.any():
+            centred[unusable] = np.nan
+            centred = centred[~unusable.all(axis=1)]
         return centred
 
     def _refit(self, fleet: Callable[[], Model | None]) -> Baseline:

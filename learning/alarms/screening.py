@@ -8,6 +8,8 @@ from grassroots.core.arrays import Array
 _REACH = 20
 # A sensor that left its level fewer times than this is constant, with glitches.
 _MOVES_MIN = 3
+# With more glitches than this, and more than one, no cell of a row is believed.
+_GARBLED_SHARE = 0.1
 
 
 def plausible_range(windows: Array) -> Array:
@@ -28,9 +30,21 @@ def plausible_range(windows: Array) -> Array:
 
 
 def glitches(rows: Array, plausible: Array) -> Array:
-    """Which cells of (..., n) rows lie outside a `plausible_range`."""
+    """Which cells of (m, n) rows lie outside a `plausible_range`, or in a garbled row."""
     outside: Array = (rows < plausible[0]) | (rows > plausible[1])
+    if outside.any():
+        outside[outside.sum(axis=1) > max(1, _GARBLED_SHARE * rows.shape[1])] = True
     return outside
+
+
+def is_heavy_tail(rows: Array, plausible: Array) -> bool:
+    """Whether these rows with glitches mostly lie just outside the range, as a long tail does.
+
+    Even half of a Cauchy tail is within twice its start. Error codes are far beyond.
+    """
+    margin = 1.5 * (plausible[1] - plausible[0])
+    far = (rows < plausible[0] - margin) | (rows > plausible[1] + margin)
+    return bool(far.any(axis=1).mean() < 0.5)
 
 
 def moments(rows: Array) -> tuple[Array, Array]:

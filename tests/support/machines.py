@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.signal import lfilter
 
+from grassroots.core.model import Model
 from grassroots.core.settings.learning import Learning
 from grassroots.learning.alarms.monitor import Monitor
 from grassroots.learning.alarms.report import join_tables
@@ -61,6 +62,15 @@ def machine(kind, m, n=8, seed=0, design=None):
     elif kind == "creeping":
         rows[:, :2] += np.maximum(time - rng.uniform(500, 3000, 2), 0) * [1e-3, -5e-4]
     return rows + 50
+
+
+def batch_model(rows, p):
+    """Exact standardised PCA."""
+    mean, scale = rows.mean(axis=0), rows.std(axis=0)
+    _, values, axes = np.linalg.svd((rows - mean) / scale / len(rows) ** 0.5, full_matrices=False)
+    names = tuple(f"s{index}" for index in range(rows.shape[1]))
+    factor = scale[:, None] * axes.T * values
+    return Model(axes[:p], values[:p] ** 2, mean, scale, scale**2, factor, names, len(rows))
 
 
 def monitor(n=8, **settings):

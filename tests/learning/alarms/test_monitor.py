@@ -1,0 +1,251 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from grassroots.learning.alarms.history import History
+from grassroots.learning.alarms.monitor import Event
+from support.machines import (
+    CHANGING,
+    STATIONARY,
+    batch_model,
+    machine,
+    monitor,
+    watch,
+    watch_in_blocks,
+)
+
+
+def story(seen):
+    return [(event.kind, event.cause, event.sensors) for event in seen.events]
+
+
+@pytest.mark.parametrize("rate", [0.05, 0.01, 0.001])
+@pytest.mark.parametrize("kind", STATIONARY)
+def test_healthy_rows_are_flagged_at_the_rate_asked_for(kind, rate):
+    m = int(max(4000, 30 / rate))
+    runs = [watch(machine(kind, m, seed=seed), false_alarm_rate=rate) for seed in range(2)]
+    assert 0.5 < np.mean([seen.table["flag"][400:] for seen in runs]) / rate < 2
+
+
+@pytest.mark.parametrize("kind", [kind for kind in STATIONARY + CHANGING if kind != "coarse"])
+def test_a_healthy_machine_is_seldom_in_alarm(kind):
+    runs = [watch(machine(kind, 5000, seed=seed)) for seed in range(3)]
+    assert np.mean([seen.table["alarm"] for seen in runs]) < 0.005
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "heavy", "gaps", "wandering", "warming", "creeping"])
+@pytest.mark.parametrize("left_over", [0, 1])
+def test_a_long_fault_is_held_and_then_cleared_whatever_drifted_meanwhile(kind, left_over):
+    rows = machine(kind, 3500)
+    rows[700:2700, 4] += 12
+    rows[2700:, 4] += left_over
+    seen = watch(rows)
+    assert story(seen) == [("raised", "shift", ("s4",)), ("cleared", "recovered", ("s4",))]
+    raised, cleared = (event.row for event in seen.events)
+    assert 700 < raised < 720 < 2700 < cleared < 2725
+    assert np.flatnonzero(seen.table["alarm"]).tolist() == list(range(raised, cleared))
+    assert np.mean(["s4" in text for text in seen.table["sensors"][raised:2700]]) > 0.97
+
+
+@pytest.mark.parametrize(
+    ("cause", "spoil"),
+    [
+        ("noise", lambda values: 50 + 8 * (values - 50) * (-1) ** np.arange(len(values))),
+        ("silent", lambda values: np.nan),
+        ("stuck", lambda values: values[0]),
+    ],
+)
+def test_each_kind_of_fault_is_named(cause, spoil):
+    rows = machine("gaussian", 1200)
+    rows[700:900, 2] = spoil(rows[700:900, 2])
+    assert story(watch(rows)) == [("raised", cause, ("s2",)), ("cleared", "recovered", ("s2",))]
+
+
+def test_sensors_that_part_company_within_their_ranges_raise_an_alarm():
+    rows = machine("gaussian", 900)
+    rows[:, 1] = rows[:, 0] + 0.05 * np.random.default_rng(1).normal(size=900)
+    rows[700:, 1] += 0.5
+    [(_, cause, sensors)] = story(watch(rows))
+    assert cause == "relation"
+    assert sensors[0] in ("s0", "s1")
+
+
+@pytest.mark.parametrize("value", [0.0, 0.1, 1e12])
+def test_a_constant_sensor_that_moves_raises_an_alarm(value):
+    rows = machine("gaussian", 900)
+    rows[:, 5] = value
+    rows[30, 5] = 65535
+    rows[700:, 5] += 1e-3 * (1 + value)
+    assert story(watch(rows)) == [("raised", "moved", ("s5",))]
+
+
+def test_a_sensor_with_glitches_keeps_its_limits_and_tolerances():
+    rows = machine("glitchy", 1500)
+    rows[1000:, 1] += 8
+    seen = watch(rows)
+    assert story(seen) == [("raised", "shift", ("s1",))]
+    assert seen.table["flag"][1000:].all()
+
+
+def test_a_coarse_sensor_may_tip_over_to_its_next_reading():
+    rows = machine("gaussian", 1500)
+    rows[:, 0] = np.random.default_rng(0).random(1500) < np.where(np.arange(1500) < 800, 0.08, 0.9)
+    assert watch(rows).events == []
+
+
+def test_a_sensor_that_reports_seldom_or_starts_late_is_not_silent():
+    rows = machine("gaussian", 3000)
+    rows[np.arange(3000) % 30 > 0, 0] = rows[:1000, 1] = np.nan
+    rows[2500:, 1] += 10
+    assert story(watch(rows)) == [("raised", "shift", ("s1",))]
+
+
+def test_modes_seen_in_the_warm_up_are_normal():
+    rows = machine("gaussian", 3000) + 100 * (np.arange(3000) % 250 < 50)[:, None]
+    seen = watch(rows)
+    assert seen.events == []
+    assert len(seen.learn) == 2960
+
+
+def test_a_dead_sensor_does_not_hide_a_fault():
+    rows = machine("gaussian", 1200)
+    rows[600:, 0] = np.nan
+    rows[900:, 3] += 10
+    assert story(watch(rows)) == [("raised", "silent", ("s0",)), ("raised", "shift", ("s3",))]
+
+
+def test_neither_faults_nor_glitches_are_learned():
+    rows = machine("gaussian", 2000)
+    rows[[0, 1, 200, 650], 1] = 65535
+    rows[::20, 2] = -200
+    rows[333] += np.linspace(8, 80, 8)
+    rows[1000:1400, 4] += 8
+    seen = watch(rows)
+    assert 1400 < len(seen.learn) < 1600
+    assert np.nanmax(np.abs(seen.learn)) < 5.5
+    assert seen.table["flag"][650] == 1
+    assert [event.cause for event in seen.events] == ["shift", "recovered"]
+
+
+@pytest.mark.parametrize("m", [1, 7, 399, 400, 401, 1013])
+def test_every_healthy_row_is_learned_once_across_a_flush(m):
+    rows, watcher = machine("gaussian", m + 500), monitor()
+    first = len(watcher.observe(rows[:m], lambda: None).learn) + len(watcher.flush())
+    assert first == m
+    np.testing.assert_allclose(
+        watcher.export(batch_model(rows, 3)).mean, rows[:m].mean(0), atol=0.1
+    )
+    assert len(watcher.observe(rows[m:], lambda: None).learn) + len(watcher.flush()) == 500
+    assert len(watcher.flush()) == 0
+
+
+@settings(max_examples=12)
+@given(
+    st.sampled_from(["gaussian", "gaps", "wandering"]),
+    st.lists(st.integers(0, 1500), max_size=30),
+    st.integers(380, 1400),
+)
+def test_results_do_not_depend_on_blocks_or_restarts(kind, cuts, singles):
+    rows = machine(kind, 1500)
+    rows[600:900, 3] += 9
+    rows[1100:1200, 5] = np.nan
+    options = {"coordinates": True, "baseline_memory": 500}
+    table, events, learn = watch_in_blocks(rows, [], **options)
+    cut = watch_in_blocks(rows, sorted([*cuts, *range(singles, singles + 30)]), **options)
+    assert len(events) == 4
+    assert cut[1] == events
+    np.testing.assert_allclose(cut[2], learn)
+    assert cut[0].pop("sensors").tolist() == table.pop("sensors").tolist()
+    for name, column in table.items():
+        np.testing.assert_allclose(cut[0][name], column, atol=1e-9)
+
+
+@settings(max_examples=25)
+@given(
+    st.integers(1, 4),
+    st.sampled_from([1, 4, 0.9]),
+    st.lists(
+        st.tuples(
+            st.integers(0, 599),
+            st.integers(1, 600),
+            st.integers(0, 3),
+            st.sampled_from([np.nan, 0.0, 1e-300, 1e100, -1e100]),
+        ),
+        max_size=5,
+    ),
+)
+@pytest.mark.filterwarnings("error")
+def test_any_rows_get_finite_scores(n, p, patches):
+    rows = machine("gaussian", 600, n)
+    for start, length, column, value in patches:
+        rows[start : start + length, column % n] = value
+    before = rows.copy()
+    table = watch(rows, components=p, warm_up=200).table
+    assert np.isfinite([table["t2"][200:], table["q"][200:]]).all()
+    np.testing.assert_array_equal(rows, before)
+
+
+def test_units_do_not_matter():
+    rows = machine("heavy", 1200)
+    rows[800:, 0] += 9
+    plain, other = watch(rows), watch(rows * 10.0 ** np.arange(-12, 12, 3))
+    assert other.events == plain.events != []
+    np.testing.assert_allclose(other.table["q"], plain.table["q"], rtol=1e-6)
+
+
+def test_an_accepted_state_becomes_normal():
+    rows, watcher = machine("gaussian", 2400), monitor()
+    rows[700:, 1] += 20
+    rows[2200:, 6] += 8
+    watcher.observe(rows[:600], lambda: None)
+    assert watcher.accept() == []
+    watcher.observe(rows[600:900], lambda: None)
+    assert watcher.alarm
+    assert watcher.accept() == [Event("cleared", 0, "accepted")]
+    assert not watcher.alarm
+    assert story(watcher.observe(rows[900:], lambda: None)) == [("raised", "shift", ("s6",))]
+
+
+@pytest.mark.parametrize(
+    ("options", "usual_s", "limit_s"), [({}, 1, 60), ({}, 300, 1200), ({"silence": "5s"}, 1, 5)]
+)
+def test_a_silent_source_raises_one_alarm_until_it_speaks(options, usual_s, limit_s):
+    rows, watcher = machine("gaussian", 501), monitor(**options)
+    assert watcher.silence(usual_s) == []
+    watcher.observe(rows[:500], lambda: None)
+    assert watcher.silence(limit_s - 1) == []
+    assert watcher.silence(limit_s + 1) == [Event("raised", 0, "no rows")]
+    assert watcher.silence(limit_s + 2) == []
+    assert watcher.alarm
+    assert story(watcher.observe(rows[500:], lambda: None)) == [("cleared", "recovered", ())]
+
+
+def test_a_like_fleet_sharpens_a_young_baseline_and_an_unlike_one_does_no_harm():
+    rows = machine("gaussian", 160, n=60, seed=1, design=0)
+
+    def error(fleet):
+        watcher = monitor(60, warm_up=160)
+        watcher.observe(rows, lambda: fleet)
+        axes = watcher.export(like).extras["alarms.baseline.axes"][:, :3]
+        return 3 - ((like.components @ axes) ** 2).sum()
+
+    like, unlike = (batch_model(machine("gaussian", 8000, 60, design=d), 3) for d in (0, 5))
+    assert error(like) < error(None) / 4
+    assert error(unlike) < error(None) * 1.1
+
+
+def test_a_state_of_other_sensors_is_refused():
+    with pytest.raises(ValueError, match="not one of 8 sensors"):
+        monitor().restore(monitor(5).state())
+    with pytest.raises(ValueError, match="has no"):
+        monitor().restore({})
+
+
+def test_history_is_bounded_and_forgets_at_its_pace():
+    history = History(1, 1, capacity=200, memory=5000)
+    for part in np.split(np.arange(100_000.0), 100):
+        history.add(part[:, None, None])
+    ages = 100_000 - history.sample().ravel()
+    assert len(ages) == 200
+    assert ages.mean() == pytest.approx(5000, rel=0.15)
