@@ -5,6 +5,7 @@ level, its surprise given the other sensors, and its roughness, which is the siz
 row to row. None depends on the number of components.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Self
@@ -83,7 +84,8 @@ class Baseline:
 def channels(scores: Scores, surprises: Array) -> list[Array]:
     """The three kinds of channel for m rows, each (m, n). Gaps give 0."""
     levels = scores.rows
-    steps = np.zeros_like(levels)
+    steps = np.empty_like(levels)
+    steps[0] = 0
     np.subtract(levels[1:], levels[:-1], out=steps[1:])
     np.abs(steps, out=steps)
     if scores.gaps is not None:
@@ -92,15 +94,15 @@ def channels(scores: Scores, surprises: Array) -> list[Array]:
     return [levels, surprises, steps]
 
 
-def window_parts(values: Array, tolerances: Array, length: int, n: int) -> Array:
-    """The mean of every `length` rows of (m, 3n) channels, as a share of their tolerances."""
-    bounds = SCALE_END * tolerances
-    bounds[-n:] = (_USUAL_ROUGHNESS + SCALE_END * (1 - _USUAL_ROUGHNESS)) * tolerances[-n:]
-    bounded = np.minimum(values, bounds)
-    np.maximum(bounded, -bounds, out=bounded)
-    parts: Array = (
-        np.ones(length) @ bounded.reshape(-1, length, len(bounds)) / (length * tolerances)
-    )
+def window_parts(kinds: Sequence[Array], tolerances: Array, length: int) -> Array:
+    """(m / length, 3n): means of every `length` rows of `channels`, as shares of the tolerances."""
+    ends = SCALE_END, SCALE_END, _USUAL_ROUGHNESS + SCALE_END * (1 - _USUAL_ROUGHNESS)
+    sums = []
+    for values, tolerance, end in zip(kinds, tolerances.reshape(3, -1), ends, strict=True):
+        if max(values.max(), -values.min()) > end * tolerance.min():
+            values = np.maximum(np.minimum(values, end * tolerance), -end * tolerance)
+        sums.append(np.einsum("ijk->ik", values.reshape(-1, length, len(tolerance))))
+    parts: Array = np.concatenate(sums, axis=1) / (length * tolerances)
     return parts
 
 
@@ -130,7 +132,7 @@ def fit_baseline(
     subspace = blend(complete, share, factor, settings.components)
     t2, q, surprises = _held_out(tame, complete, share, factor, subspace.p)
     values = _window_channels(subspace.score(tame), surprises, window)
-    least = _least_tolerances(values, n, settings.alarm_shift)
+    least = _least_tolerances(values, settings.alarm_shift)
 
     # The glitches that a machine usually has must raise no alarm, so the spreads include them.
     spoiled = np.flatnonzero(wild.any(axis=1))
@@ -145,7 +147,7 @@ def fit_baseline(
             # Glitches are flagged anyway. They may use up half the rate, but move no limit.
             rate = max(rate - len(spoiled) / len(rows), rate / 2)
 
-    moving = (values[:, -n:] > 0).reshape(k, window, n).mean(axis=1)
+    moving = (values[-1] > 0).reshape(k, window, n).mean(axis=1)
     return Baseline(
         mean=mean,
         scale=scale,
@@ -158,11 +160,11 @@ def fit_baseline(
     )
 
 
-def _window_channels(scores: Scores, surprises: Array, window: int) -> Array:
-    values, n = np.hstack(channels(scores, surprises)), surprises.shape[1]
+def _window_channels(scores: Scores, surprises: Array, window: int) -> list[Array]:
+    levels, surprises, steps = channels(scores, surprises)
     # The first step of a window comes from some other window of the sample.
-    values[::window, -n:] = values[1::window, -n:]
-    return values
+    steps[::window] = steps[1::window]
+    return [levels, surprises, steps]
 
 
 def standardise(rows: Array, mean: Array, scale: Array) -> Array:
@@ -200,9 +202,9 @@ def _held_out(
     return t2, q, surprises
 
 
-def _tolerances(values: Array, least: Array, window: int) -> Array:
-    """How far the window mean of each of (m, 3n) channels may stray."""
-    means = window_parts(values, 2 * least, window, len(least) // 3) * 2 * least
+def _tolerances(kinds: Sequence[Array], least: Array, window: int) -> Array:
+    """How far the window mean of each of the `channels` may stray."""
+    means = window_parts(kinds, 2 * least, window) * 2 * least
     centre = means.mean(axis=0)
     means -= centre
     variance = (means**2).mean(axis=0)
@@ -214,10 +216,11 @@ def _tolerances(values: Array, least: Array, window: int) -> Array:
     return tolerances
 
 
-def _least_tolerances(values: Array, n: int, shift: float) -> Array:
-    """The smallest change in each of (m, 3n) channels that is worth an alarm."""
-    variances = np.einsum("ij,ij->j", values, values) / len(values)
-    roughness = np.maximum(values[:, -n:].mean(axis=0), 1e-300)
+def _least_tolerances(kinds: Sequence[Array], shift: float) -> Array:
+    """The smallest change in each of the `channels` that is worth an alarm."""
+    m, n = kinds[0].shape
+    variances = np.concatenate([np.einsum("ij,ij->j", values, values) for values in kinds]) / m
+    roughness = np.maximum(np.einsum("ij->j", kinds[-1]) / m, 1e-300)
     # A coarse sensor that rests on one reading hides the variance of its rounding, step²/12, and
     # a slight change can tip it over. This is its step if it seldom moves, and 0 if it is Gaussian.
     step = np.maximum(variances[-n:] / roughness - np.pi / 2 * roughness, 0)

@@ -18,7 +18,7 @@ from grassroots.learning.alarms.baseline import (
     window_parts,
 )
 from grassroots.learning.alarms.latches import CHECKS, PAST_CHECKS, SCALE_END, Latches
-from grassroots.learning.alarms.report import Event, Table, label, score_table
+from grassroots.learning.alarms.report import SEPARATOR, Event, Table, score_table
 from grassroots.learning.alarms.screening import quantile
 from grassroots.learning.alarms.statistics import SUSPECTS_MAX, Scores
 
@@ -129,8 +129,8 @@ class Detector:
     def _means(self, scores: Scores, stop: int) -> Array:
         """(checks, 3n): each channel's window mean, as a share of its tolerance."""
         kinds = channels(scores, self.baseline.subspace.surprises(scores.rows))
-        values = np.concatenate(kinds, axis=1)[self._stride : stop]
-        parts = window_parts(values, self.baseline.tolerances, self._stride, len(self._names))
+        kinds = [values[self._stride : stop] for values in kinds]
+        parts = window_parts(kinds, self.baseline.tolerances, self._stride)
         checks = len(parts) - CHECKS + 1
         means: Array = np.add.reduce([parts[lag : lag + checks] for lag in range(CHECKS)]) / CHECKS
         return means
@@ -181,7 +181,7 @@ class Detector:
         if self.alarm:
             table["alarm"][start:stop] = 1
             unflagged = table["flag"][start:stop] == 0
-            table["sensors"][start:stop][unflagged] = label(self._blamed_names())
+            table["sensors"][start:stop][unflagged] = SEPARATOR.join(self._blamed_names())
 
 
 _STATE = ("recent", "unchecked", "gap_rows", "still_checks", "faults", "blamed")

@@ -20,26 +20,31 @@ class History:
         self._parts = [np.empty((0, window, n))]
         self._numbers = [np.empty(0, dtype=np.int64)]
         self._held = 0
+        self._bar = -np.inf
+        """A window with a lower priority than this could never be in the sample."""
         self.count = 0
         """How many windows were ever added."""
 
     def add(self, windows: Array) -> None:
         """Take (k, w, n) windows."""
         numbers = np.arange(self.count, self.count + len(windows))
-        best = self._best(numbers)
-        self._parts.append(windows[best])
-        self._numbers.append(numbers[best])
         self.count += len(windows)
-        self._held += len(best)
+        worthy = self._priorities(numbers) > self._bar
+        self._parts.append(windows[worthy])
+        self._numbers.append(numbers[worthy])
+        self._held += len(self._numbers[-1])
         if self._held > 2 * self._capacity:
             self.sample()
 
     def sample(self) -> Array:
         """(k, w, n), oldest first."""
         numbers = np.concatenate(self._numbers)
-        best = self._best(numbers)
+        priorities = self._priorities(numbers)
+        if len(numbers) > self._capacity:
+            self._bar = np.partition(priorities, -self._capacity - 1)[-self._capacity - 1]
+        best = priorities > self._bar
         self._parts, self._numbers = [np.concatenate(self._parts)[best]], [numbers[best]]
-        self._held = len(best)
+        self._held = len(self._numbers[0])
         return self._parts[0]
 
     def state(self) -> Arrays:
@@ -50,10 +55,8 @@ class History:
         self._parts, self._numbers = [state["windows"]], [state["numbers"]]
         self._held, self.count = len(state["numbers"]), int(state["count"])
 
-    def _best(self, numbers: Array) -> Array:
-        if len(numbers) <= self._capacity:
-            return np.arange(len(numbers))
+    def _priorities(self, numbers: Array) -> Array:
         # Weighted sampling by the Gumbel trick, on evenly spread numbers in place of random ones.
         uniform = np.maximum((numbers + 1) * _GOLDEN_RATIO % 1, 1e-12)
-        priority = numbers / self._memory - np.log(-np.log(uniform))
-        return np.sort(np.argpartition(priority, -self._capacity)[-self._capacity :])
+        priorities: Array = numbers / self._memory - np.log(-np.log(uniform))
+        return priorities

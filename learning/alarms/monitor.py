@@ -33,6 +33,7 @@ _WARM_UP_WINDOWS_MIN = 8
 _GROWTH = (1 / 8, 1 / 2)
 _HISTORY_ROWS = 4000
 _HISTORY_CELLS_MAX = 2**20
+# Larger temporary arrays leave the cache, and the allocator maps them afresh each time.
 _STEP_CELLS_MAX = 2**15
 _COORDINATES_MAX = 64
 _SILENCE_S_MIN = 60.0
@@ -215,10 +216,12 @@ class Monitor:
         stop = ready * self._window
         alarmed = alarms[: whole * self._window].reshape(whole, self._window).sum(axis=1)
         healthy = np.convolve(alarmed, np.ones(wait + 1))[wait : wait + ready] == 0
-        windows = rows[:stop].reshape(ready, self._window, len(self._names))[healthy]
+        windows = rows[:stop].reshape(ready, self._window, len(self._names))
+        if not healthy.all():
+            windows = windows[healthy]
         self._history.add(windows)
         given = np.repeat(healthy, self._window)[: self._flushed].sum()
-        self._waiting, self._alarms = [rows[stop:]], [alarms[stop:]]
+        self._waiting, self._alarms = [rows[stop:].copy()], [alarms[stop:]]
         self._flushed = max(self._flushed - stop, 0)
         released: Array = windows.reshape(-1, len(self._names))[given:]
         return released
@@ -226,11 +229,11 @@ class Monitor:
     def _centred(self, rows: Array, plausible: Array) -> Array:
         """Rows as the learner gets them: less the mean, and with a gap for each glitch."""
         centred: Array = rows - self._mean
+        if ((rows >= plausible[0]) & (rows <= plausible[1])).all():
+            return centred
         unusable = glitches(rows, plausible) | np.isnan(rows + plausible[0])
-        if unusable.any():
-            centred[unusable] = np.nan
-            centred = centred[~unusable.all(axis=1)]
-        return centred
+        centred[unusable] = np.nan
+        return np.compress(~unusable.all(axis=1), centred, axis=0)
 
     def _refit(self, fleet: Callable[[], Model | None]) -> Baseline:
         own_rows = min(self._history.count * self._window, self._settings.baseline_memory)

@@ -10,6 +10,7 @@ from grassroots.core.arrays import Array
 from grassroots.learning.alarms.statistics import Scores, Subspace
 
 Table = dict[str, Array]
+SEPARATOR = "|"
 
 
 @dataclass(frozen=True)
@@ -46,10 +47,10 @@ def score_table(
     sensors.fill("")
     if np.count_nonzero(flags):
         suspects = subspace.suspects(scores.rows[flags], limits)
-        codes = (suspects + 1) @ (len(names) + 1) ** np.arange(suspects.shape[1])
-        _, first, which = np.unique(codes, return_index=True, return_inverse=True)
-        labels = [label(names[i] for i in row if i >= 0) for row in suspects[first].tolist()]
-        sensors[flags] = np.array(labels, dtype=object)[which]
+        # The padding of −1 picks the empty name at the end.
+        first = np.array([*names, ""], dtype=object)
+        further = np.array([*(SEPARATOR + name for name in names), ""], dtype=object)
+        sensors[flags] = first[suspects[:, 0]] + further[suspects[:, 1:]].sum(axis=1)
     table = {
         "t2": scores.t2,
         "q": scores.q,
@@ -63,9 +64,6 @@ def score_table(
             scores.coordinates[:, index] if kept else np.full(len(flags), np.nan)
         )
     return table
-
-
-label = "|".join
 
 
 def join_tables(tables: Sequence[Table]) -> Table:

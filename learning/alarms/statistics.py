@@ -71,6 +71,14 @@ class Subspace:
         diagonal: Array = 1 - (self._links**2).sum(axis=1)
         return diagonal
 
+    @cached_property
+    def _dense_surprises(self) -> Array | None:
+        """(n, n), where that is less work than going through the links."""
+        n, r = self.axes.shape
+        if n > 2 * r:
+            return None
+        return np.asarray((np.eye(n) - self._links @ self._links.T) / self._precision_diagonal)
+
     def score(self, rows: Array) -> Scores:
         """Score (m, n) standardised rows, with NaN for a gap."""
         gaps: Array | None = np.isnan(rows)
@@ -90,6 +98,8 @@ class Subspace:
 
     def surprises(self, rows: Array) -> Array:
         """(m, n): each cell less what the rest of its row predicts for it."""
+        if self._dense_surprises is not None:
+            return np.asarray(rows @ self._dense_surprises)
         surprises: Array = (rows - (rows @ self._links) @ self._links.T) / self._precision_diagonal
         return surprises
 
