@@ -1,6 +1,5 @@
 """`grassroots reproduce`: the papers' figures."""
 
-import json
 from typing import Any, Literal
 
 import click
@@ -33,7 +32,9 @@ def _graphs(settings: Reproducing) -> None:
     if unused := sorted(settings.model_fields_set & {"topology", "combine"}):
         raise SettingsError(f"{unused[0]} applies to synthetic and mnist, not to graphs")
     summary = reproduce_graphs(settings.out, settings.runs, settings.data, settings.seed)
-    click.echo(json.dumps(summary, indent=2))
+    click.echo("Area under the ROC curve:")
+    for family, areas in summary["auc"].items():
+        click.echo(f"  {family}: {', '.join(f'{name} {area:.3f}' for name, area in areas.items())}")
 
 
 def _diffusion(figure: Literal["synthetic", "mnist"], settings: Reproducing) -> None:

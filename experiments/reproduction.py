@@ -1,10 +1,7 @@
 """Reproduce Figure 1 of the diffusion paper: run every method, then write tables and plots."""
 
-import csv
-import io
-import json
 import random
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,11 +12,13 @@ from numpy.typing import ArrayLike
 
 from grassroots.coordinator.topology import load_graph, metropolis, natural
 from grassroots.core.arrays import Array
-from grassroots.core.errors import SettingsError, StorageError
+from grassroots.core.errors import SettingsError
 from grassroots.core.files import write_atomically
 from grassroots.core.limits import NEIGHBOURS_MAX
 from grassroots.core.settings.reproducing import Reproducing
 from grassroots.experiments import reproduction_curves as paper
+from grassroots.experiments.graph_output import make_folder, write_json, write_table
+from grassroots.experiments.graph_picture import render
 from grassroots.experiments.reproduction_figure import draw
 from grassroots.experiments.reproduction_mnist import read_images
 from grassroots.learning.diffusion.combining import guarded
@@ -46,10 +45,7 @@ def reproduce_diffusion(
     else:
         raise SettingsError("mnist needs --data: an .npz, an IDX file of images, or their folder")
     find_combiner(settings.combine)
-    try:
-        settings.out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise StorageError(f"cannot make the folder {settings.out}: {error.strerror}") from error
+    make_folder(settings.out)
 
     runs = settings.runs or experiment.runs
     curves = _measure(experiment, weight_matrix(graph), settings, runs, progress)
@@ -151,20 +147,14 @@ def _write(
         [number, *("" if np.isnan(value) else value for value in values)]
         for number, values in enumerate(zip(*curves_db.values(), strict=True), start=1)
     ]
-    _write_table(out / f"{name}.csv", ["round", *curves_db], lines)
+    write_table(out / f"{name}.csv", ["round", *curves_db], lines)
     numbered = nx.convert_node_labels_to_integers(graph)
-    _write_table(out / "topology.csv", ["source", "target"], numbered.edges)
+    write_table(out / "topology.csv", ["source", "target"], numbered.edges)
     title = (
         f"{'MNIST' if name == 'mnist' else 'Synthetic data'}: {summary['components']} of "
         f"{summary['features']} dimensions, step {summary['step']}, {runs} run{'s' * (runs > 1)}"
     )
     figure = draw(graph, curves_db, title, message_note(summary))
     for kind in ("png", "pdf"):
-        figure.savefig(picture := io.BytesIO(), format=kind, dpi=150)
-        write_atomically(out / f"{name}.{kind}", picture.getvalue())
-    write_atomically(out / "summary.json", f"{json.dumps(summary, indent=2)}\n".encode())
-
-
-def _write_table(path: Path, header: Sequence[str], lines: Iterable[Sequence[object]]) -> None:
-    csv.writer(text := io.StringIO(), lineterminator="\n").writerows([header, *lines])
-    write_atomically(path, text.getvalue().encode())
+        write_atomically(out / f"{name}.{kind}", render(figure, kind))
+    write_json(out / "summary.json", summary)

@@ -10,7 +10,10 @@ from grassroots.core.settings.base import Settings
 class Reproducing(Settings):
     out: Path = Field(description="The folder for the figures and summary.json.")
     runs: int | None = Field(
-        None, ge=1, le=10_000, description="Monte Carlo runs: 100 for synthetic and 1 for mnist."
+        None,
+        ge=1,
+        le=10_000,
+        description="Monte Carlo runs: by default 100, 1 and 20 for synthetic, mnist and graphs.",
     )
     topology: Path | None = Field(
         None, description="An edge list or GraphML file. By default 20 agents with 37 seeded links."

@@ -13,6 +13,7 @@ from grassroots.learning.diffusion.ascent import ascend
 from grassroots.learning.diffusion.cycle import AGREEMENT, DiffusionLearner, seeded_start
 from grassroots.learning.diffusion.moments import Moments
 from grassroots.learning.registry import refuse
+from grassroots.learning.signs import orient
 
 # The paper's two steps, 0.08 and 0.004, are both about this over their data's total variance.
 STEP_TIMES_VARIANCE = 0.2
@@ -121,11 +122,8 @@ class SubspaceLearner(DiffusionLearner):
             return None
         moments, summary = self._moments, estimate["summary"]
         variances, axes = moments.spectrum(summary)
-        components = axes.T @ estimate["point"]
-        n = len(self.feature_names)
-        compass = np.random.default_rng(self.settings.seed).standard_normal(n)
-        components *= np.where(components @ compass < 0, -1.0, 1.0)[:, None]
-        scale = moments.scale(summary) if self._scaled else np.ones(n)
+        components = orient(axes.T @ estimate["point"], self.settings.seed)
+        scale = moments.scale(summary) if self._scaled else np.ones(len(self.feature_names))
         variance = moments.variance(summary)
         # The components' variances come from recent rows, and the features' from all of them.
         if variances.sum() > (total := self._variance(summary).sum()):
