@@ -15,7 +15,8 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from grassroots.core.arrays import Array, Arrays, nest, unnest
-from grassroots.core.errors import MessageError
+from grassroots.core.errors import MessageError, SettingsError
+from grassroots.core.limits import MESSAGE_BYTES_MAX
 from grassroots.core.settings.learning import Learning
 from grassroots.geometry.manifold import Manifold
 from grassroots.learning.diffusion.combining import guarded
@@ -27,6 +28,7 @@ Order: TypeAlias = Literal["atc", "cta"]
 AGREEMENT = 1e-5
 """The relative difference under which two estimates count as one."""
 _MATURITY_MAX = 2.0**52
+_HEADER_BYTES = 1024
 
 
 def seeded_start(manifold: Manifold, seed: int) -> Array:
@@ -42,6 +44,14 @@ class DiffusionLearner(Learner):
         super().__init__(settings, feature_names)
         self._order = order
         self._rule = guarded(settings.combine, find_combiner(settings.combine))
+
+    def _check_size(self, numbers: int) -> None:
+        """Refuse an estimate of this many numbers if no message could carry it."""
+        if (size_bytes := 8 * numbers + _HEADER_BYTES) > MESSAGE_BYTES_MAX:
+            raise SettingsError(
+                f"{self.settings.method} would need messages of {size_bytes / 2**20:.1f} MiB, "
+                f"and the limit is {MESSAGE_BYTES_MAX >> 20} MiB"
+            )
 
     def _begin(self, point: Array, summary: Array) -> None:
         self._current = {"point": point, "summary": summary}

@@ -1,5 +1,6 @@
 """Diffusion of a user's own stochastic gradient on a user's own manifold."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -47,6 +48,7 @@ class _GradientLearner(DiffusionLearner):
         super().__init__(settings, feature_names, method.order)
         manifold = method.manifold
         self.manifold = manifold if isinstance(manifold, Manifold) else manifold(len(feature_names))
+        self._check_size(math.prod(self.manifold.shape))
         self._gradient = method.gradient
         self._step = settings.step or method.step
         start = seeded_start(self.manifold, settings.seed) if method.start is None else method.start

@@ -31,13 +31,16 @@ class Moments:
 
     def __init__(self, n: int, p: int, *, center: bool) -> None:
         self.cells, self.mean, self.squares = (slice(2 + i * n, 2 + (i + 1) * n) for i in range(3))
-        self.size = 2 + 3 * n + 2 * p * p
         self._inner = slice(2 + 3 * n, None)
         self._p = p
         self._center = center
         sizes = [2 + n, n, n, 2 * p * p]
         self._highest = np.repeat([_COUNT_MAX, _MEAN_MAX, _SQUARES_MAX, _SQUARES_MAX], sizes)
         self._lowest = np.repeat([0, -_MEAN_MAX, 0, -_SQUARES_MAX], sizes)
+
+    @staticmethod
+    def size_for(n: int, p: int) -> int:
+        return 2 + 3 * n + 2 * p * p
 
     def contains(self, summary: Array) -> bool:
         return not np.count_nonzero((summary < self._lowest) | (summary > self._highest))

@@ -27,11 +27,12 @@ class SubspaceLearner(DiffusionLearner):
         n, p = len(feature_names), int(settings.components)
         if p > n:
             raise SettingsError(f"{p} components cannot be learned from {n} features")
+        self._check_size(n * p + Moments.size_for(n, p))
         self.manifold = Grassmann(n, p)
         self._moments = Moments(n, p, center=settings.center)
         self._scaled = settings.scaled
         start = seeded_start(self.manifold, settings.seed)
-        self._begin(start.T.copy(), np.zeros(self._moments.size))
+        self._begin(start.T.copy(), np.zeros(Moments.size_for(n, p)))
 
     @staticmethod
     def check_settings(settings: Learning) -> None:

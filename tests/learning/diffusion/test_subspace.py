@@ -227,3 +227,8 @@ def test_what_the_method_cannot_do_is_refused_up_front(unsupported, cause):
 def test_more_components_than_features_are_refused():
     with pytest.raises(SettingsError, match="3 components"):
         learners(1, 2, components=3, method="cta")
+
+
+def test_a_model_too_large_for_a_message_is_refused_before_it_is_made():
+    with pytest.raises(SettingsError, match="limit is 16 MiB"):
+        learners(1, 20_000, components=20_000, method="atc")
