@@ -63,10 +63,10 @@ class Typed:
         for index in selection.watched:
             if problem := turned_numeric(selection.names[index], set(_texts(columns[index]))):
                 raise DataError(f"{self._source.origin}: {problem}")
-        rows, kept = self._at_once(batch), slice(None)
+        rows = self._at_once(batch)
         if rows is None or not self._notation.screen(rows):
             return self._by_cell(columns, before)
-        return Block(rows, join_times([_texts(columns[i][kept]) for i in selection.times]))
+        return Block(rows, join_times([_texts(columns[i]) for i in selection.times]))
 
     def _at_once(self, batch: Batch) -> Array | None:
         numeric = list(self._selection.numeric)
@@ -120,7 +120,7 @@ def as_batch(table: Any, origin: str) -> tuple[list[str] | None, Batch]:
             return names, columns
         return [str(table.index.name or "index"), *names], [table.index.to_numpy(), *columns]
     if np.ma.isMaskedArray(table) and table.dtype.kind in "biuf":
-        table = table.astype(np.float64).filled(np.nan)
+        table = np.ma.filled(table.astype(np.float64), np.nan)
     array = np.asarray(table)
     _check_array(array.shape, array.dtype, origin)
     if array.dtype.names:

@@ -7,7 +7,7 @@ import select
 import stat
 import sys
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
@@ -79,14 +79,14 @@ def open_bytes(path: Path | None) -> Iterator[IO[bytes]]:
         yield stack.enter_context(import_module(module).open(file)) if module else file
 
 
-def pieces(
-    file: IO[bytes], source: BaseSource, offset: int = 0, at_end: Callable[[], bool] = lambda: True
-) -> Iterator[bytes]:
-    """The file's bytes as UTF-8, from `offset` on, until `at_end` agrees that no more will come."""
-    raw = _read(file, source, at_end)
-    if _is_utf8(source.reading.encoding):
-        if file.seekable() and (offset or not source.live):
-            file.seek(offset)
+def pieces(file: IO[bytes], source: BaseSource, offset: int | None = None) -> Iterator[bytes]:
+    """The file's bytes as UTF-8, from `offset` or else from where it stands."""
+    is_utf8 = _is_utf8(source.reading.encoding)
+    if offset is not None:
+        with _decompressing(source):
+            file.seek(offset if is_utf8 else 0)
+    raw, offset = _read(file, source), offset or 0
+    if is_utf8:
         yield from raw
         return
     try:
@@ -99,21 +99,26 @@ def pieces(
         raise DataError(f"{source.origin} is not in {source.reading.encoding}: {error}") from None
 
 
-def _read(file: IO[bytes], source: BaseSource, at_end: Callable[[], bool]) -> Iterator[bytes]:
+def _read(file: IO[bytes], source: BaseSource) -> Iterator[bytes]:
     waits = not file.seekable() and sys.platform != "win32"
     while not source.closed.is_set():
         if waits and not select.select([file], [], [], POLL_S)[0]:
             continue
-        try:
+        with _decompressing(source):
             data = file.read(CHUNK_BYTES)
-        except OSError:
-            raise
-        except Exception as error:  # Each decompressor has errors of its own.
-            raise DataError(f"{source.origin} is damaged or cut short: {error}") from error
-        if data:
-            yield data
-        elif at_end():
+        if not data:
             return
+        yield data
+
+
+@contextmanager
+def _decompressing(source: BaseSource) -> Iterator[None]:
+    try:
+        yield
+    except OSError:
+        raise
+    except Exception as error:  # Each decompressor has errors of its own.
+        raise DataError(f"{source.origin} is damaged or cut short: {error}") from error
 
 
 def chunks(
@@ -141,7 +146,7 @@ def chunks(
         yield Chunk(held, offset, line)
 
 
-def decode(chunk: Chunk, source: BaseSource | None) -> str:
+def decode(chunk: Chunk, source: BaseSource, *, is_trial: bool = False) -> str:
     """The chunk's lines, each ending in a newline. A line that is not text is left empty."""
     try:
         text = chunk.data.decode()
@@ -151,8 +156,12 @@ def decode(chunk: Chunk, source: BaseSource | None) -> str:
             try:
                 line.decode()
             except UnicodeDecodeError:
-                if source:
-                    source.reject(f"line {chunk.line + index + 1}", f"not UTF-8: {ENCODING_HINT}")
+                # A feed that lost its header this way would go on under the wrong names.
+                place, problem = f"line {chunk.line + index + 1}", f"not UTF-8: {ENCODING_HINT}"
+                if is_trial and chunk.line + index == 0:
+                    raise DataError(f"{source.origin}, {place}: {problem}") from None
+                if not (is_trial and source.live):
+                    source.reject(place, problem)
                 lines[index] = b""
         text = b"\n".join(lines).decode() + "\n"
     return whole_lines(text)

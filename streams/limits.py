@@ -2,6 +2,8 @@
 
 LINE_BYTES_MAX = 2**20
 """Of a line of text or a message."""
+HEAD_BYTES_MAX = 2**22
+"""Of the text that may come before the first row."""
 NESTING_MAX = 8
 """Of objects and lists in a JSON row."""
 SAMPLE_ROWS = 1000

@@ -66,7 +66,8 @@ def _open_file(path: Path | None, reading: Reading, part: Part | None) -> Source
             raise DataError(f"--follow waits for lines of text, and {path} has none")
         return (NumpySource if suffix.startswith(".np") else ParquetSource)(path, reading, part)
     from grassroots.streams.chunks import is_pipe
-    from grassroots.streams.text import GrowingFile, TextSource
+    from grassroots.streams.following import GrowingFile
+    from grassroots.streams.text import TextSource
 
     if path and reading.follow and not part and not is_pipe(path):
         return GrowingFile(path, reading)
@@ -125,7 +126,7 @@ def split(spec: Any, count: int, reading: Reading, scratch: Path) -> list[tuple[
 
     with closing(open_source(spec, reading)) as source:
         if source.live or not isinstance(spec, str | os.PathLike) or spec == "-":
-            raise DataError("--agents cuts up a finished file, and cannot cut a feed")
+            raise DataError("--agents cuts up one finished file, and this is not one")
         source.start()
     source = open_source(spec, reading)
     try:

@@ -238,6 +238,11 @@ class PipeSink(QueuedSink):
         if failure:
             self.drop(0)
 
+    def _run(self) -> None:
+        super()._run()
+        if self._path and self._descriptor is not None:
+            os.close(self._descriptor)
+
     def send(self, data: bytes, rows: int) -> None:
         # Not through sys.stdout: a thread that is stuck there holds a lock that exit needs.
         try:
@@ -258,6 +263,4 @@ class PipeSink(QueuedSink):
         if self._outbox.is_closed:
             return
         self.finish(wait=self._is_patient())
-        if self._path and self._descriptor is not None and not self._thread.is_alive():
-            os.close(self._descriptor)
         self._raise_failure()

@@ -8,7 +8,7 @@ from pathlib import Path
 from grassroots.core.errors import DataError
 from grassroots.streams.arrays import NumpySource, StoredSource
 from grassroots.streams.base import Part
-from grassroots.streams.chunks import Chunk, chunks, is_in_quotes, is_plain, open_bytes, pieces
+from grassroots.streams.chunks import Chunk, is_in_quotes, is_plain, open_bytes, pieces
 from grassroots.streams.parquet import ParquetSource
 from grassroots.streams.text import TextSource
 
@@ -53,7 +53,7 @@ def split_text(source: TextSource, path: Path, count: int, folder: Path) -> tupl
 
 def _body(source: TextSource, path: Path) -> Iterator[Chunk]:
     with open_bytes(path) as file:
-        yield from source.read_head(chunks(pieces(file, source), source))[1]
+        yield from source.read_head(file)[1]
 
 
 def _row_starts(chunk: Chunk) -> list[tuple[int, int]]:

@@ -21,6 +21,8 @@ from grassroots.streams.tables.cells import BadRow
 from grassroots.streams.tables.records import Records, Row, to_row
 
 _FULL_WAIT_S = 0.005
+_ITEM_CELLS = 10
+"""What an item costs beside its values."""
 
 Item = Row | Array | BadRow
 """One row, a matrix of numbers, or why an item was neither."""
@@ -135,7 +137,9 @@ class IteratorSource(BaseSource):
 
 
 def _size(item: Item) -> int:
-    return 10 + (item.size if isinstance(item, np.ndarray) else len(getattr(item, "args", item)))
+    if isinstance(item, BadRow):
+        return _ITEM_CELLS
+    return _ITEM_CELLS + (item.size if isinstance(item, np.ndarray) else len(item))
 
 
 def _unpack(value: Any) -> Iterator[Item]:
@@ -162,5 +166,5 @@ def _unpack(value: Any) -> Iterator[Item]:
 def _is_block(value: Any) -> bool:
     if isinstance(value, np.ndarray):
         return value.ndim == 2
-    rows = list | tuple | np.ndarray | Mapping
+    rows = (list, tuple, np.ndarray, Mapping)
     return isinstance(value, list | tuple) and all(isinstance(row, rows) for row in value)

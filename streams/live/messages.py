@@ -7,7 +7,13 @@ from typing import Any
 from grassroots.core.errors import DataError
 from grassroots.streams.base import BaseSource, Blocks
 from grassroots.streams.chunks import whole_lines
-from grassroots.streams.limits import LINE_BYTES_MAX, POLL_S, SAMPLE_ROWS, block_rows
+from grassroots.streams.limits import (
+    HEAD_BYTES_MAX,
+    LINE_BYTES_MAX,
+    POLL_S,
+    SAMPLE_ROWS,
+    block_rows,
+)
 from grassroots.streams.mailbox import Item, Mailbox
 from grassroots.streams.tables.cells import BadRow
 from grassroots.streams.tables.delimited import Delimited
@@ -43,16 +49,14 @@ def read_messages(batches: Iterator[list[bytes]], source: BaseSource) -> Blocks:
             yield from _announce(records, source)
             for messages in chain([head], texts):
                 yield from _in_blocks(records, list(_json_rows(messages, source)))
-        elif not any(map(_is_json, lines)) and (
-            layout := find_layout(lines, source.reading, source.origin)
-        ):
+        elif not any(map(_is_json, lines)) and (layout := find_layout(lines, source)):
             table = Delimited(layout, source)
             yield from _announce(table, source)
             line = layout.first_line
             for text in chain(["\n".join(lines[line:])], map(_joined, texts)):
                 yield table.parse(text, line)
                 line += text.count("\n")
-        elif len(lines) > SAMPLE_ROWS or sum(map(len, lines)) > 4 * LINE_BYTES_MAX:
+        elif len(lines) > SAMPLE_ROWS or sum(map(len, lines)) > HEAD_BYTES_MAX:
             raise DataError(f"{source.origin} sends no rows of numbers, as JSON or as text")
         elif len(head) > 2:
             source.warn("waiting", f"none of the {len(head)} messages so far is a row of numbers")

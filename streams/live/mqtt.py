@@ -1,6 +1,7 @@
 """Rows from an MQTT broker, and scores to one. A lost broker is dialled again, for ever."""
 
 import os
+import re
 import sys
 import threading
 import time
@@ -22,6 +23,8 @@ from grassroots.streams.mailbox import Mailbox
 from grassroots.streams.sinks import QueuedSink
 from grassroots.streams.source import Position
 
+_DIGIT = re.compile(rb"\d")
+_GREETINGS_MAX = 20
 _KEEPALIVE_S = 15
 _RETRY_S = (0.1, 5)
 _UNACKNOWLEDGED_ROWS_MAX = 100
@@ -121,10 +124,9 @@ class MqttSource(BaseSource):
         broker.open()
         try:
             batches = self._batches()
-            first = next(filter(None, batches), [])
-            batches = chain([first], batches)
-            is_single = any(is_single_value(message.sample.payload) for message in first)
-            if self.reading.period or (is_single and self._has_many_topics):
+            head = self._until_a_number(batches)
+            batches = chain([head], batches)
+            if self.reading.period or self._holds_single_values(head):
                 yield from resample(([m.sample for m in batch] for batch in batches), self)
             else:
                 # A retained row is an old one, and comes again with every connection.
@@ -134,6 +136,20 @@ class MqttSource(BaseSource):
                 yield from read_messages(fresh, self)
         finally:
             broker.close()
+
+    def _until_a_number(self, batches: Iterator[list[_Message]]) -> list[_Message]:
+        """A status such as `online` does not show what kind of feed this is."""
+        head: list[_Message] = []
+        for batch in batches:
+            head = head[-_GREETINGS_MAX:] + batch
+            if any(_DIGIT.search(message.sample.payload) for message in batch):
+                break
+        return head
+
+    def _holds_single_values(self, messages: list[_Message]) -> bool:
+        payloads = filter(_DIGIT.search, (message.sample.payload for message in messages))
+        decimal = self.reading.decimal
+        return self._has_many_topics and any(is_single_value(p, decimal) for p in payloads)
 
     def _batches(self) -> Iterator[list[_Message]]:
         wait_s = min(POLL_S, (self.reading.period or 1) / 10)

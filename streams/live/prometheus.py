@@ -132,7 +132,7 @@ def _parse(page: bytes, at: float) -> _Scrape:
 def _name(metric: str, labels: Mapping[str, str]) -> str:
     """`requests_total{code=200;path=/}`: with no comma, so that --columns can list it."""
     pairs = ";".join(f"{key}={value}" for key, value in sorted(labels.items()))
-    name = tidy_name(f"{metric}{{{pairs}}}" if pairs else metric)
+    name = tidy_name(f"{metric}{{{pairs}}}".replace(",", " ") if pairs else metric)
     if len(name) > NAME_CHARS_MAX:
         return f"{name[: NAME_CHARS_MAX - 9]}~{zlib.crc32(name.encode()):08x}"
     return name

@@ -12,7 +12,7 @@ from grassroots.core.limits import FEATURES_MAX
 from grassroots.streams.base import BaseSource, Blocks
 from grassroots.streams.live.messages import payload_text
 from grassroots.streams.source import Block
-from grassroots.streams.tables.cells import BadRow, Kind, Notation, quote
+from grassroots.streams.tables.cells import BadRow, Kind, Notation, is_number, quote
 from grassroots.streams.tables.columns import locate, select
 from grassroots.streams.tables.records import as_text, decode_json, to_row
 
@@ -35,10 +35,13 @@ class _Value(NamedTuple):
     at: float
 
 
-def is_single_value(payload: bytes) -> bool:
+def is_single_value(payload: bytes, decimal: str | None) -> bool:
     """Whether a payload is one reading, bare or as {"value": ...}, and not a row."""
     text = payload[:1000].decode(errors="replace").strip()
-    return '"value"' in text if text.startswith("{") else not set(text) & set(",;|\t [")
+    marks = ";|\t[" if decimal == "," else ",;|\t["
+    if text.startswith("{"):
+        return '"value"' in text
+    return not set(text) & set(marks) and sum(map(is_number, text.split())) < 2
 
 
 def timestamp(ago_s: float = 0.0) -> str:
@@ -63,7 +66,7 @@ def resample(batches: Iterator[list[Sample]], source: BaseSource) -> Blocks:
     yield None
     grid = _Grid(source, notation, period, names)
     for name, value in heard.items():
-        grid.update(name, value)
+        grid.update(name, value._replace(at=time.monotonic()))
     for batch in batches:
         for name, value in _values(batch, source):
             yield from grid.advance(value.at)
@@ -79,10 +82,10 @@ def _discover(
     wanted, deadline = source.reading.columns, math.inf
     for batch in batches:
         for name, value in _values(batch, source):
-            is_number = notation.kind(as_text(value.value)) is Kind.NUMBER
-            if (is_number or name not in heard) and len(heard) <= 2 * FEATURES_MAX:
+            is_numeric = notation.kind(as_text(value.value)) is Kind.NUMBER
+            if (is_numeric or name not in heard) and len(heard) <= 2 * FEATURES_MAX:
                 heard[name] = value
-            if is_number:
+            if is_numeric:
                 deadline = min(deadline, value.at + _DISCOVERY_PERIODS * period)
         if time.monotonic() > deadline or (wanted and None not in locate(list(heard), wanted)):
             break

@@ -48,7 +48,7 @@ class _Endpoint:
         # Keepalive finds a peer that lost power, which would otherwise never be dialled again.
         common = {zmq.TCP_KEEPALIVE: 1, zmq.TCP_KEEPALIVE_IDLE: 30, zmq.TCP_KEEPALIVE_INTVL: 10}
         common |= {zmq.IPV6: ":" in self.url.host, zmq.LINGER: 0}
-        for option, value in {**common, **options}.items():
+        for option, value in (*common.items(), *options.items()):
             socket.set(option, value)
         address = str(self.url).rstrip("/").replace("://localhost:", f"://{LOOPBACK}:")
         try:

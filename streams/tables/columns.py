@@ -20,6 +20,8 @@ _TIME_NAME = re.compile(
     r"[_@]*(?:(?:unix|epoch|utc)?[ _]?(?:time(?:[ _]?stamp)?|date(?:[ _]?time)?)|epoch|unix|ts)"
     r"(?:[ _]*[(\[]?(?:[mnuµ]?s|sec|seconds|min|h|utc|unix|epoch)[)\]]?)?"
 )
+_EPOCH_NAME = re.compile(r"(?:time(?:stamp)?|[._ /](?:ts|at|epoch|date))(?:_?[mun]?s)?$")
+_EPOCH = re.compile(r"[12]\d{9}(?:\d{3}){0,3}(?:[.,]\d*)?")
 _CALENDAR = ("year", "month", "day", "hour", "minute", "second")
 _UNNAMED = re.compile(r"|unnamed: \d+|__index_level_\d+__")
 _COUNTERS = {"index", "idx", "id", "no", "no.", "nr", "#", "row", "seq", "sample", "record"}
@@ -108,7 +110,9 @@ def select(
     if header is not None and list(header) == [str(index) for index in range(len(header))]:
         header = None  # What pandas calls columns that have no names.
     roles = [
-        "numeric" if cells is None else _role(header and header[index], index, cells, notation)
+        "numeric"
+        if cells is None
+        else _role(header[index] if header else None, index, cells, notation)
         for index, cells in enumerate(sample)
     ]
     names = _names(header, roles)
@@ -153,9 +157,20 @@ def _role(name: str | None, index: int, cells: Sequence[str], notation: Notation
         return "quantity" if words > numbers else "numeric"
     if numbers < words and (not numbers or len(vocabulary) > 3):
         return "time" if label and _TIME_NAME.fullmatch(label) else "text"
-    if label is None or words:
+    if words:
         return "numeric"
-    return _numeric_role(name or "", index, [c for c in cells if kinds[c] is Kind.NUMBER])
+    filled = [cell for cell in cells if kinds[cell] is Kind.NUMBER]
+    if (index == 0 or _EPOCH_NAME.search(label or "")) and _is_epoch(filled, label or ""):
+        return "time"
+    return "numeric" if name is None else _numeric_role(name, index, filled)
+
+
+def _is_epoch(cells: Sequence[str], label: str) -> bool:
+    """Whether these are Unix times: by their size, and by their name or their order."""
+    if not all(map(_EPOCH.fullmatch, cells)):
+        return False
+    rises = len(set(cells)) > 4 and list(cells) == sorted(cells)
+    return rises or bool(_EPOCH_NAME.search(label))
 
 
 def _numeric_role(name: str, index: int, cells: Sequence[str]) -> str:

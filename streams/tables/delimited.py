@@ -23,6 +23,7 @@ _SWAP_MARKS = str.maketrans(",.", ".,")
 _SUMMARY = re.compile(
     r'"?(?:(?:grand |sub)?totals?|sum|mean|average):?"?\s*(?:[,;|\t]|\s[-\d])', re.I
 )
+_NOT_A_ROW = re.compile(rf'\s*(?:"?#|{_SUMMARY.pattern})', re.I)
 _GAP_SPELLINGS_MAX = 4
 
 
@@ -38,16 +39,15 @@ class Delimited:
         )
         self.columns = self._selection.columns
         self.notes = layout.notes + self._selection.notes
-        self.first_line = layout.first_line
         self._gaps: set[str] = set()
         """The spellings of a gap that have been met."""
         self._texts = sorted({*self._selection.times, *self._selection.watched})
-        self._dtype = self._record_type(layout.width)
+        self._dtype = self._record_type(layout.width, layout.padding)
         self._order = np.argsort(np.argsort(self._selection.numeric))
         self._is_ordered = list(self._selection.numeric) == sorted(self._selection.numeric)
         self._names_rows = any(_SUMMARY.match(f"{row[0]},") for row in layout.sample[:-3])
 
-    def _record_type(self, width: int) -> np.dtype[Any]:
+    def _record_type(self, width: int, padding: int) -> np.dtype[Any]:
         """A field for every cell, because NumPy counts a row's cells only if it reads them all."""
         numeric = set(self._selection.numeric)
         kinds = ["f8" if i in numeric else "O" if i in self._texts else "U1" for i in range(width)]
@@ -58,24 +58,53 @@ class Delimited:
                 fields += [(f"O{index}", kind) for index in indices]
             else:
                 fields.append((f"{kind}{indices[0]}", kind, (len(indices),)))
-        return np.dtype(fields)
+        return np.dtype([*fields, ("padding", "U4", (padding,))] if padding else fields)
 
-    def parse(self, text: str, line: int, unit: str = "line") -> Block:
+    def continues_with(self, layout: Layout) -> bool:
+        """Whether another file holds more of this table, with the same header or with none."""
+        own = self._layout
+        if layout.header is None:
+            return layout.separator == own.separator
+        return (layout.separator, layout.header) == (own.separator, own.header)
+
+    def parse(self, text: str, line: int) -> Block:
         """The rows of `text`, which ends with a newline and has `line` lines before it."""
         block = self._parse_at_once(text)
-        return self._parse_by_cell(text, line, unit) if block is None else block
+        return self._parse_by_cell(text, line) if block is None else block
 
     def _parse_at_once(self, text: str) -> Block | None:
-        separator, selection = self._layout.separator, self._selection
-        swapped = self._notation.decimal == ","
-        if (swapped and separator == ",") or set(selection.times) & set(selection.numeric):
+        selection = self._selection
+        is_swapped = self._notation.decimal == ","
+        if (is_swapped and self._layout.separator == ",") or {*selection.times} & {
+            *selection.numeric
+        }:
             return None
-        if "" in self._gaps and f"\n{separator * (len(self._dtype) - 1)}" in f"\n{text}":
-            if re.search(rf"^{re.escape(separator)}+$", text, re.MULTILINE):
-                return None
-        lines = self._spell_gaps(text.translate(_SWAP_MARKS) if swapped else text).split("\n")
-        count = len(lines) - lines.count("")
-        if not count or text.isspace() or any(map(self._is_summary, lines[-5:])):
+        table = self._load(text.translate(_SWAP_MARKS) if is_swapped else text)
+        if table is None or (self._layout.padding and not self._is_empty(table["padding"])):
+            return None
+        runs = [table[name] for name in self._dtype.names or () if name.startswith("f8")]
+        rows = np.ascontiguousarray(runs[0]) if len(runs) == 1 else np.concatenate(runs, axis=1)
+        if not self._notation.screen(rows):
+            return None
+        if any(turned_numeric("", set(table[f"O{index}"])) for index in selection.watched):
+            return None
+        times = [[cell.strip() for cell in table[f"O{i}"].tolist()] for i in selection.times]
+        if is_swapped:
+            times = [[cell.translate(_SWAP_MARKS) for cell in column] for column in times]
+        if self._gaps and any("nan" in column for column in times):
+            return None
+        return Block(rows if self._is_ordered else rows[:, self._order], join_times(times))
+
+    def _is_empty(self, cells: Array) -> bool:
+        return bool((cells == ("nan" if "" in self._gaps else "")).all())
+
+    def _load(self, text: str) -> Array | None:
+        """A record for each line that is not empty, or None if any line needs a closer look."""
+        separator = self._layout.separator
+        if text.isspace() or ("" in self._gaps and _has_empty_row(text, separator)):
+            return None
+        lines = self._spell_gaps(text).split("\n")
+        if 0 not in self._selection.numeric and any(map(_NOT_A_ROW.match, lines)):
             return None
         try:
             delimiter = None if separator == BLANK else separator
@@ -84,37 +113,22 @@ class Delimited:
             )
         except ValueError:
             return None
-        runs = [table[name] for name in self._dtype.names or () if name.startswith("f8")]
-        rows = np.ascontiguousarray(runs[0]) if len(runs) == 1 else np.concatenate(runs, axis=1)
-        if len(rows) != count or not self._notation.screen(rows):
-            return None
-        if any(turned_numeric("", set(table[f"O{index}"])) for index in selection.watched):
-            return None
-        if "#" in text and 0 not in selection.numeric and re.search("^#", text, re.MULTILINE):
-            return None
-        times = [[cell.strip() for cell in table[f"O{i}"].tolist()] for i in selection.times]
-        if swapped:
-            times = [[cell.translate(_SWAP_MARKS) for cell in column] for column in times]
-        if self._gaps and any("nan" in column for column in times):
-            return None
-        return Block(rows if self._is_ordered else rows[:, self._order], join_times(times))
-
-    def _is_summary(self, line: str) -> bool:
-        return not self._names_rows and bool(_SUMMARY.match(line))
+        return table if len(table) == len(lines) - lines.count("") else None
 
     def _spell_gaps(self, text: str) -> str:
         """Write each gap as `nan`, the only spelling that NumPy reads."""
         mark = self._layout.separator
+        edges = ((mark, mark), (mark, mark), ("\n", mark), (mark, "\n"))
         for gap in self._gaps:
             if gap in text:
                 text = f"\n{text}"
                 # Neighbouring gaps share a separator, so one pass takes only every other one.
-                for left, right in ((mark, mark), (mark, mark), ("\n", mark), (mark, "\n")):
+                for left, right in edges:
                     text = text.replace(f"{left}{gap}{right}", f"{left}nan{right}")
         return text
 
-    def _parse_by_cell(self, text: str, line: int, unit: str) -> Block:
-        records = list(self._records(text.split("\n"), line, unit))
+    def _parse_by_cell(self, text: str, line: int) -> Block:
+        records = list(self._records(text.split("\n"), line))
         numeric = self._selection.numeric
         self._notation.settle(r.cells[i] for r in records for i in numeric if i < len(r.cells))
         rows, kept = [], []
@@ -123,11 +137,11 @@ class Delimited:
                 rows.append(self._row(cells))
                 kept.append(cells)
             except BadRow as error:
-                self._source.reject(f"{unit} {line + number + 1}", error)
+                self._source.reject(f"line {line + number + 1}", error)
         times = [[cells[index] for cells in kept] for index in self._selection.times]
         return Block(np.array(rows, np.float64).reshape(-1, len(numeric)), join_times(times))
 
-    def _records(self, lines: Sequence[str], line: int, unit: str) -> Iterator[Record]:
+    def _records(self, lines: Sequence[str], line: int) -> Iterator[Record]:
         # In a feed each line stands alone, so that one stray quote costs one line.
         pieces = [[text] for text in lines] if self._source.live else [lines]
         for start, piece in enumerate(pieces):
@@ -139,7 +153,7 @@ class Delimited:
                         yield Record(start + number, cells)
             except csv.Error as error:
                 problem = f"a quote is not closed, or a cell is too long ({error})"
-                self._source.reject(f"{unit} {line + following + 1}", problem)
+                self._source.reject(f"line {line + following + 1}", problem)
 
     def _row(self, cells: list[str]) -> list[float]:
         width, names = self._layout.width, self._selection.names
@@ -147,7 +161,7 @@ class Delimited:
             found = len(cells) if len(cells) < width else len(trimmed(cells))
             text = quote(self._layout.separator.join(cells))
             raise BadRow(f"{text} has {found} cell{'s' * (found != 1)}, and the table has {width}")
-        if self._is_summary(f"{cells[0]},"):
+        if not self._names_rows and _SUMMARY.match(f"{cells[0]},"):
             raise BadRow(f"{quote(cells[0])} begins a summary of the rows above: remove the line")
         row = [self._notation.number(cells[i], names[i]) for i in self._selection.numeric]
         for index in self._selection.watched:
@@ -159,12 +173,16 @@ class Delimited:
         return row
 
     def _learn_spelling(self, cells: list[str], row: list[float]) -> None:
-        """Let the next chunk with such gaps, or as many empty cells at the end, be read at once."""
+        """Let the next chunk with such gaps be read at once."""
         for index, value in zip(self._selection.numeric, row, strict=True):
             if value != value and len(self._gaps) < _GAP_SPELLINGS_MAX:
                 is_unread = cells[index].lower() != "nan" and self._notation.is_gap(cells[index])
                 if is_unread and self._layout.separator != BLANK:
                     self._gaps.add(cells[index])
+
+
+def _has_empty_row(text: str, separator: str) -> bool:
+    return bool(re.search(rf"\n[ {re.escape(separator)}]+\n", f"\n{text}"))
 
 
 def join_times(columns: Sequence[Sequence[str]]) -> Array | None:

@@ -11,12 +11,14 @@ from typing import NamedTuple
 
 from grassroots.core.errors import DataError
 from grassroots.core.settings.reading import Reading
+from grassroots.streams.base import BaseSource
 from grassroots.streams.limits import SAMPLE_CELLS, sample_rows
 from grassroots.streams.tables.cells import Kind, Notation, is_number, quote
 
 BLANK = " "
 _SEPARATORS = ("\t", ";", "|", ",", BLANK)
 _TITLE_LINES_MAX = 200
+_DOUBTFUL_LINES_MAX = 6
 _UNIT = re.compile(
     r"[(\[].*[)\]]|[-=_: ]*|.*[°%µ²³].*|[a-z]{1,4}\d?/[a-z]{1,3}\^?\d?|deg ?[cf]?|units?|[kmMh]?"
     r"(?:[msgAVWNJKlL]|Pa|bar|Hz|Wh|Nm)|[CFh]|cm|min|sec|rpm|psi|pp[mb]|dB|lu?x|RH|TS|RN|Avg|Smp"
@@ -35,6 +37,8 @@ class Layout:
     separator: str
     width: int
     """How many cells a row has, without empty ones at its end."""
+    padding: int
+    """How many empty cells most rows have after those."""
     header: list[str] | None
     preamble: list[list[str]]
     """The header and the units as written, which joined files repeat."""
@@ -70,12 +74,24 @@ def trimmed(cells: Sequence[str]) -> list[str]:
 
 
 def is_comment(cells: Sequence[str]) -> bool:
-    """A spreadsheet's errors, such as #DIV/0!, and names such as #12 are not comments."""
-    return cells[0].startswith("#") and not re.fullmatch(r"#[A-Z/\d]+[!?]?", cells[0])
+    """Rows may begin with a # too: with a name such as #12, or an error such as #DIV/0!."""
+    if not cells[0].startswith("#") or re.fullmatch(r"#[A-Z/\d]+[!?]?", cells[0]):
+        return False
+    return cells[0][:2] in ("#", "# ", "##") or not any(map(is_number, cells[1:]))
 
 
-def find_layout(lines: Sequence[str], reading: Reading, origin: str) -> Layout | None:
+def find_layout(lines: Sequence[str], source: BaseSource) -> Layout | None:
     """The layout of a table that begins with these lines, or None if they hold no row yet."""
+    try:
+        return _find_layout(lines, source.reading, source.origin)
+    except DataError:
+        # The first row of a feed may be a bad one, which the next few will outvote.
+        if source.live and len(lines) < _DOUBTFUL_LINES_MAX:
+            return None
+        raise
+
+
+def _find_layout(lines: Sequence[str], reading: Reading, origin: str) -> Layout | None:
     separator = reading.separator or _find_separator(lines[reading.header or 0 :])
     records = _first_records(lines, separator, reading.header or 0)
     finder = _Finder(records, reading, origin)
@@ -87,6 +103,7 @@ def find_layout(lines: Sequence[str], reading: Reading, origin: str) -> Layout |
         return None
     preamble = [] if header is None else [trimmed(r.cells) for r in records[header:first]]
     names = _uncommented(preamble[0]) if preamble else None
+    preamble = [cells for cells in preamble if Kind.WORD in map(finder.kind, cells)]
     sample = [record.cells for record in rows if trimmed(record.cells) not in preamble]
     filled = max((len(trimmed(row)) for row in sample if len(row) == finder.width), default=0)
     if names is not None:
@@ -99,7 +116,10 @@ def find_layout(lines: Sequence[str], reading: Reading, origin: str) -> Layout |
     if header is not None and (units := records[header + 1 : first]):
         notes.append(f"passed over below the header: {_describe(units)}")
     sample = [row[:width] for row in sample if len(trimmed(row)) <= width <= len(row)]
-    return Layout(separator, width, names, preamble, records[first].line, sample, tuple(notes))
+    padding = max(0, finder.width - width)
+    return Layout(
+        separator, width, padding, names, preamble, records[first].line, sample, tuple(notes)
+    )
 
 
 def _describe(records: Sequence[Record]) -> str:
@@ -229,7 +249,7 @@ class _Finder:
         first = header + 1
         while first < len(self.records) and (
             self._is_units(cells := self.records[first].cells)
-            or all(re.fullmatch(r"[-=:]{3,}|", cell) for cell in cells)
+            or all(re.fullmatch(r"[-=:]*", cell) for cell in cells)
         ):
             first += 1
         return first

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from operator import itemgetter
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from pydantic_core import from_json
@@ -26,9 +26,9 @@ def to_row(value: Any) -> Row:
     """A flat row: `{"pump": {"flow": 1}}` has the column `pump.flow`. Raises `BadRow`."""
     if hasattr(value, "_asdict"):
         value = value._asdict()
-    if type(value) is dict and set(map(type, value.values())) <= _SCALARS:
-        if set(map(type, value)) <= {str}:
-            return value
+    is_flat = type(value) is dict and set(map(type, value.values())) <= _SCALARS
+    if is_flat and set(map(type, value)) <= {str}:
+        return cast(Row, value)
     if isinstance(value, Mapping):
         return dict(_leaves(value, "", 1))
     if isinstance(value, list | tuple | np.ndarray):
@@ -69,8 +69,6 @@ def has_number(row: Row) -> bool:
 class Records:
     """The parser of rows with names, or of rows with positions, whichever the first are."""
 
-    first_line = 0
-
     def __init__(self, first: Sequence[Row], source: BaseSource) -> None:
         self._source, reading = source, source.reading
         self._notation = Notation(reading)
@@ -96,9 +94,9 @@ class Records:
         self._numeric = [self._keys[index] for index in self._selection.numeric]
         self._pick = itemgetter(*self._numeric, self._numeric[0])  # Two keys always give a tuple.
 
-    def parse(self, text: str, line: int, unit: str = "line") -> Block:
+    def parse(self, text: str, line: int) -> Block:
         """The rows of JSON Lines that have `line` lines before them."""
-        return self.convert(json_rows(text.split("\n"), line, self._source), unit)
+        return self.convert(json_rows(text.split("\n"), line, self._source), "line")
 
     def convert(self, rows: Iterable[Numbered], unit: str) -> Block:
         values, kept = [], []
