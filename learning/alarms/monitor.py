@@ -29,8 +29,11 @@ CENTRED = "alarms.centred"
 
 _WAIT_WINDOWS = 2
 _WARM_UP_WINDOWS_MIN = 8
-# A young baseline is refitted when it has grown by the first share, a mature one by the second.
-_GROWTH = (1 / 8, 1 / 2)
+# A baseline is reviewed this often while its rows double. A mature one that still flags at about
+# the rate asked for is refitted only at every few reviews.
+_REVIEWS = 8
+_SKIPPED_REVIEWS_MAX = 4
+_MATURE_ROWS = 1000
 _HISTORY_ROWS = 4000
 _HISTORY_CELLS_MAX = 2**20
 # Larger temporary arrays leave the cache, and the allocator maps them afresh each time.
@@ -77,7 +80,9 @@ class Monitor:
         self._history = History(self._window, n, windows, settings.baseline_memory / self._window)
         self._detector: Detector | None = None
         self._seen = 0
-        self._refit_at = self.warm_up
+        self._review_at = self.warm_up
+        self._skipped = self._flags = 0
+        """Reviews since the last refit, and flags since the last review."""
         self._waiting: list[Array] = []
         self._alarms: list[Array] = []
         self._flushed = 0
@@ -95,13 +100,14 @@ class Monitor:
         tables, learn, start = [], [], 0
         step = max(_STEP_CELLS_MAX // len(self._names), 8 * self._window)
         while start < len(rows):
-            part = rows[start : start + min(step, self._refit_at - self._seen)]
+            part = rows[start : start + min(step, self._review_at - self._seen)]
             if self._detector is None:
                 table = blank_table(len(part), self._coordinates)
             else:
                 table, found = self._detector.detect(part)
                 events += [replace(event, row=event.row + start) for event in found]
             tables.append(table)
+            self._flags += int(np.count_nonzero(table["flag"]))
             learn += self._advance(part, table["alarm"], fleet)
             start += len(part)
         return Observation(
@@ -153,7 +159,8 @@ class Monitor:
 
     def state(self) -> Arrays:
         state = {
-            "counts": np.array([self._window, self._seen, self._refit_at, self._flushed]),
+            "counts": np.array([self._window, self._seen, self._flushed]),
+            "reviews": np.array([self._review_at, self._skipped, self._flags]),
             "pauses": np.array([self._pause_s, self._usual_pause_s, self._silent]),
             "mean": self._mean,
             "waiting": np.concatenate([self._nothing, *self._waiting]),
@@ -178,7 +185,8 @@ class Monitor:
             self._silent = bool(silent)
             if state["counts"][0] != self._window:
                 return
-            _, self._seen, self._refit_at, self._flushed = state["counts"].tolist()
+            _, self._seen, self._flushed = state["counts"].tolist()
+            self._review_at, self._skipped, self._flags = state["reviews"].tolist()
             if len(state["waiting"]):
                 self._waiting, self._alarms = [state["waiting"]], [state["alarms"]]
             self._history.restore(unnest("history", state))
@@ -196,16 +204,16 @@ class Monitor:
         self._alarms.append(alarms.copy())
         self._seen += len(rows)
         if self._detector is None:
-            if self._seen < self._refit_at:
+            if self._seen < self._review_at:
                 return []
             healthy = self._release(0)
-            baseline = self._refit(fleet)
+            baseline = self._review(fleet)
             return [self._centred(healthy, baseline.plausible)]
         if self._seen % self._window >= len(rows):
             return []
         learn = self._centred(self._release(_WAIT_WINDOWS), self._detector.baseline.plausible)
-        if self._seen == self._refit_at:
-            self._refit(fleet)
+        if self._seen == self._review_at:
+            self._review(fleet)
         return [learn]
 
     def _release(self, wait: int) -> Array:
@@ -235,12 +243,17 @@ class Monitor:
         centred[unusable] = np.nan
         return np.compress(~unusable.all(axis=1), centred, axis=0)
 
-    def _refit(self, fleet: Callable[[], Model | None]) -> Baseline:
+    def _review(self, fleet: Callable[[], Model | None]) -> Baseline:
+        """Set the next review, and refit unless there is an alarm or no need."""
         own_rows = min(self._history.count * self._window, self._settings.baseline_memory)
-        growth = np.interp(own_rows, (_HISTORY_ROWS / 4, _HISTORY_ROWS), _GROWTH)
-        self._refit_at += max(int(own_rows * growth) // self._window, 1) * self._window
-        if self._detector is not None and self._detector.alarm:
+        interval = max(own_rows // _REVIEWS // self._window, 1) * self._window
+        self._review_at += interval
+        holds = self._flags <= 2 * self._settings.false_alarm_rate * interval
+        self._flags, self._skipped = 0, self._skipped + 1
+        may_skip = holds and own_rows > _MATURE_ROWS and self._skipped <= _SKIPPED_REVIEWS_MAX
+        if self._detector is not None and (self._detector.alarm or may_skip):
             return self._detector.baseline
+        self._skipped = 0
         baseline = fit_baseline(self._history.sample(), self._settings, fleet(), own_rows)
         return self._adopt(baseline).baseline
 
