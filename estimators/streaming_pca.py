@@ -48,6 +48,12 @@ class StreamingPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         Seeds the components' signs.
     """
 
+    n_samples_seen_: int
+    _learner: CovarianceLearner
+    _fitted_at_s: float
+    # Holds the model until more rows come. Reading must not change the estimator's attributes.
+    _cache: dict[str, Model]
+
     def __init__(
         self,
         n_components: float | None = None,
@@ -69,20 +75,21 @@ class StreamingPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Forget everything, and learn from the (m, n) rows."""
-        vars(self).pop("_learner", None)
+        if hasattr(self, "_learner"):
+            del self._learner
         return self.partial_fit(X)
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Learn from more rows. A batch that is refused changes nothing."""
         first = not hasattr(self, "_learner")
         rows = self._validate(X, reset=first)
+        # Alone, only the robust weights gain from small batches.
+        step = max(BATCH_CELLS_MAX // rows.shape[1], _LARGE_BATCH_ROWS_MIN)
+        if first or len(rows) > step or self._learner.settings.robust:
+            check_rows(rows)
         if first:
             self._start()
         learner = self._learner
-        # Alone, only the robust weights gain from small batches.
-        step = max(BATCH_CELLS_MAX // rows.shape[1], _LARGE_BATCH_ROWS_MIN)
-        if len(rows) > step or learner.settings.robust:
-            check_rows(rows)
         if isinstance(learner.settings.half_life, str):
             before_s, self._fitted_at_s = self._fitted_at_s, time.time()
             learner.elapse(self._fitted_at_s - before_s)
@@ -92,7 +99,7 @@ class StreamingPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
             learner.adapt(rows[start:end])
             start = end
         self.n_samples_seen_ += len(rows)
-        self._cache: dict[str, Model] = {}
+        self._cache = {}
         return self
 
     def transform(self, X: Any) -> Array:

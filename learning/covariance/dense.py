@@ -12,19 +12,12 @@ from grassroots.learning.covariance.summary import (
     Form,
     Gaussian,
     Summary,
+    matrix_root,
     pool,
     reciprocal,
 )
 
 _BLOCK_CELLS = 2**18
-
-
-def _root(matrix: Array) -> Array:
-    """(k, n): R such that RᵀR is the symmetric matrix, less what is negative or mere rounding."""
-    values, vectors = np.linalg.eigh(matrix)
-    kept = values > 1e-14 * max(values[-1], 0)
-    root: Array = (vectors[:, kept] * np.sqrt(values[kept])).T
-    return root
 
 
 class Dense(Form):
@@ -57,12 +50,12 @@ class Dense(Form):
         correlation = (summary.spread * inverse * inverse[:, None]).clip(-1, 1)
         coverage = summary.columns[COVERAGE]
         if coverage.min() == 1:
-            return _root(correlation)
+            return matrix_root(correlation)
         # Merging divides a pair's products by the geometric mean of their coverages, which keeps
         # the matrix positive. Only the rows behind the rarer column gave any products.
         roots = np.sqrt(coverage)
         correlation *= np.maximum.outer(roots, roots) * reciprocal(np.minimum.outer(roots, roots))
-        loadings = _root(np.clip(correlation, -1, 1)) * (inverse > 0)
+        loadings = matrix_root(np.clip(correlation, -1, 1)) * (inverse > 0)
         shortened: Array = loadings / np.maximum(np.linalg.norm(loadings, axis=0), 1)
         return shortened
 
@@ -95,7 +88,7 @@ class _DenseGaussian(Gaussian):
         n = rows.shape[1]
         filled, doubt = rows.copy(), np.zeros(n * n)
         counts = np.count_nonzero(gaps, axis=1)
-        for count in np.flatnonzero(np.bincount(counts)[1:]) + 1:
+        for count in sorted(set(counts.tolist()) - {0}):
             alike = np.flatnonzero(counts == count)
             step = max(1, _BLOCK_CELLS // count**2)
             for start in range(0, len(alike), step):
@@ -109,4 +102,4 @@ class _DenseGaussian(Gaussian):
                 filled[chosen[:, None], missing] = -np.einsum("ijk,ik->ij", covariances, pulls)
                 covariances *= weights[chosen, None, None]
                 doubt += np.bincount(cells.ravel(), covariances.ravel(), n * n)
-        return Completion(filled, doubt[:: n + 1], _root(doubt.reshape(n, n)))
+        return Completion(filled, doubt[:: n + 1], matrix_root(doubt.reshape(n, n)))

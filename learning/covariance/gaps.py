@@ -15,6 +15,8 @@ from grassroots.learning.covariance.summary import (
 
 # A column is filled only from a model that has seen it in this many rows.
 _KNOWN_ROWS_MIN = 8
+# One that a whole batch lacks needs more: its filled cells would only echo the model's errors.
+_ABSENT_ROWS_PER_RANK = 30
 _FIRST_PASSES = 3
 
 
@@ -40,17 +42,18 @@ def summarise_with_gaps(
     weights = np.ones(len(rows)) if weights is None else weights
     seen = len(rows) - np.count_nonzero(gaps, axis=0)
     known = prior.columns[COVERAGE] * prior_rows
-    total_rows = prior_rows + len(rows)
-    if (seen <= known).all() and known.min() >= _KNOWN_ROWS_MIN:
-        return _expect(form, rows, gaps, weights, prior, prior_rows)
+    absent = (seen == 0) & (len(rows) >= _KNOWN_ROWS_MIN)
+    needed = np.where(absent, _ABSENT_ROWS_PER_RANK * len(form.blank), _KNOWN_ROWS_MIN)
+    unfilled = gaps & (known + seen < needed)
+    if (seen <= known).all():
+        return _expect(form, rows, gaps, unfilled, weights, prior, prior_rows)
 
     # These rows say more about some column than the prior does, so they help to fill themselves.
     batch = _observed(form, rows, gaps, weights)
     older = [prior._replace(weight=prior_rows)] if prior_rows else []
-    for _ in range(_FIRST_PASSES if (seen > known).any() else 1):
+    for _ in range(_FIRST_PASSES):
         guide = form.merge([*older, batch._replace(weight=len(rows))])
-        usable = known + seen >= _KNOWN_ROWS_MIN
-        batch = _expect(form, rows, gaps, weights, guide, total_rows, unfilled=gaps & ~usable)
+        batch = _expect(form, rows, gaps, unfilled, weights, guide, guide.weight)
     return batch
 
 
@@ -58,17 +61,17 @@ def _expect(
     form: Form,
     rows: Array,
     gaps: Array,
+    unfilled: Array,
     weights: Array,
     guide: Summary,
     guide_rows: float,
-    unfilled: Array | None = None,
 ) -> Summary:
     """The summary to be expected under `guide`, leaving the `unfilled` gaps out."""
     gaussian = form.gaussian(guide, shrinkage(form, guide_rows))
     completion = gaussian.complete(standardise(rows, gaps, guide), gaps, weights / weights.sum())
     units = np.sqrt(guide.columns[VARIANCE])
     filled = np.where(gaps, guide.columns[MEAN] + completion.rows * units, rows)
-    if unfilled is None or not unfilled.any():
+    if not unfilled.any():
         total, mean, deviations = centre(filled, weights)
         coverage = np.ones(len(mean))
     else:

@@ -13,12 +13,14 @@ from grassroots.learning.covariance.summary import (
     Form,
     Gaussian,
     Summary,
+    matrix_root,
     pool,
     reciprocal,
 )
 
 _ITERATIONS_MAX = 4
 _SETTLED = 0.9
+_LEVELS_PER_DOUBLING = 32
 # Each pattern of gaps whose conditional covariance is kept whole costs as much as r more rows.
 _JOINT_PATTERNS_MAX = 4
 
@@ -40,6 +42,29 @@ def _orthonormalise(columns: Array) -> tuple[Array, Array]:
             return (precise @ inverse.T).astype(np.float32), lower.diagonal()
     axes, upper = np.linalg.qr(columns)
     return axes, np.abs(upper.diagonal())
+
+
+def _restore_rare(loadings: Array, coverage: Array) -> Array:
+    """Multiply each correlation by the root of its columns' larger coverage over the smaller.
+
+    `Dense.loadings` says why. Here it is done within a span that holds the result when there are
+    two levels of coverage, and nearly holds it otherwise. The rank may double.
+    """
+    roots = np.sqrt(np.maximum(coverage, 1e-12))
+    levels = np.round(_LEVELS_PER_DOUBLING * np.log2(roots))
+    if len(set(levels[coverage > 0].tolist())) < 2:
+        return loadings
+    basis = np.linalg.qr(np.vstack([loadings, loadings / roots]).T).Q
+    product = np.zeros((basis.shape[1],) * 2)
+    commoner = np.zeros((len(loadings), basis.shape[1]))
+    for level in sorted(set(levels.tolist()), reverse=True):
+        alike = levels == level
+        block, span = loadings[:, alike], basis[alike]
+        within, across = block @ span, commoner.T @ (block / roots[alike] @ span)
+        product += within.T @ within + across + across.T
+        commoner += block * roots[alike] @ span
+    restored: Array = matrix_root(product) @ basis.T * loadings.any(axis=0)
+    return restored
 
 
 class LowRank(Form):
@@ -112,15 +137,9 @@ class LowRank(Form):
     def loadings(self, summary: Summary) -> Array:
         loadings = summary.spread.astype(float)
         values, axes = np.linalg.eigh(loadings @ loadings.T)
-        kept = values > 1e-12 * values[-1]
-        loadings = axes[:, kept].T @ loadings
-        coverage = summary.columns[COVERAGE]
-        if (rare := coverage < coverage.max()).any():
-            # Merging shrinks a rare column's correlation with the common ones by the root of its
-            # coverage. Undo that along the directions that the common columns carry.
-            carried = (loadings * (coverage / coverage.max()) ** 4) @ loadings.T / values[kept]
-            gains = reciprocal(np.sqrt(coverage[rare] / coverage.max())) - 1
-            loadings[:, rare] += carried @ loadings[:, rare] * gains
+        loadings = axes[:, values > 1e-12 * values[-1]].T @ loadings
+        if len(loadings) and summary.columns[COVERAGE].min() < 1:
+            loadings = _restore_rare(loadings, summary.columns[COVERAGE])
         shortened: Array = loadings / np.maximum(np.linalg.norm(loadings, axis=0), 1)
         return shortened
 
@@ -171,7 +190,7 @@ class _FactorGaussian(Gaussian):
             loadings, weight = self._loadings[:, missing], weights[chosen].sum()
             precision = self._precision - self._weighted[:, missing] @ loadings.T
             slopes = np.linalg.solve(precision, loadings)
-            filled[np.ix_(chosen, missing)] = pulls[chosen] @ slopes
+            filled[np.array(chosen)[:, None], missing] = pulls[chosen] @ slopes
             doubt[missing] += weight * np.einsum("ij,ij->j", loadings, slopes)
             if order < _JOINT_PATTERNS_MAX:
                 joint.append(np.zeros_like(self._loadings))

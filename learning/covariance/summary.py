@@ -92,6 +92,14 @@ def reciprocal(values: Array) -> Array:
     return inverse
 
 
+def matrix_root(matrix: Array) -> Array:
+    """(k, n): R such that RᵀR is the symmetric matrix, less what is negative or mere rounding."""
+    values, vectors = np.linalg.eigh(matrix)
+    kept = values > 1e-14 * max(values[-1], 0)
+    root: Array = (vectors[:, kept] * np.sqrt(values[kept])).T
+    return root
+
+
 class Completion(NamedTuple):
     """Standardised rows, with each gap replaced by its conditional mean."""
 

@@ -1,0 +1,204 @@
+"""Networks of covariance learners against batch PCA of the pooled rows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from support.push_sum import Network, deviation_db, feed, new_learner, pca
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+
+def signal(rng, m, basis):
+    n, p = basis.shape
+    return rng.normal(size=(m, p)) * np.linspace(5, 2.5, p) @ basis.T + rng.normal(size=(m, n))
+
+
+def random_basis(rng, n, p):
+    return np.linalg.qr(rng.normal(size=(n, p))).Q
+
+
+def files(lengths, n=30):
+    rng = np.random.default_rng(0)
+    basis = random_basis(rng, n, 5)
+    return [signal(rng, m, basis) + rng.normal(size=n) for m in lengths]
+
+
+def with_constants(rows):
+    return np.hstack([rows[:, :-3], np.tile([0.1, 0, 1e8], (len(rows), 1))])
+
+
+@pytest.mark.parametrize("loss", [0, 0.3])
+@pytest.mark.parametrize(
+    ("lengths", "change"),
+    [
+        ([20, 2000, 0, 200] * 5, np.asarray),
+        ([10] * 20, np.asarray),
+        ([100] * 8, lambda rows: rows * 1e-6),
+        ([100] * 8, lambda rows: rows * 1e6),
+        ([100] * 8, lambda rows: rows * 1e90),
+        ([100] * 8, lambda rows: rows + 1e8),
+        ([100] * 8, with_constants),
+        ([500], np.asarray),
+    ],
+)
+def test_nothing_is_lost_with_few_features(lengths, change, loss):
+    streams = [change(rows) for rows in files(lengths)]
+    pooled = np.vstack(streams)
+    starts = [int(10 * loss * k) for k in range(len(lengths))]
+    network = Network(len(lengths), 30, loss, components=5).run(streams, starts)
+    assert network.deviation_db(pca(pooled, 5)) < -120
+    first, last = network.learners[0].model(), network.learners[-1].model()
+    covariance = np.cov(pooled.T, bias=True)
+    assert_allclose(last.factor @ last.factor.T, covariance, atol=1e-6 * covariance.max())
+    assert_allclose(last.rows, len(pooled), rtol=1e-6)
+    assert_allclose(first.components, last.components, atol=1e-5)
+
+
+@pytest.mark.parametrize("scale", [False, True])
+@pytest.mark.parametrize(
+    "change",
+    [
+        np.asarray,
+        lambda rows: rows * 1e-60,
+        lambda rows: rows * 1e90,
+        lambda rows: rows + 1e8,
+        lambda rows: rows * np.append(1e5, np.ones(149)),
+        with_constants,
+    ],
+)
+def test_truncation_suits_any_units(change, scale):
+    streams = [change(rows) for rows in files([200] * 6, n=150)]
+    pooled = np.vstack(streams)
+    pooled -= pooled[0]
+    if scale:
+        pooled /= np.where(pooled.std(axis=0) > 0, pooled.std(axis=0), 1)
+    network = Network(6, 150, 0.2, components=10, scale=scale).run(streams)
+    assert network.deviation_db(pca(pooled, 10)) < -25
+    assert_allclose(network.learners[0].model().variance, np.vstack(streams).var(0), 1e-3, 1e-12)
+
+
+@pytest.mark.parametrize("rank", [None, 8])
+def test_agents_agree_on_components_that_the_rows_do_not_fix(rank):
+    rows = files([3], n=20)[0]
+    network = Network(6, 20, components=5, rank=rank).run(np.array_split(rows, 6))
+    points = [learner.point() for learner in network.learners]
+    assert deviation_db(points, points[0]) < -60
+    assert deviation_db([points[0][:, :2]], pca(rows, 2)) < -60
+
+
+@pytest.fixture(scope="module")
+def mnist(data):
+    with np.load(data / "mnist.npz") as archive:
+        images, labels = archive["X"], archive["y"]
+    return images, images[labels.argsort(kind="stable")], pca(images, 10)
+
+
+def test_mnist(mnist):
+    images, _, reference = mnist
+    network = Network(20, 784, components=10).run(np.split(images, 20))
+    assert network.deviation_db(reference) < -50
+    assert network.bytes < 3500 * 74 * 784 * 10 * 8 / 10
+
+
+def test_sorted_mnist_with_loss_and_agents_that_finish_before_others_start(mnist):
+    _, by_digit, reference = mnist
+    network = Network(20, 784, 0.3, components=10).run(np.split(by_digit, 20), range(0, 80, 4))
+    assert network.deviation_db(reference) < -33
+
+
+def test_beijing(data):
+    names = "PM2.5 PM10 SO2 NO2 CO O3 TEMP PRES DEWP RAIN WSPM"
+    tables = [
+        pd.read_csv(path, low_memory=False)[names.split()].apply(pd.to_numeric, errors="coerce")
+        for path in sorted(data.glob("beijing/*.csv"))
+    ]
+    reference = np.linalg.eigh(pd.concat(tables).corr())[1][:, :-4:-1]
+    network = Network(12, 11, components=3, scale=True).run([t.to_numpy() for t in tables])
+    assert network.deviation_db(reference) < -45
+
+
+@pytest.mark.parametrize("n", [10, 100])
+@pytest.mark.parametrize("case", ["scattered", "installed late", "absent at some", "absent, alone"])
+def test_gaps_cost_little_beside_the_rows_own_noise(case, n):
+    rng = np.random.default_rng(1)
+    rows = signal(rng, 4000, random_basis(rng, n, 3))
+    streams = rows.reshape(4, 1000, n).copy()
+    if case == "scattered":
+        streams[rng.random(streams.shape) < 0.1] = np.nan
+    elif case == "installed late":
+        streams[:, :600, :2] = np.nan
+    else:
+        streams[:2, :, :2] = np.nan
+    starts = [0, 0, 50, 50] if case == "absent, alone" else None
+    network = Network(4, n, components=3).run(streams, starts)
+    assert network.deviation_db(pca(rows, 3)) < -26
+    assert_allclose(network.learners[0].model().variance, rows.var(axis=0), rtol=0.12)
+
+
+def spoil(rng, rows, how):
+    if how == "student":
+        return rows / np.sqrt(rng.chisquare(2, (len(rows), 1)) / 2)
+    rows, bad = rows.copy(), rng.random(len(rows)) < 0.05
+    bad[::500] = True
+    if how == "directions":
+        rows[bad] = 30 * rng.normal(size=rows[bad].shape)
+    else:
+        rows[bad, 2] = -200
+    return rows
+
+
+@pytest.mark.parametrize(("n", "agents", "batch"), [(30, 8, None), (100, 8, None), (20, 1, 1)])
+def test_robust_learning_is_as_good_as_on_clean_rows(n, agents, batch):
+    rng = np.random.default_rng(2)
+    basis = random_basis(rng, n, 5)
+    clean = signal(rng, 500 * agents, basis)
+
+    def learn(rows, robust=True):
+        network = Network(agents, n, components=5, robust=robust, batch=batch)
+        return network.run(np.split(rows, agents)).deviation_db(basis)
+
+    baseline = learn(clean)
+    assert baseline < deviation_db([pca(clean, 5)], basis) + 2
+    for how in ("directions", "sensor", "student"):
+        assert learn(spoil(rng, clean, how)) < baseline + 3
+    assert learn(spoil(rng, clean, "sensor"), robust=False) > baseline + 10
+
+
+def test_robust_learning_ignores_glitches_in_a_sensor_that_never_moves():
+    rng = np.random.default_rng(3)
+    clean = signal(rng, 2000, random_basis(rng, 10, 3))
+    clean[:, 2] = 7
+    model = feed(new_learner(10, components=3, robust=True), spoil(rng, clean, "sensor")).model()
+    assert model.variance[2] == 0
+    assert model.extras["robust.df"] == 4
+
+
+def test_robust_agents_with_too_few_rows_to_judge_still_share_them():
+    streams = files([4] * 6, n=8)
+    network = Network(6, 8, components=2, robust=True).run(streams)
+    assert network.deviation_db(pca(np.vstack(streams), 2)) < -100
+
+
+@pytest.mark.parametrize("lopsided", [False, True])
+def test_a_network_follows_a_jump_within_ten_half_lives(lopsided):
+    rng, half_life = np.random.default_rng(4), 1000
+    network = Network(20, 20, components=3, half_life=half_life, batch=50 if lopsided else None)
+
+    def stream(basis, half_lives):
+        rows = 0
+        while rows < half_lives * half_life:
+            counts = [learner.batch_rows() for learner in network.learners]
+            if lopsided:
+                counts[1:] = (rng.random(19) < 0.2).astype(int)
+            network.round([signal(rng, count, basis) for count in counts])
+            rows += sum(counts)
+        return network.deviation_db(basis)
+
+    before, after = random_basis(rng, 20, 3), random_basis(rng, 20, 3)
+    stream(before, 6)
+    steady = np.mean([stream(before, 2) for _ in range(3)])
+    assert stream(after, 10) < steady + 3 < -15
+    network.run(np.zeros((20, 0, 20)))
+    assert_allclose(network.learners[0].model().rows, half_life / np.log(2), rtol=0.25)
