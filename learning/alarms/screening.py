@@ -6,6 +6,8 @@ from grassroots.core.arrays import Array
 
 # Typical deviations beyond a sensor's usual levels: 13 standard deviations of Gaussian noise.
 _REACH = 20
+_GLITCH_SHARE_MAX = 0.1
+_OFTEN_REACH = 5
 # A sensor that left its level fewer times than this is constant, with glitches.
 _MOVES_MIN = 3
 # With more glitches than this, and more than one, no cell of a row is believed.
@@ -25,7 +27,10 @@ def plausible_range(windows: Array) -> Array:
     # Without the zeros, a coarsely quantised sensor's typical deviation is one step.
     moved = deviations > 0
     typical = quantile(np.where(moved, deviations, np.nan), 0.5)
-    reach = _REACH * np.where(moved.sum(axis=1) >= _MOVES_MIN, typical, 0) + 2 * (high - low)
+    reach = _REACH * np.where(moved.sum(axis=1) >= _MOVES_MIN, typical, 0)
+    # With jitter on top of its steps, it is the jitter. But what happens often is no glitch.
+    reach = np.maximum(reach, _OFTEN_REACH * quantile(deviations, 1 - _GLITCH_SHARE_MAX))
+    reach += 2 * (high - low)
     return np.array([low - reach, high + reach])
 
 

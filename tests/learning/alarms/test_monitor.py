@@ -94,6 +94,14 @@ def test_a_coarse_sensor_may_tip_over_to_its_next_reading():
     assert watch(rows).events == []
 
 
+def test_the_steps_of_a_coarse_sensor_with_jitter_are_not_glitches():
+    rows, rng = machine("gaussian", 1000), np.random.default_rng(0)
+    rows[:, 0] = (rng.random(1000) < 0.2) + 0.002 * rng.normal(size=1000)
+    seen = watch(rows)
+    assert not np.isnan(seen.learn).any()
+    assert seen.table["flag"].mean() < 0.02
+
+
 def test_a_sensor_that_reports_seldom_or_starts_late_is_not_silent():
     rows = machine("gaussian", 3000)
     rows[np.arange(3000) % 30 > 0, 0] = rows[:1000, 1] = np.nan
