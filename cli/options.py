@@ -18,16 +18,21 @@ _SHORT_FLAGS = {"components": ["-p"]}
 _METAVARS = {"to_seconds": "TIME", "_to_names": "A,B", "_to_half_life": "ROWS|TIME", "Path": "PATH"}
 
 
-def options(group: type[Settings], *, skip: tuple[str, ...] = ()) -> Callable[[Command], Command]:
+def options(
+    group: type[Settings], *, skip: tuple[str, ...] = (), environment: bool = True
+) -> Callable[[Command], Command]:
     """Give a command `--config` and one option for each field of `group`."""
 
     def decorate(command: Command) -> Command:
         command = click.option(
-            "--config", type=PATH, envvar="GRASSROOTS_CONFIG", help="Read settings from TOML."
+            "--config",
+            type=PATH,
+            envvar="GRASSROOTS_CONFIG" if environment else None,
+            help="Read settings from TOML.",
         )(command)
         for name, field in reversed(group.model_fields.items()):
             if field.description and name not in skip:
-                command = _option(name, field)(command)
+                command = _option(name, field, environment)(command)
         return command
 
     return decorate
@@ -41,9 +46,10 @@ def gather(group: type[Group], values: dict[str, Any], **defaults: Any) -> Group
     return group.parse(defaults | (read_toml(config) if config else {}) | given)
 
 
-def _option(name: str, field: FieldInfo) -> Callable[[Command], Command]:
+def _option(name: str, field: FieldInfo, environment: bool) -> Callable[[Command], Command]:
     word = name.replace("_", "-")
-    common: dict[str, Any] = {"envvar": f"GRASSROOTS_{name.upper()}", "help": field.description}
+    variable = f"GRASSROOTS_{name.upper()}" if environment else None
+    common: dict[str, Any] = {"envvar": variable, "help": field.description}
     if field.annotation is bool:
         flag = f"--{word}/--no-{word}" if field.default else f"--{word}"
         return click.option(flag, name, is_flag=True, default=field.default, **common)

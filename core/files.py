@@ -32,11 +32,11 @@ def write_atomically(path: Path, content: bytes, *, private: bool = False) -> No
         raise StorageError(f"cannot write {path}: {error.strerror}") from error
 
 
-def write_archive(path: Path, arrays: Arrays) -> None:
+def write_archive(path: Path, arrays: Arrays, *, private: bool = False) -> None:
     """Write an `.npz` that `numpy.load` opens without pickle."""
     buffer = io.BytesIO()
     np.savez(buffer, allow_pickle=False, **{**arrays, "format_version": np.array(FORMAT_VERSION)})
-    write_atomically(path, buffer.getvalue())
+    write_atomically(path, buffer.getvalue(), private=private)
 
 
 def read_archive(path: Path) -> dict[str, Array]:

@@ -6,6 +6,8 @@ from typing import NamedTuple, Self
 
 from grassroots.core.errors import SettingsError
 
+COORDINATOR_PORT = 7470
+
 
 class Address(NamedTuple):
     host: str

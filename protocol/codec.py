@@ -71,6 +71,12 @@ def decode_arrays(packed: bytes) -> dict[str, Array]:
     return arrays
 
 
+def prepare() -> None:
+    """Build every validator now, instead of on first use."""
+    for kind in _KINDS:
+        _validator(kind)
+
+
 def _unpack(packed: bytes) -> Any:
     try:
         return msgpack.unpackb(

@@ -77,7 +77,7 @@ class Injector:
         self._timeline: Sequence[Fault] = ()
         self._active: list[Fault] = []
         self._seed, self._round_s, self._origin = 0, 0.0, 0.0
-        self._born_s: float | None = None
+        self._born_at = math.inf
         self._changes_at = math.inf
         self._channels: dict[str, _Channel] = {}
         self._held: list[tuple[float, int, str, bytes]] = []
@@ -85,12 +85,11 @@ class Injector:
         self._order = itertools.count()
 
     def configure(
-        self, timeline: Sequence[Fault], elapsed_s: float, now: float, *, seed: int, round_s: float
+        self, timeline: Sequence[Fault], elapsed_s: float, now: float, seed: int, round_s: float
     ) -> None:
         self._timeline, self._origin = timeline, now - elapsed_s
         self._seed, self._round_s = seed, round_s
-        if self._born_s is None:
-            self._born_s = elapsed_s
+        self._born_at = min(self._born_at, now)
         self._refresh(now)
 
     @property
@@ -135,7 +134,6 @@ class Injector:
         self.pause_s = sum(fault.pause for fault in active if fault.strikes(self._name))
         # A crash that began before this process did has already claimed its predecessor.
         self.crashed = any(
-            fault.crash and fault.strikes(self._name) and (self._born_s or 0) < fault.at
+            fault.crash and fault.strikes(self._name) and self._born_at < start <= now
             for start, _, fault in spans
-            if start <= now
         )

@@ -44,6 +44,8 @@ class Link:
         self.sent = self.settled = self.received = 0
         self.outbox: list[Parcel] = []
         self.inbox: list[Delivery] = []
+        self.latest: Delivery | None = None
+        """The last one that was used."""
         self.stale = True
         """Whether the peer has yet to be sent this agent's news."""
         self.up = False
@@ -71,6 +73,11 @@ class Link:
     def due(self) -> float:
         """When `poll` has something to send."""
         return min(self._retry_at, self._answer_at)
+
+    def wake(self) -> None:
+        """The peer may have come back or moved: if it is down, try it at once."""
+        if not self.up:
+            self._tries, self._retry_at = 0, -math.inf
 
     def send(self, round: int, arrays: bytes, now: float) -> Exchange:
         if not self.outbox:

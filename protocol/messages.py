@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 
 from pydantic import AfterValidator, Field
 
+from grassroots.core.errors import SettingsError
 from grassroots.core.limits import AGENTS_MAX, FEATURES_MAX, NAME_CHARS_MAX, NEIGHBOURS_MAX
 from grassroots.core.settings.faults import FAULTS_MAX
 
@@ -164,6 +165,8 @@ class Receipt(NamedTuple):
 
 class Leave(NamedTuple):
     incarnation: Count
+    reason: Text | None
+    """The error that ended the agent, if one did."""
 
 
 class Command(NamedTuple):
@@ -179,3 +182,22 @@ class Reply(NamedTuple):
 
 
 Message: TypeAlias = Exchange | Join | Refusal | Roster | Report | Receipt | Leave | Command | Reply
+
+
+def check_name(name: str) -> str:
+    if not (name.isprintable() and 0 < len(name.strip()) == len(name) <= NAME_CHARS_MAX):
+        raise SettingsError(
+            f"{name[:50]!r} cannot name an agent: give 1 to {NAME_CHARS_MAX} printable characters, "
+            "with no blank at either end"
+        )
+    return name
+
+
+def heartbeat_s(interval_s: float | None) -> float:
+    """The longest that an agent goes without a report, given the interval between its rounds."""
+    return max(2.0, interval_s or 0.0)
+
+
+def report_period_s(report_s: float | None, elapsed_s: float) -> float:
+    """The time between reports while an agent is learning. Early on, curves change fastest."""
+    return report_s or min(max(elapsed_s / 4, 0.1), 1.0)

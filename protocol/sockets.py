@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import secrets
 from collections.abc import Callable
 
@@ -22,7 +23,8 @@ _OPTIONS = {
     zmq.LINGER: 0,
     zmq.SNDHWM: 32,
     zmq.RCVHWM: 32,
-    zmq.MAXMSGSIZE: FRAME_BYTES_MAX,
+    # Up to here the codec counts an oversized frame. A larger one costs its sender the connection.
+    zmq.MAXMSGSIZE: 2 * FRAME_BYTES_MAX,
     # ZeroMQ's own heartbeats can abort the process, so TCP finds dead connections instead.
     zmq.TCP_MAXRT: 5_000,
     zmq.TCP_KEEPALIVE: 1,
@@ -142,9 +144,11 @@ class Listener(Reader):
         try:
             self.socket.bind(f"tcp://{address}")
         except zmq.ZMQError as error:
-            raise NetworkError(f"cannot listen on {address}: {zmq.strerror(error.errno)}") from None
+            raise NetworkError(
+                f"cannot listen on {address}: {os.strerror(error.errno or 0)}"
+            ) from None
         self.drain()
-        return Address(address.host, int(str(self.socket.last_endpoint, "ascii").split(":")[-1]))
+        return Address(address.host, int(self.socket.get_string(zmq.LAST_ENDPOINT).split(":")[-1]))
 
     def send(self, route: bytes, frame: bytes) -> bool:
         """Whether the connection still exists. A frame that meets a full queue is dropped."""

@@ -47,6 +47,9 @@ class Serving(Settings):
 
 class Coordinating(Serving, Network):
     state: Path = Field(description="The folder for its key, the token and the membership.")
+    secrets: Path | None = Field(
+        None, description="A read-only folder with the key and the token from `admin init`."
+    )
     listen: str = Field("127.0.0.1:7470", description="The HOST:PORT on which agents reach it.")
     advertise: str | None = Field(
         None, description="The HOST:PORT to put in the token, if agents dial another one."

@@ -1,0 +1,97 @@
+"""An agent's whole state as named arrays, and back."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from grassroots.agents.machine import Agent
+from grassroots.core.arrays import Array, Arrays, nest, unnest
+from grassroots.core.errors import MessageError
+from grassroots.protocol.codec import decode_arrays
+from grassroots.protocol.link import Delivery, Link, Parcel
+from grassroots.protocol.messages import Peer, Roster
+from grassroots.streams.source import Position
+
+
+def snapshot(agent: Agent) -> dict[str, Array]:
+    """The state of an agent that has a roster. It shares no memory with the agent."""
+    roster, rounds, intake = agent.roster, agent.rounds, agent.intake
+    assert roster is not None
+    assert rounds is not None
+    arrays = nest("learner", rounds.learner.state())
+    if intake.monitor:
+        arrays |= nest("monitor", intake.monitor.state())
+    if intake.cleared:
+        arrays["cleared"] = np.concatenate(intake.cleared)
+    links = list(rounds.neighbourhood.links.values())
+    # Links mostly hold the same few payloads, so each is stored once.
+    payloads: dict[bytes, int] = {}
+
+    def store(parcel: Parcel) -> tuple[int, int, float, int]:
+        return (*parcel[:3], payloads.setdefault(parcel.arrays, len(payloads)))
+
+    record = {
+        "coordinator": agent.identity.coordinator,
+        # Injected faults are left out: their timeline needs the coordinator's clock.
+        "roster": roster._replace(faults=(), members=rounds.learner.members)._asdict(),
+        "rounds": [rounds.count, rounds.number],
+        "rows": intake.rows,
+        "position": intake.position,
+        "links": [
+            {
+                "peer": link.peer._asdict(),
+                "numbers": [link.sent, link.settled, link.received],
+                "outbox": [store(parcel) for parcel in link.outbox],
+                "inbox": [store(delivery.parcel) for delivery in link.inbox],
+            }
+            for link in links
+        ],
+    }
+    arrays = {name: np.array(array) for name, array in arrays.items()}
+    arrays |= {f"payload.{i}": np.frombuffer(payload, np.uint8) for payload, i in payloads.items()}
+    return arrays | {"record": np.frombuffer(json.dumps(record).encode(), np.uint8)}
+
+
+def restore(agent: Agent, arrays: Arrays, now: float) -> None:
+    """Put a new agent in a saved state. Raises `ValueError` if the arrays do not hold one."""
+    try:
+        _restore(agent, arrays, now)
+    except (KeyError, TypeError, MessageError) as error:
+        raise ValueError(f"it is not an agent's checkpoint ({error!r})") from error
+
+
+def _restore(agent: Agent, arrays: Arrays, now: float) -> None:
+    record = json.loads(arrays["record"].tobytes())
+    if record["coordinator"] != agent.identity.coordinator:
+        raise ValueError("it belongs to another network than the token does")
+    saved = Roster(**record["roster"])
+    roster = saved._replace(
+        columns=tuple(saved.columns), peers=tuple(Peer(*peer) for peer in saved.peers)
+    )
+    rounds = agent.adopt(roster, now)
+    rounds.learner.restore({name: np.array(a) for name, a in unnest("learner", arrays).items()})
+    rounds.count, rounds.number = record["rounds"]
+    intake = agent.intake
+    intake.rows, intake.position = (
+        record["rows"],
+        record["position"] and Position(*record["position"]),
+    )
+    if intake.monitor:
+        intake.monitor.restore({name: np.array(a) for name, a in unnest("monitor", arrays).items()})
+    if "cleared" in arrays:
+        intake.clear(arrays["cleared"])
+    for entry in record["links"]:
+        _restore_link(rounds.neighbourhood.link(Peer(**entry["peer"])), entry, arrays)
+    rounds.neighbourhood.rewire(roster.peers, roster.revoked, now)
+    agent.schedule.restart(rounds.steps, intake.rows)
+
+
+def _restore_link(link: Link, entry: dict[str, Any], arrays: Arrays) -> None:
+    def parcels(box: str) -> list[Parcel]:
+        return [Parcel(n, r, w, arrays[f"payload.{i}"].tobytes()) for n, r, w, i in entry[box]]
+
+    link.sent, link.settled, link.received = entry["numbers"]
+    link.outbox = parcels("outbox")
+    link.inbox = [Delivery(parcel, decode_arrays(parcel.arrays)) for parcel in parcels("inbox")]
+    link.round_heard = max((delivery.parcel.round for delivery in link.inbox), default=0)

@@ -1,0 +1,54 @@
+"""Where an agent listens, and the address that it gives its neighbours."""
+
+import asyncio
+import logging
+
+from grassroots.core.errors import NetworkError
+from grassroots.core.settings.network import Joining
+from grassroots.protocol.addresses import Address, dialable, facing, resolve
+from grassroots.protocol.transport import Transport
+
+log = logging.getLogger(__name__)
+
+
+async def place(
+    transport: Transport, settings: Joining, coordinator: Address, last_port: int
+) -> tuple[int, str | None]:
+    """Start listening, and return the port and the address to advertise.
+
+    By default an agent listens only on the interface that faces the coordinator. It keeps its
+    port across restarts, so that its neighbours find it even while the coordinator is down.
+    """
+    if settings.dial_only:
+        return 0, None
+    if settings.listen is not None:
+        wanted = Address.parse(settings.listen, port=0)
+    elif settings.advertise is not None:
+        wanted = Address("0.0.0.0", Address.parse(settings.advertise, port=0).port)
+    else:
+        wanted = Address(await _own_host(coordinator), 0)
+    try:
+        bound = await transport.listen(Address(wanted.host, wanted.port or last_port))
+    except NetworkError:
+        if wanted.port or not last_port:
+            raise
+        bound = await transport.listen(wanted)
+    if settings.advertise is not None:
+        return bound.port, str(dialable(settings.advertise, port=bound.port))
+    host = await _own_host(coordinator) if bound.wildcard else bound.host
+    return bound.port, str(Address(host, bound.port))
+
+
+async def _own_host(coordinator: Address) -> str:
+    """At boot the network may not be up, nor the coordinator's name known, so this waits."""
+    for attempt in range(30):
+        try:
+            return facing(await resolve(coordinator))
+        except OSError as error:
+            if not attempt:
+                log.warning("no route to %s yet: %s", coordinator, error.strerror or error)
+            await asyncio.sleep(1)
+    raise NetworkError(
+        f"there is no route to the coordinator at {coordinator}: check the address, "
+        "or give --listen with this machine's own address to start without it"
+    )

@@ -1,0 +1,26 @@
+"""`grassroots coordinator`."""
+
+from typing import Any
+
+import click
+
+from grassroots.cli import logs
+from grassroots.cli.options import gather, options
+from grassroots.coordinator.runtime import LiveCoordinator
+from grassroots.core.running import run_loop, stop_on_signals
+from grassroots.core.settings.network import Coordinating
+
+
+@click.command()
+@options(Coordinating)
+@logs.option
+def coordinator(**values: Any) -> None:
+    """Hand out the settings and the topology, and collect metrics, until stopped."""
+    live = LiveCoordinator(gather(Coordinating, values))
+
+    async def main() -> None:
+        stop_on_signals(live.stop)
+        async with live.listening():
+            await live.run()
+
+    run_loop(main())

@@ -1,0 +1,104 @@
+"""A run's progress and its result, on a terminal. Users' names are never read as markup."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from rich.console import Console
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from grassroots.coordinator.metrics import Sample
+from grassroots.core.model import Model
+from grassroots.experiments.outcome import Outcome
+from grassroots.experiments.plan import Plan
+from grassroots.protocol.messages import printable
+
+console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+_COMPONENTS_SHOWN = 12
+_COLUMNS_SHOWN = 24
+
+
+def show_plan(plan: Plan) -> None:
+    names, count = plan.columns, len(plan.shares)
+    shown = names if len(names) <= _COLUMNS_SHOWN else (*names[:3], "…", names[-1])
+    columns = f", {len(names)} columns: {', '.join(shown)}" if names else ""
+    console.print(printable(f"{count} agent{'s' * (count != 1)}{columns}"))
+    for note in plan.notes[:_COLUMNS_SHOWN]:
+        console.print(printable(note), style="dim")
+
+
+def describe(sample: Sample) -> str:
+    parts = [
+        f"{sample.time_s:.1f} s",
+        f"{sample.rows:,} rows",
+        f"{sample.rounds:,.0f} rounds",
+        f"{sample.bytes_sent / 1e6:,.1f} MB sent",
+    ]
+    if sample.disagreement_db is not None:
+        parts.append(f"disagreement {sample.disagreement_db:.0f} dB")
+    if sample.msd_db is not None:
+        parts.append(f"MSD {sample.msd_db:.1f} dB")
+    return " · ".join(parts)
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[list[Sample]], None]]:
+    """Gives a function to call with the samples so far. Without a terminal, lines are fewer."""
+    shown: list[Any] = [None, 0.0]
+    with Live(console=console, transient=True, auto_refresh=False) as live:
+
+        def update(samples: list[Sample]) -> None:
+            if not samples or samples[-1] is shown[0]:
+                return
+            sample = shown[0] = samples[-1]
+            if console.is_terminal:
+                live.update(Text(describe(sample)), refresh=True)
+            elif sample.time_s >= 1.5 * shown[1] + 1:
+                shown[1] = sample.time_s
+                console.print(describe(sample), style="dim")
+
+        yield update
+
+
+def show_outcome(outcome: Outcome) -> None:
+    summary = outcome.summary
+    ending = {"finished": "Finished", "timeout": "Timed out", "interrupted": "Interrupted"}
+    console.print(f"{ending[summary['ending']]}: {describe(outcome.samples[-1])}", style="bold")
+    network = summary["network"]
+    if network["parts"] > 1:
+        console.print(f"The topology is split into {network['parts']} parts, which cannot agree.")
+    for kind in ("rows_skipped", "rows_dropped"):
+        if count := sum(agent["counters"].get(kind, 0) for agent in network["agents"]):
+            console.print(f"{count:,} {kind.replace('_', ' ')}")
+    if "explained_variance_ratio" in summary:
+        console.print(components_table(outcome.model))
+        kept, wanted = sum(summary["explained_variance_ratio"]), summary["settings"]["components"]
+        if kept < wanted - 1e-9 and wanted < 1:
+            console.print(
+                f"The model's rank holds only {kept:.1%} of the variance, not {wanted:.0%}: "
+                "raise --rank."
+            )
+
+
+def components_table(model: Model) -> Table:
+    table = Table(box=None, header_style="bold", pad_edge=False)
+    for title in ("component", "variance", "explained", "in all"):
+        table.add_column(title, justify="right", no_wrap=True)
+    table.add_column("leading loadings")
+    ratios = model.explained_variance_ratio
+    count = len(ratios)
+    for index in sorted({*range(min(count, _COMPONENTS_SHOWN)), count - 1}):
+        component = model.components[index]
+        leading = np.argsort(-np.abs(component), kind="stable")[:3]
+        loadings = "  ".join(f"{component[j]:+.2f} {model.feature_names[j]}" for j in leading)
+        table.add_row(
+            str(index + 1),
+            f"{model.explained_variance[index]:.4g}",
+            f"{ratios[index]:.1%}",
+            f"{ratios[: index + 1].sum():.1%}",
+            Text(printable(loadings)),
+        )
+    return table

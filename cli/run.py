@@ -1,0 +1,87 @@
+"""`grassroots run` and `grassroots simulate`."""
+
+import logging
+import sys
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from grassroots.cli.options import gather, options
+from grassroots.core.errors import SettingsError
+from grassroots.core.settings.experiment import Experiment
+from grassroots.experiments.workers import Workers
+
+if TYPE_CHECKING:
+    from grassroots.coordinator.runtime import LiveCoordinator
+    from grassroots.experiments.outcome import Outcome
+
+_data = click.argument("data", nargs=-1, required=True)
+
+
+@click.command()
+@_data
+@options(Experiment)
+def run(data: tuple[str, ...], **values: Any) -> None:
+    """Learn from files with real agent processes on this machine: one agent for each file."""
+    finish(run_live(data, _settings(values)))
+
+
+@click.command()
+@_data
+@options(Experiment, skip=("http", "allow_faults"))
+def simulate(data: tuple[str, ...], **values: Any) -> None:
+    """The same as run, on virtual time. One seed gives one result, bit for bit."""
+    from grassroots.cli import display
+    from grassroots.experiments.local import planned, publish
+    from grassroots.experiments.simulator import Simulation
+
+    logging.getLogger("grassroots").setLevel(logging.ERROR)
+    with planned(data, _settings(values)) as (plan, _):
+        display.show_plan(plan)
+        simulation = Simulation(plan)
+        with display.progress() as update:
+            simulation.on_sample = lambda coordinator: update(coordinator.metrics.samples)
+            outcome = simulation.run()
+        display.show_outcome(publish(outcome, plan))
+        display.console.print(f"Written to {plan.settings.out}")
+
+
+def _settings(values: dict[str, Any]) -> Experiment:
+    settings = gather(Experiment, values)
+    if settings.out is None:
+        raise SettingsError("out is required: give --out with a folder for the results")
+    return settings
+
+
+def run_live(data: Any, settings: Experiment) -> "Outcome":
+    """Run a local network in the foreground, and show what it learned."""
+    with closing(Workers()) as workers:
+        # These imports take a while, during which the agents' nursery does its own.
+        from grassroots.cli import display
+        from grassroots.core.running import run_loop, stop_on_signals
+        from grassroots.experiments.cluster import Cluster
+        from grassroots.experiments.local import planned, publish
+
+        def announce(coordinator: "LiveCoordinator") -> None:
+            stop_on_signals(cluster.interrupt)
+            coordinator.on_step = lambda now: update(coordinator.machine.metrics.samples)
+            if settings.allow_faults:
+                display.console.print(f"To disturb it: grassroots inject --state {cluster.state}")
+
+        logging.getLogger("grassroots").setLevel(logging.ERROR)
+        with planned(data, settings) as (plan, scratch):
+            display.show_plan(plan)
+            cluster = Cluster(plan, workers, scratch)
+            cluster.on_start = announce
+            with display.progress() as update:
+                outcome = run_loop(cluster.run())
+            display.show_outcome(publish(outcome, plan))
+    if settings.out is not None:
+        display.console.print(f"Written to {settings.out}")
+    return outcome
+
+
+def finish(outcome: "Outcome") -> None:
+    if outcome.summary["ending"] == "interrupted":
+        sys.exit(130)

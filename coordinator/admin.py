@@ -1,0 +1,74 @@
+"""What an operator can do to a running network. Each action returns what to tell them."""
+
+from collections.abc import Callable
+from typing import Any
+
+from grassroots.coordinator.machine import Coordinator
+from grassroots.core.errors import NetworkError, SettingsError
+from grassroots.core.settings.faults import FAULTS_MAX, Fault
+
+
+def revoke(coordinator: Coordinator, now: float, name: str) -> str:
+    coordinator.remove(coordinator.membership.named(name), now, revoke=True)
+    return f"Revoked {name}. If it has the token, replace that too, or it can enrol a new key."
+
+
+def free(coordinator: Coordinator, now: float, name: str) -> str:
+    member = coordinator.membership.named(name)
+    if (
+        member.present
+        and now - coordinator.contacts[member.key].heard_at < 2 * coordinator.heartbeat_s
+    ):
+        raise NetworkError(f"{name} was heard a moment ago: stop it first, or revoke it")
+    coordinator.remove(member, now, revoke=False)
+    return f"The name {name} is free."
+
+
+def reset(coordinator: Coordinator, now: float) -> str:
+    coordinator.reset(now)
+    return "The fleet is starting a new model, from the rows that it reads from now on."
+
+
+def accept(coordinator: Coordinator, now: float, name: str) -> str:
+    if not coordinator.settings.monitor:
+        raise SettingsError("this network raises no alarms: it was started without --monitor")
+    coordinator.membership.named(name).accepted += 1
+    coordinator.changed(now)
+    return f"If {name} is in alarm, it will take its present state as normal."
+
+
+def inject(coordinator: Coordinator, now: float, fault: dict[str, Any]) -> str:
+    _check_allowed(coordinator)
+    parsed, elapsed_s = Fault.parse(fault), now - coordinator.origin
+    for name in (*parsed.agents, *parsed.peers):
+        coordinator.membership.named(name)
+    timeline = coordinator.timeline
+    if len(timeline) >= FAULTS_MAX:
+        timeline[:] = [old for old in timeline if old.until > elapsed_s]
+    if len(timeline) >= FAULTS_MAX:
+        raise SettingsError(f"the limit is {FAULTS_MAX} faults at a time: clear them first")
+    timeline.append(parsed.model_copy(update={"at": elapsed_s + parsed.at}))
+    coordinator.changed(now)
+    return f"Injected {parsed.describe()}."
+
+
+def clear(coordinator: Coordinator, now: float) -> str:
+    _check_allowed(coordinator)
+    elapsed_s = now - coordinator.origin
+    coordinator.timeline = [
+        fault.model_copy(update={"duration": min(fault.until, elapsed_s) - fault.at})
+        for fault in coordinator.timeline
+        if fault.at <= elapsed_s
+    ]
+    coordinator.changed(now)
+    return "Cleared every fault."
+
+
+def _check_allowed(coordinator: Coordinator) -> None:
+    if not coordinator.settings.allow_faults:
+        raise SettingsError("this network was not started with --allow-faults")
+
+
+ACTIONS: dict[str, Callable[..., str]] = {
+    action.__name__: action for action in (revoke, free, reset, accept, inject, clear)
+}

@@ -1,0 +1,61 @@
+"""Whether a network whose sources end has finished.
+
+An agent's report is old by the time it is read: the agent may have been sent a parcel since.
+That shows as a mismatch between the two ends' counts for a link, so the counts are compared.
+"""
+
+import math
+from collections.abc import Collection
+
+from grassroots.coordinator.machine import Coordinator
+
+
+class Ending:
+    def __init__(self, coordinator: Coordinator) -> None:
+        self._coordinator = coordinator
+        self._laggard: str | None = None
+        self._elapsed_s = 0.0
+
+    def reached(self, names: Collection[str], now: float) -> bool:
+        """Whether the network consists of these agents, and none of them has anything to do."""
+        coordinator, members = self._coordinator, self._coordinator.membership.members
+        if not coordinator.settled or len(coordinator.graph) != len(names):
+            return False
+        self._elapsed_s = now - coordinator.origin
+        # Whoever held things up last time usually still does, which makes most calls O(1).
+        if self._laggard in members and not self._is_done(self._laggard, names):
+            return False
+        self._laggard = next((key for key in members if not self._is_done(key, names)), None)
+        return self._laggard is None
+
+    def _is_done(self, key: str, names: Collection[str]) -> bool:
+        coordinator = self._coordinator
+        member, roster = coordinator.membership.members[key], coordinator.contacts[key].roster
+        if member.name not in names:
+            return not member.present
+        seen = coordinator.metrics.agents.get(member.name)
+        if seen is None or roster is None or seen.report.busy:
+            return False
+        if (seen.report.incarnation, seen.report.serial) != (member.incarnation, roster.serial):
+            return False
+        for link in seen.report.links:
+            if link.peer not in names or self._is_cut_for_good(member.name, link.peer):
+                continue
+            other = coordinator.metrics.agents.get(link.peer)
+            back = [end for end in other.report.links if end.peer == member.name] if other else []
+            if back and link.pending:
+                return False
+            if (
+                back
+                and link.peer in coordinator.graph[member.name]
+                and back[0].received != link.sent
+            ):
+                return False
+        return True
+
+    def _is_cut_for_good(self, a: str, b: str) -> bool:
+        return any(
+            fault.strikes_link(a, b) or fault.strikes_link(b, a)
+            for fault in self._coordinator.timeline
+            if fault.until == math.inf and fault.cuts and fault.at <= self._elapsed_s
+        )

@@ -1,0 +1,156 @@
+"""What the agents report, and the distances between their estimates."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from grassroots.core.arrays import Array, unnest
+from grassroots.core.errors import MessageError
+from grassroots.core.model import Model
+from grassroots.geometry.grassmann import Grassmann
+from grassroots.geometry.manifold import Manifold
+from grassroots.protocol.codec import decode_arrays
+from grassroots.protocol.messages import Report
+
+Reference: TypeAlias = Callable[[int], Array]
+"""The right answer once each agent has read this many rows."""
+
+SAMPLES_MAX = 4_096
+ALARMS_MAX = 200
+# Squared distances are not resolved below this.
+_FLOOR = 1e-30
+
+
+def decibels(mean_square: float) -> float:
+    return float(10 * np.log10(max(mean_square, _FLOOR)))
+
+
+class Sample(NamedTuple):
+    """One line of `metrics.csv`."""
+
+    time_s: float
+    agents: int
+    rounds: float
+    """The mean over agents."""
+    rows: int
+    bytes_sent: int
+    disagreement_db: float | None
+    """The mean squared distance from the agents' estimates to their centre."""
+    msd_db: float | None
+    """The mean squared distance to the reference, if there is one."""
+    mean_age: float
+    """Of the messages used so far, in rounds."""
+
+
+@dataclass
+class Observed:
+    """The latest from one agent."""
+
+    report: Report
+    point: Array | None = None
+    distance: float | None = None
+    """From the centre, at the last sample."""
+    earlier_bytes: int = 0
+    """What its previous incarnations sent."""
+    alarms: int = 0
+
+
+def squared_distances(
+    manifold: Manifold, points: Sequence[Array], reference: Array | None
+) -> tuple[Array, Array | None]:
+    """Each point's squared distance to the points' centre, and to the reference."""
+    if isinstance(manifold, Grassmann):
+        # Under a share of the variance, agents may briefly keep different numbers of components.
+        width = min(p.shape[-1] for p in (*points, *([] if reference is None else [reference])))
+        points = [point[:, :width] for point in points]
+        reference = None if reference is None else reference[:, :width]
+    stack = np.stack(points).astype(float)
+    evenly = np.full(len(stack), 1 / len(stack))
+    centre = manifold.exp(stack[0], manifold.pull(stack[0], stack, evenly))
+    deviations = None if reference is None else manifold.distance(reference, stack) ** 2
+    return manifold.distance(centre, stack) ** 2, deviations
+
+
+class Metrics:
+    def __init__(self, reference: Reference | None = None) -> None:
+        self.agents: dict[str, Observed] = {}
+        self.samples: list[Sample] = []
+        self.alarms: deque[dict[str, Any]] = deque(maxlen=ALARMS_MAX)
+        self.model: Model | None = None
+        """One agent's, which stands for the network's."""
+        self.manifold: Manifold | None = None
+        self.reference = reference
+
+    def record(self, name: str, report: Report, columns: Sequence[str], elapsed_s: float) -> None:
+        """Raises `MessageError`, and records nothing, if the report's arrays make no sense."""
+        arrays = decode_arrays(report.arrays) if report.arrays else {}
+        point = arrays.get("point")
+        if point is not None:
+            self._check(point)
+        if numbers := unnest("model", arrays):
+            try:
+                self.model = Model.from_arrays(numbers | {"feature_names": np.array(columns)})
+            except (ValueError, TypeError) as error:
+                raise MessageError("shape", f"the reported model is not one: {error}") from None
+        seen = self.agents.setdefault(name, Observed(report))
+        if report.incarnation != seen.report.incarnation:
+            seen.earlier_bytes, seen.alarms = (
+                seen.earlier_bytes + seen.report.counters.bytes_sent,
+                0,
+            )
+        seen.report = report._replace(arrays=None)
+        if point is not None:
+            seen.point = point
+        for number, kind, cause, sensors in report.alarms:
+            if number > seen.alarms:
+                seen.alarms = number
+                what = {"event": kind, "cause": cause, "sensors": list(sensors)}
+                self.alarms.append({"time_s": elapsed_s, "agent": name, **what})
+
+    def sample(self, present: Sequence[str], elapsed_s: float) -> None:
+        """Add a line to the history, for the agents that are `present`."""
+        everyone = list(self.agents.values())
+        here = [self.agents[name] for name in present if name in self.agents]
+        if not here:
+            return
+        counters = [seen.report.counters for seen in here]
+        rows = sum(seen.report.counters.rows for seen in everyone)
+        self.samples.append(
+            Sample(
+                elapsed_s,
+                len(present),
+                sum(c.rounds for c in counters) / len(counters),
+                rows,
+                sum(seen.earlier_bytes + seen.report.counters.bytes_sent for seen in everyone),
+                *self._distances(here, rows // len(everyone)),
+                sum(c.age_total for c in counters) / (sum(c.messages_used for c in counters) or 1),
+            )
+        )
+        if len(self.samples) > SAMPLES_MAX:
+            # The older half is thinned, so the history spans the whole run in bounded memory.
+            del self.samples[1 : SAMPLES_MAX // 2 : 2]
+
+    def _distances(self, here: list[Observed], rows: int) -> tuple[float | None, float | None]:
+        here = [seen for seen in here if seen.point is not None]
+        if not here or self.manifold is None:
+            return None, None
+        points = [seen.point for seen in here if seen.point is not None]
+        reference = self.reference(rows) if self.reference else None
+        spread, deviations = squared_distances(self.manifold, points, reference)
+        for seen, square in zip(here, spread, strict=True):
+            seen.distance = float(np.sqrt(square))
+        return decibels(spread.mean()), None if deviations is None else decibels(deviations.mean())
+
+    def _check(self, point: Array) -> None:
+        manifold = self.manifold
+        if manifold is None:
+            raise MessageError("shape", "a point came before the network had columns")
+        subspace = isinstance(manifold, Grassmann) and point.ndim == 2 and point.size
+        if point.shape != ((manifold.shape[0], point.shape[1]) if subspace else manifold.shape):
+            raise MessageError("shape", f"the reported point has shape {point.shape}")
+        too_wide = subspace and point.shape[1] > point.shape[0]
+        if too_wide or np.abs(point).max() > 1e100 or not manifold.contains(point):
+            raise MessageError("off-manifold", "the reported point is not on the manifold")

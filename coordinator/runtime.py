@@ -1,0 +1,162 @@
+"""The coordinator on an asyncio loop: a socket, a state folder and a clock."""
+
+import json
+import logging
+import socket
+import time
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import AsyncExitStack, asynccontextmanager, closing
+from typing import Any, Self
+
+from grassroots.coordinator.admin import ACTIONS
+from grassroots.coordinator.machine import Coordinator
+from grassroots.coordinator.metrics import Reference
+from grassroots.coordinator.status import status
+from grassroots.coordinator.store import Store, issue_token
+from grassroots.core.errors import GrassrootsError, MessageError, SettingsError, StorageError
+from grassroots.core.folder import hold
+from grassroots.core.pump import Pump
+from grassroots.core.settings.network import Coordinating
+from grassroots.core.throttle import Throttle
+from grassroots.protocol.addresses import COORDINATOR_PORT, Address, dialable, facing
+from grassroots.protocol.codec import decode, encode
+from grassroots.protocol.keys import KeyPair, Token
+from grassroots.protocol.messages import Command, Reply
+from grassroots.protocol.transport import Transport
+
+log = logging.getLogger(__name__)
+# Reserved for documentation, so the route to it is the default route.
+_ELSEWHERE = Address("192.0.2.1", 9)
+
+
+class LiveCoordinator:
+    """`async with coordinator.listening(): await coordinator.run()`."""
+
+    machine: Coordinator
+    token: Token
+
+    def __init__(
+        self,
+        settings: Coordinating,
+        *,
+        planned: Collection[str] = (),
+        columns: tuple[str, ...] = (),
+        reference: Reference | None = None,
+    ) -> None:
+        self.settings = settings
+        self.on_step: Callable[[float], None] = lambda now: None
+        self._planned, self._columns, self._reference = planned, columns, reference
+        self._store = Store(settings.state)
+        self._pump = Pump(self._step)
+        self._throttle = Throttle(60)
+
+    @asynccontextmanager
+    async def listening(self) -> AsyncIterator[Self]:
+        """Take the state folder and the addresses, and write the token."""
+        settings, now = self.settings, time.monotonic()
+        wanted = Address.parse(settings.listen, port=COORDINATOR_PORT)
+        async with AsyncExitStack() as stack:
+            stack.enter_context(hold(settings.state))
+            membership = self._store.load(settings.identity, reset=settings.reset)
+            membership.columns = membership.columns or self._columns
+            self.machine = Coordinator(
+                settings,
+                membership,
+                b"",
+                now,
+                quorum=settings.agents,
+                planned=self._planned,
+                reference=self._reference,
+            )
+            key = (settings.secrets or settings.state) / "key"
+            self._keys = KeyPair.load(key) if settings.secrets else KeyPair.load_or_create(key)
+            self._transport = stack.enter_context(closing(Transport(self._keys, self._receive)))
+            bound = await self._transport.listen(wanted, anyone=True)
+            self._store.announce(Address("127.0.0.1", bound.port) if bound.wildcard else bound, key)
+            self._use(self._token(wanted._replace(port=bound.port)))
+            log.info("listening on %s", bound)
+            yield self
+
+    async def run(self) -> None:
+        await self._pump.run()
+
+    def stop(self) -> None:
+        self._pump.stop()
+
+    def status(self) -> dict[str, Any]:
+        wrong_keys = self._transport.failed_handshakes()
+        return status(self.machine, time.monotonic()) | {"failed_handshakes": wrong_keys}
+
+    def _token(self, listening: Address) -> Token:
+        settings = self.settings
+        if settings.secrets is not None:
+            token = Token.load(settings.secrets / "token")
+            if token.key != self._keys.public:
+                raise StorageError(f"the key and the token in {settings.secrets} are not a pair")
+            return token
+        address = listening
+        if settings.advertise is not None:
+            address = dialable(settings.advertise, port=listening.port)
+        elif listening.wildcard:
+            try:
+                address = Address(facing(_ELSEWHERE), listening.port)
+            except OSError:
+                address = Address(socket.gethostname(), listening.port)
+        token = issue_token(settings.state, self._keys, address)
+        log.info("the join token, for %s, is in %s", address, settings.state / "token")
+        return token
+
+    def _use(self, token: Token) -> None:
+        self.token, self.machine.secret = token, token.secret
+
+    def _receive(self, key: str, frame: bytes) -> None:
+        if key == self._keys.public:
+            reply = self._obey(frame)
+            # Operators share one key, so the answer must leave before another of them is heard.
+            self._transport.send([(key, encode(reply))])
+        elif self.machine.secret:
+            self.machine.receive(key, frame, time.monotonic())
+        self._pump.soon()
+
+    def _obey(self, frame: bytes) -> Reply:
+        try:
+            match decode(frame):
+                case Command("status"):
+                    return Reply(True, json.dumps(self.status()))
+                case Command("token"):
+                    return Reply(True, self._replace_token())
+                case Command(action, arguments) if action in ACTIONS:
+                    answer = ACTIONS[action](self.machine, time.monotonic(), **arguments)
+                    self._store.save(self.machine.membership)
+                    log.warning("operator: %s", answer)
+                    return Reply(True, answer)
+            raise MessageError("malformed", "there is no such command")
+        except (GrassrootsError, TypeError) as error:
+            return Reply(False, str(error))
+
+    def _replace_token(self) -> str:
+        if self.settings.secrets is not None:
+            raise SettingsError(
+                f"the token comes from {self.settings.secrets}: delete it where it was made, "
+                "run `grassroots admin init` there again, and restart the coordinator"
+            )
+        token, path = Token(self.token.address, self.token.key), self.settings.state / "token"
+        token.save(path)
+        self._use(token)
+        return f"The new token is in {path}. Enrolled agents go on as they are."
+
+    def _step(self, now: float) -> float:
+        machine = self.machine
+        wake = machine.advance(now)
+        if machine.save_due:
+            machine.save_due = False
+            try:
+                self._store.save(machine.membership)
+            except StorageError as error:
+                if self._throttle.allows("storage", now):
+                    log.error("%s", error)
+        frames = machine.outgoing.copy()
+        machine.outgoing.clear()
+        self._transport.send(frames)
+        self.on_step(now)
+        return wake

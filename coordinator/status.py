@@ -1,0 +1,98 @@
+"""The state of the network as plain data, with the reason why each unwell agent is so."""
+
+from typing import Any
+
+import networkx as nx
+
+from grassroots.coordinator.machine import Coordinator
+from grassroots.coordinator.membership import Member
+from grassroots.coordinator.topology import natural
+from grassroots.protocol.messages import LinkReport
+
+Ends = dict[tuple[str, str], LinkReport]
+
+
+def status(coordinator: Coordinator, now: float) -> dict[str, Any]:
+    """Everything here is JSON. Times are in seconds since `Coordinator.origin`."""
+    membership, metrics, origin = coordinator.membership, coordinator.metrics, coordinator.origin
+    members = sorted(membership.members.values(), key=lambda member: natural(member.name))
+    ends = {
+        (name, link.peer): link
+        for name, seen in metrics.agents.items()
+        if name in coordinator.graph
+        for link in seen.report.links
+    }
+    return {
+        "time_s": now - origin,
+        "started": membership.started,
+        "epoch": membership.epoch,
+        "columns": list(membership.columns),
+        "settings": coordinator.settings.learning.model_dump(mode="json"),
+        "topology": coordinator.settings.topology,
+        "parts": nx.number_connected_components(coordinator.graph),
+        "latest": metrics.samples[-1]._asdict() if metrics.samples else None,
+        "agents": [_agent(coordinator, member, ends, now) for member in members],
+        "links": [_link(a, b, ends) for a, b in coordinator.graph.edges],
+        "refused": [
+            {"name": name, "time_s": at - origin, "reason": reason}
+            for name, (at, reason) in coordinator.refusals.items()
+        ],
+        "faults": [
+            {"at": fault.at, "duration": fault.duration, "what": fault.describe()}
+            for fault in coordinator.timeline
+        ],
+        "alarms": list(metrics.alarms),
+        "drops": dict(coordinator.drops.counts),
+    }
+
+
+def _agent(coordinator: Coordinator, member: Member, ends: Ends, now: float) -> dict[str, Any]:
+    contact, seen = coordinator.contacts[member.key], coordinator.metrics.agents.get(member.name)
+    silent_s = now - contact.heard_at
+    if contact.farewell:
+        health, problems = "left", [contact.farewell]
+    elif not member.present or silent_s > 2 * coordinator.heartbeat_s:
+        health = "suspect" if member.present else "dead"
+        problems = [f"not heard for {silent_s:.0f} s"]
+    else:
+        problems = _problems(coordinator, member, ends)
+        health = "unwell" if problems else "ok"
+    return {
+        "name": member.name,
+        "address": member.address,
+        "health": health,
+        "problems": problems,
+        "heard_s_ago": silent_s,
+        "source": seen and seen.report.source,
+        "alarm": bool(seen and seen.report.alarm),
+        "distance": seen and seen.distance,
+        "counters": seen.report.counters._asdict() if seen else {},
+        "drops": dict(seen.report.drops) if seen else {},
+    }
+
+
+def _problems(coordinator: Coordinator, member: Member, ends: Ends) -> list[str]:
+    seen, graph, name = coordinator.metrics.agents.get(member.name), coordinator.graph, member.name
+    if seen is None or name not in graph:
+        return []
+    problems = list(seen.report.problems)
+    if seen.report.source == "silent":
+        problems.append("its source is silent")
+    dialled = [ends[peer, name] for peer in graph[name] if (peer, name) in ends]
+    if any(end.unreachable for end in dialled):
+        problems.append(f"its advertised address {member.address} is unreachable")
+    if not graph[name] and len(graph) > 1:
+        problems.append("it has no neighbour that it can reach")
+    return problems
+
+
+def _link(a: str, b: str, ends: Ends) -> dict[str, Any]:
+    """Each list holds what `a` sent to `b`, and then the reverse."""
+    pair = [ends.get((a, b)), ends.get((b, a))]
+    return {
+        "agents": [a, b],
+        "up": all(end is not None and end.up for end in pair),
+        "round_trip_s": max((end.round_trip_s for end in pair if end), default=None),
+        "bytes_sent": [end.bytes_sent if end else 0 for end in pair],
+        "resent": [end.resent if end else 0 for end in pair],
+    }

@@ -1,0 +1,31 @@
+"""A state folder, which one process holds at a time."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from grassroots.core.errors import StorageError
+
+
+def make_folder(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise StorageError(f"cannot use {path} as a folder: {error.strerror}") from error
+
+
+@contextmanager
+def hold(folder: Path) -> Iterator[None]:
+    """Make the folder and lock it. The lock ends with the process, however that ends."""
+    make_folder(folder)
+    try:
+        lock = (folder / "lock").open("a")
+    except OSError as error:
+        raise StorageError(f"cannot write in {folder}: {error.strerror}") from error
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise StorageError(f"another process is using the state folder {folder}") from None
+        yield

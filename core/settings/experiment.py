@@ -1,0 +1,24 @@
+"""The settings of a whole network on one machine, live or simulated."""
+
+from pathlib import Path
+
+from pydantic import Field
+
+from grassroots.core.limits import AGENTS_MAX
+from grassroots.core.settings.base import Duration
+from grassroots.core.settings.network import Network
+from grassroots.core.settings.reading import Reading
+
+
+class Experiment(Network, Reading):
+    out: Path | None = Field(None, description="The folder for the models, metrics and report.")
+    agents: int | None = Field(
+        None, ge=1, le=AGENTS_MAX, description="Cut one file into this many contiguous blocks."
+    )
+    reference: str = Field(
+        "auto",
+        description="What to measure deviation from: pooled, none or a model file. "
+        "By default, pooled if the files are small.",
+    )
+    timeout: Duration | None = Field(None, description="Stop after this long, finished or not.")
+    http: str | None = Field(None, description="Serve the dashboard at this HOST:PORT.")

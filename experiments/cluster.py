@@ -1,0 +1,160 @@
+"""A whole network on this machine: a coordinator in this process, and a process for each agent."""
+
+import asyncio
+import math
+import os
+import signal
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from grassroots.coordinator.ending import Ending
+from grassroots.coordinator.runtime import LiveCoordinator
+from grassroots.core.errors import NetworkError
+from grassroots.core.files import read_archive
+from grassroots.core.settings.network import Coordinating, Network
+from grassroots.experiments.outcome import Outcome, conclude
+from grassroots.experiments.plan import Plan, return_time
+from grassroots.experiments.workers import Workers
+from grassroots.learning.registry import registered
+from grassroots.streams.opening import read_table
+
+_TICK_S = 0.02
+
+
+class Cluster:
+    def __init__(self, plan: Plan, workers: Workers, scratch: Path) -> None:
+        self.plan = plan
+        self.on_start: Callable[[LiveCoordinator], None] = lambda coordinator: None
+        self._workers, self._scratch = workers, scratch
+        self._running: set[str] = set()
+        self._gone: set[str] = set()
+        self._ending: str | None = None
+        self._failure: str | None = None
+        settings, network = plan.settings, plan.settings.only(Network)
+        workers.prepare(registered(), network.learning.model_dump(exclude_defaults=True))
+        self.state = (settings.out if settings.allow_faults and settings.out else scratch) / "state"
+        (self.state / "membership.json").unlink(missing_ok=True)
+        self.coordinator = LiveCoordinator(
+            Coordinating(
+                **dict(network),
+                state=self.state,
+                listen="127.0.0.1:0",
+                http=settings.http,
+                agents=sum(return_time(settings.timeline, n, 0) == 0 for n in plan.shares),
+            ),
+            planned=plan.shares,
+            columns=plan.columns,
+            reference=plan.reference(),
+        )
+
+    def interrupt(self) -> None:
+        """Stop now, and keep what has been learned."""
+        self._end("interrupted")
+
+    async def run(self) -> Outcome:
+        """Raises `NetworkError`, with the agent's own message, if an agent fails."""
+        async with self.coordinator.listening():
+            self.on_start(self.coordinator)
+            tasks = [asyncio.create_task(self._listen()), asyncio.create_task(self._supervise())]
+            try:
+                await self.coordinator.run()
+                now, survivors = time.monotonic(), set(self._running)
+            finally:
+                self._ending = self._ending or "interrupted"
+                tasks[1].cancel()
+                self._workers.stop()
+                await tasks[0]
+                with suppress(asyncio.CancelledError):
+                    await tasks[1]
+        if self._failure is not None:
+            raise NetworkError(self._failure)
+        files = {name: self._folder(name) / "model.npz" for name in self.plan.shares}
+        estimates = {name: read_archive(path) for name, path in files.items() if path.exists()}
+        machine = self.coordinator.machine
+        return conclude(
+            self.plan, machine, estimates, survivors, now, ending=self._ending, simulated=False
+        )
+
+    async def _supervise(self) -> None:
+        """Start each agent when the faults allow it, and watch for the end."""
+        machine, timeout = self.coordinator.machine, self.plan.settings.timeout
+        ending = Ending(machine)
+        try:
+            while True:
+                now = time.monotonic()
+                elapsed_s = now - machine.origin if machine.membership.started else 0.0
+                self._gone.clear()
+                for name in self.plan.shares:
+                    if name not in self._running:
+                        self._start_if_due(name, elapsed_s)
+                whole = len(self._running) + len(self._gone) == len(self.plan.shares)
+                if whole and ending.reached(self._running, now):
+                    self._end("finished")
+                elif timeout is not None and elapsed_s > timeout:
+                    self._end("timeout")
+                await asyncio.sleep(_TICK_S)
+        finally:
+            self.coordinator.stop()
+
+    def _start_if_due(self, name: str, elapsed_s: float) -> None:
+        back = return_time(self.coordinator.machine.timeline, name, elapsed_s)
+        if back == math.inf:
+            self._gone.add(name)
+        if back > elapsed_s:
+            return
+        (spec, part), out = self.plan.shares[name], self.plan.settings.out
+        settings = {"name": name, "join": self.state / "token", "state": self._folder(name)}
+        if isinstance(spec, str | os.PathLike):
+            settings |= self.plan.reading.model_dump(exclude_defaults=True)
+            settings["source"] = os.fspath(spec)
+        else:
+            settings |= {"source": self._spool(name, spec), "rate": self.plan.settings.rate}
+        if self.plan.settings.monitor and out is not None:
+            settings["scores"] = str(out / "scores" / f"{name}.csv")
+        self._running.add(name)
+        self._workers.start(settings=settings, part=part, saves=self.plan.recovers)
+
+    def _folder(self, name: str) -> Path:
+        return self._scratch / "agents" / name
+
+    def _spool(self, name: str, rows: Any) -> str:
+        """Write rows that are in memory to a file that another process can read and resume."""
+        path = self._scratch / f"{name}.npy"
+        if not path.exists():
+            table = read_table(rows, self.plan.reading)
+            np.save(
+                path,
+                np.ascontiguousarray(table.rows).view([(c, float) for c in table.columns])[:, 0],
+            )
+        return str(path)
+
+    async def _listen(self) -> None:
+        machine = self.coordinator.machine
+        async for news in self._workers.news():
+            name, status = news["name"], news.get("status")
+            elapsed_s = time.monotonic() - machine.origin
+            doomed = any(
+                f.crash and f.strikes(name) and f.at <= elapsed_s for f in machine.timeline
+            )
+            if "error" in news:
+                self._fail(f"{name}: {news['error']}")
+            elif status == -signal.SIGKILL and doomed:
+                self._running.discard(name)
+            elif self._ending is None:
+                how = f"was killed by signal {-news['status']}" if news["status"] < 0 else "exited"
+                self._fail(f"the agent {name} {how}")
+        if self._ending is None:
+            self._fail("the process that starts the agents has exited")
+
+    def _fail(self, message: str) -> None:
+        self._failure = self._failure or message
+        self._end("failed")
+
+    def _end(self, ending: str) -> None:
+        self._ending = self._ending or ending
+        self.coordinator.stop()

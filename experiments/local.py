@@ -1,0 +1,64 @@
+"""Run or simulate a network from Python. The keywords are the command line's options."""
+
+import asyncio
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from grassroots.core.folder import make_folder
+from grassroots.core.settings.experiment import Experiment
+from grassroots.experiments.cluster import Cluster
+from grassroots.experiments.outcome import Outcome
+from grassroots.experiments.plan import Plan, make_plan
+from grassroots.experiments.simulator import Simulation
+from grassroots.experiments.workers import Workers
+
+
+def simulate(data: Any, **settings: Any) -> Outcome:
+    """Run the agents on virtual time. One seed gives one result, bit for bit.
+
+    `data` is a path or an array, a list or dict of them with one for each agent, or `Generated`.
+    """
+    with planned(data, Experiment.parse(settings)) as (plan, _):
+        return publish(Simulation(plan).run(), plan)
+
+
+async def run_async(data: Any, **settings: Any) -> Outcome:
+    """Run real agent processes on this machine, until the rows are used up and they agree."""
+    experiment = Experiment.parse(settings)
+    with closing(Workers()) as workers, planned(data, experiment) as (plan, scratch):
+        return publish(await Cluster(plan, workers, scratch).run(), plan)
+
+
+def run(data: Any, **settings: Any) -> Outcome:
+    """`run_async` for a script, or for a notebook, where a loop is already running."""
+    loop = asyncio.new_event_loop()
+    task = loop.create_task(run_async(data, **settings))
+    with closing(loop), ThreadPoolExecutor(1) as thread:
+        try:
+            return thread.submit(loop.run_until_complete, task).result()
+        finally:
+            loop.call_soon_threadsafe(task.cancel)
+
+
+@contextmanager
+def planned(data: Any, settings: Experiment) -> Iterator[tuple[Plan, Path]]:
+    """A checked plan and a scratch folder, with the output folder ready."""
+    with tempfile.TemporaryDirectory(prefix="grassroots-") as scratch:
+        plan = make_plan(data, settings, Path(scratch))
+        if settings.out is not None:
+            make_folder(settings.out)
+        if settings.out is not None and settings.monitor:
+            make_folder(settings.out / "scores")
+            for name in plan.shares:
+                (settings.out / "scores" / f"{name}.csv").unlink(missing_ok=True)
+        yield plan, Path(scratch)
+
+
+def publish(outcome: Outcome, plan: Plan) -> Outcome:
+    if plan.settings.out is not None:
+        outcome.write(plan.settings.out)
+    return outcome

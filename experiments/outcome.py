@@ -1,0 +1,120 @@
+"""What a local or simulated network ended with, and the files that hold it."""
+
+import csv
+import io
+import json
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from grassroots.coordinator.machine import Coordinator
+from grassroots.coordinator.metrics import Sample, decibels, squared_distances
+from grassroots.coordinator.status import status
+from grassroots.core.arrays import Array, Arrays
+from grassroots.core.errors import DataError
+from grassroots.core.files import write_archive, write_atomically
+from grassroots.core.folder import make_folder
+from grassroots.core.model import Model
+from grassroots.experiments.plan import Plan
+
+
+@dataclass(frozen=True)
+class Outcome:
+    estimates: Mapping[str, Arrays]
+    """Each agent's model file, by name. Those that ran to the end come first."""
+    samples: list[Sample]
+    summary: dict[str, Any]
+    """What `summary.json` holds."""
+
+    @property
+    def models(self) -> dict[str, Model]:
+        return {
+            name: Model.from_arrays(a) for name, a in self.estimates.items() if "point" not in a
+        }
+
+    @property
+    def model(self) -> Model:
+        """The network's principal components, as its first agent holds them."""
+        return Model.from_arrays(next(iter(self.estimates.values())))
+
+    @property
+    def points(self) -> dict[str, Array]:
+        """Each agent's estimate on the method's manifold."""
+        return {name: _point(arrays) for name, arrays in self.estimates.items()}
+
+    def write(self, out: Path) -> None:
+        _replace_files(out / "agents", ".npz", self.estimates)
+        for name, arrays in self.estimates.items():
+            write_archive(out / "agents" / f"{name}.npz", arrays)
+        write_archive(out / "model.npz", next(iter(self.estimates.values())))
+        table = io.StringIO()
+        csv.writer(table, lineterminator="\n").writerows([Sample._fields, *self.samples])
+        write_atomically(out / "metrics.csv", table.getvalue().encode())
+        write_atomically(out / "summary.json", json.dumps(self.summary, indent=1).encode())
+
+
+def _replace_files(folder: Path, suffix: str, names: Collection[str]) -> None:
+    """Remove the files of an earlier run's agents, which would pass for this run's."""
+    make_folder(folder)
+    try:
+        earlier = json.loads((folder.parent / "summary.json").read_bytes())["network"]["agents"]
+        stale = {agent["name"] + suffix for agent in earlier if agent["name"] not in names}
+    except (OSError, ValueError, KeyError, TypeError):
+        return
+    for path in folder.iterdir():
+        if path.name in stale:
+            path.unlink()
+
+
+def _point(arrays: Arrays) -> Array:
+    return arrays["point"] if "point" in arrays else arrays["components"].T
+
+
+def conclude(
+    plan: Plan,
+    coordinator: Coordinator,
+    estimates: Mapping[str, Arrays | None],
+    survivors: Collection[str],
+    now: float,
+    *,
+    ending: str,
+    simulated: bool,
+) -> Outcome:
+    """`ending` says why the network stopped: finished, timeout or interrupted."""
+    order = sorted(estimates, key=lambda name: name not in survivors)
+    found = {name: arrays for name in order if (arrays := estimates[name])}
+    metrics = coordinator.metrics
+    if not found or metrics.manifold is None:
+        raise DataError("the agents had no rows to learn from")
+    coordinator.sample(now)
+    last = metrics.samples[-1] if metrics.samples else Sample(0, 0, 0, 0, 0, None, None, 0)
+    # The final distances come from the saved models, not from the single-precision reports.
+    points = [
+        _point(arrays) for name, arrays in found.items() if name in survivors or not survivors
+    ]
+    reference = metrics.reference and metrics.reference(last.rows // len(plan.shares))
+    spread, deviations = squared_distances(
+        metrics.manifold, points or [_point(a) for a in found.values()], reference
+    )
+    last = last._replace(
+        disagreement_db=decibels(spread.mean()),
+        msd_db=None if deviations is None else decibels(deviations.mean()),
+    )
+    origin = plan.origin
+    summary = {
+        "ending": ending,
+        "simulated": simulated,
+        **last._asdict(),
+        "agents": len(plan.shares),
+        "columns": list(coordinator.membership.columns),
+        "notes": list(plan.notes),
+        "data": list(origin) if isinstance(origin, tuple) else origin.model_dump(mode="json"),
+        "settings": plan.settings.model_dump(mode="json", exclude_defaults=True, exclude={"out"})
+        | {"seed": plan.settings.seed},
+        "network": status(coordinator, now),
+    }
+    outcome = Outcome(found, [*metrics.samples[:-1], last], summary)
+    if "point" not in next(iter(found.values())):
+        summary["explained_variance_ratio"] = outcome.model.explained_variance_ratio.tolist()
+    return outcome

@@ -1,0 +1,180 @@
+"""What a local or simulated network will run: its agents, their rows and the right answer."""
+
+import itertools
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from grassroots.coordinator.metrics import Reference
+from grassroots.coordinator.topology import Topology
+from grassroots.core.errors import DataError, SettingsError
+from grassroots.core.limits import AGENTS_MAX
+from grassroots.core.settings.experiment import Experiment
+from grassroots.core.settings.faults import Fault
+from grassroots.core.settings.generating import Generated
+from grassroots.core.settings.reading import Reading
+from grassroots.experiments.reference import choose_reference
+from grassroots.learning.registry import check_names, make_learner
+from grassroots.protocol.messages import check_name
+from grassroots.streams.opening import Part, blocks, match_columns, open_source, split
+
+
+class Share(NamedTuple):
+    """One agent's rows."""
+
+    spec: Any
+    part: Part | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: Experiment
+    shares: Mapping[str, Share]
+    """By the agent's name."""
+    origin: tuple[str, ...] | Generated
+    """The files that were given, or how the rows were generated."""
+    columns: tuple[str, ...]
+    """Empty if every source is a live feed."""
+    notes: tuple[str, ...]
+    finite: bool
+    """Whether every source ends."""
+
+    @property
+    def reading(self) -> Reading:
+        return self.settings.only(Reading)
+
+    @property
+    def recovers(self) -> bool:
+        """Whether an agent may crash after it has started, and so needs checkpoints."""
+        return self.settings.allow_faults or any(f.crash and f.at for f in self.settings.timeline)
+
+    def reference(self) -> Reference | None:
+        return choose_reference(
+            self.settings, list(self.shares.values()), self.origin, self.columns
+        )
+
+
+def return_time(timeline: Sequence[Fault], name: str, elapsed_s: float) -> float:
+    """When an agent may run again, given the crashes that have struck it by now."""
+    for fault in sorted(timeline, key=lambda fault: fault.at):
+        if fault.crash and fault.strikes(name) and fault.active(elapsed_s):
+            elapsed_s = fault.until
+    return elapsed_s
+
+
+def make_plan(data: Any, settings: Experiment, scratch: Path) -> Plan:
+    """Check all that can be checked before any agent starts.
+
+    `data` is one source, several, several by name, or `Generated`. A source is a path or an array.
+    """
+    check_names(settings.learning)
+    reading = settings.only(Reading)
+    origin: tuple[str, ...] | Generated
+    if isinstance(data, Generated):
+        from grassroots.experiments.generated import agent_rows
+
+        origin, count = data, settings.agents or 20
+        shares = _numbered([Share(agent_rows(data, settings.seed, k)) for k in range(count)])
+    else:
+        sources = _name_sources(data)
+        origin = tuple(os.fspath(s) for s in sources.values() if isinstance(s, str | os.PathLike))
+        shares = _share_out(sources, settings.agents, reading, scratch)
+    _check_agents(settings, list(shares))
+    whole = list(shares.items())[: 1 if isinstance(data, Generated) or settings.agents else None]
+    columns, notes, finite = _inspect(whole, reading)
+    if columns:
+        make_learner(settings.learning, columns)
+    if finite and settings.interval is None and settings.rate is None:
+        # Nothing is gained by pausing between rounds when all the rows are already there.
+        settings = settings.model_copy(update={"interval": 0.0})
+    return Plan(settings, shares, origin, columns, notes, finite)
+
+
+def _name_sources(data: Any) -> dict[str, Any]:
+    if isinstance(data, Mapping):
+        return dict(data)
+    single = isinstance(data, str | os.PathLike) or hasattr(data, "__array__")
+    sources = [data] if single or not isinstance(data, Iterable) else list(data)
+    if not sources:
+        raise SettingsError("give at least one source of rows")
+    if not all(isinstance(source, str | os.PathLike) for source in sources):
+        return _numbered(sources)
+    paths = [Path(os.fspath(source).removesuffix(".gz")) for source in sources]
+    if twice := [path for path, n in Counter(map(os.path.abspath, sources)).items() if n > 1]:
+        raise SettingsError(f"{twice[0]} is given twice")
+    # Files of one stem are told apart by their folders, then their suffixes, then their order.
+    names = [path.stem for path in paths]
+    for longer in (
+        [f"{path.absolute().parent.name}-{path.stem}" for path in paths],
+        [path.name for path in paths],
+        [f"{path.stem}-{number}" for number, path in enumerate(paths, start=1)],
+    ):
+        counts = Counter(name.casefold() for name in names)
+        names = [b if counts[a.casefold()] > 1 else a for a, b in zip(names, longer, strict=True)]
+    names = ["stdin" if name == "-" else name.strip() for name in names]
+    return dict(zip(names, sources, strict=True))
+
+
+def _numbered(items: Sequence[Any]) -> dict[str, Any]:
+    width = len(str(len(items) - 1))
+    return {f"agent{number:0{width}}": item for number, item in enumerate(items)}
+
+
+def _share_out(
+    sources: dict[str, Any], agents: int | None, reading: Reading, scratch: Path
+) -> dict[str, Share]:
+    if agents is None or agents == len(sources):
+        return {name: Share(source) for name, source in sources.items()}
+    if len(sources) > 1:
+        raise SettingsError(
+            f"agents cuts up one file, and there are {len(sources)}: without it, each gets an agent"
+        )
+    (source,) = sources.values()
+    if isinstance(source, str | os.PathLike):
+        return _numbered([Share(*part) for part in split(source, agents, reading, scratch)])
+    if len(source) < agents:
+        raise DataError(f"{len(source)} rows are too few for {agents} agents")
+    cuts = np.linspace(0, len(source), agents + 1).astype(int)
+    return _numbered([Share(source[a:b]) for a, b in itertools.pairwise(cuts)])
+
+
+def _check_agents(settings: Experiment, names: list[str]) -> None:
+    if len(names) > AGENTS_MAX:
+        raise SettingsError(f"{len(names)} agents are past the limit of {AGENTS_MAX}")
+    for name in names:
+        if re.search(r"[/\\]|^\.\.?$", check_name(name)):
+            raise SettingsError(f"{name!r} cannot name an agent, because it must name a file too")
+    Topology(settings.topology, settings.seed).check(names, whole=True)
+    for fault in settings.timeline:
+        if unknown := sorted({*fault.agents, *fault.peers}.difference(names)):
+            some = ", ".join(names[:3]) + (", …" if len(names) > 3 else "")
+            raise SettingsError(f"a fault names {unknown[0]}, and the agents are {some}")
+    if all(return_time(settings.timeline, name, 0) > 0 for name in names):
+        raise SettingsError("the faults crash every agent from the start")
+
+
+def _inspect(
+    shares: Sequence[tuple[str, Share]], reading: Reading
+) -> tuple[tuple[str, ...], tuple[str, ...], bool]:
+    """The first source's columns, what the reader says of the sources, and whether all end."""
+    columns: tuple[str, ...] = ()
+    notes: dict[str, None] = {}
+    first, finite = "", True
+    for name, (spec, part) in shares:
+        if open_source(spec, reading, part).live:
+            finite = False
+            continue
+        with blocks(spec, reading, part) as source:
+            columns, first = columns or source.columns, first or name
+            notes |= dict.fromkeys(source.notes)
+            try:
+                match_columns(source.columns, columns)
+            except DataError as error:
+                raise DataError(f"{name} differs from {first}: {error}") from None
+    return columns, tuple(notes), finite
