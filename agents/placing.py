@@ -1,14 +1,30 @@
-"""Where an agent listens, and the address that it gives its neighbours."""
+"""An agent's place in the world: its token, where it listens and the address that it gives out.
+
+At boot the coordinator, its name or the network may not be there yet, so these wait a while.
+"""
 
 import asyncio
 import logging
+from pathlib import Path
 
 from grassroots.core.errors import NetworkError
 from grassroots.core.settings.network import Joining
 from grassroots.protocol.addresses import Address, dialable, facing, resolve
+from grassroots.protocol.keys import TOKEN_PREFIX, Token
 from grassroots.protocol.transport import Transport
 
 log = logging.getLogger(__name__)
+PATIENCE_S = 30
+
+
+async def await_token(path: Path) -> Token:
+    for attempt in range(10 * PATIENCE_S):
+        if path.exists() or str(path).startswith(TOKEN_PREFIX):
+            break
+        if not attempt:
+            log.warning("there is no token file %s: waiting %d s for it", path, PATIENCE_S)
+        await asyncio.sleep(0.1)
+    return Token.load(path)
 
 
 async def place(
@@ -40,8 +56,7 @@ async def place(
 
 
 async def _own_host(coordinator: Address) -> str:
-    """At boot the network may not be up, nor the coordinator's name known, so this waits."""
-    for attempt in range(30):
+    for attempt in range(PATIENCE_S):
         try:
             return facing(await resolve(coordinator))
         except OSError as error:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from grassroots.agents.intake import Intake
 from grassroots.agents.machine import Agent
-from grassroots.agents.placing import place
+from grassroots.agents.placing import await_token, place
 from grassroots.agents.session import Identity
 from grassroots.agents.store import Store
 from grassroots.core.errors import GrassrootsError, SettingsError, StorageError
@@ -69,7 +69,7 @@ class LiveAgent:
     async def run(self) -> None:
         settings, reading = self.settings, self.settings.only(Reading)
         source = None if self._spec is None else open_source(self._spec, reading, self._part)
-        token = Token.load(settings.join)
+        token = await await_token(settings.join)
         self._coordinator = dialable(
             settings.coordinator or str(token.address), port=token.address.port
         )
@@ -208,6 +208,9 @@ class LiveAgent:
         else:
             problem = f"no answer from the coordinator at {self._coordinator}; still trying"
             self._complain(agent, "coordinator", problem, now)
+        self._store.describe(
+            self.name, agent.session.joined, list(agent.reporter.problems.values())
+        )
 
     def _complain(self, agent: Agent, topic: str, problem: str, now: float) -> None:
         agent.reporter.problems[topic] = problem
@@ -216,11 +219,13 @@ class LiveAgent:
 
     def _finish(self, agent: Agent, error: BaseException | None) -> None:
         """Save, and say goodbye. Rows that cannot be read again are learned first."""
+        reason = str(error) if isinstance(error, GrassrootsError) else None
+        self._store.describe(self.name, False, [reason] if reason else [])
+        agent.outgoing.clear()
+        agent.leave(reason)
+        self._send(agent)
         if agent.rounds is None:
             return
-        agent.outgoing.clear()
-        agent.leave(str(error) if isinstance(error, GrassrootsError) else None)
-        self._transport.send(agent.outgoing)
         intake = agent.intake
         if intake.position is None and intake.waiting_rows and not agent.rounds.exhausted:
             agent.rounds.learner.adapt(intake.take(intake.waiting_rows))

@@ -7,7 +7,7 @@ private, because under `--monitor` it holds recent rows.
 import json
 import logging
 import time
-from dataclasses import dataclass
+from contextlib import suppress
 from pathlib import Path
 
 from grassroots.agents.checkpoint import restore, snapshot
@@ -27,9 +27,10 @@ def model_arrays(agent: Agent) -> dict[str, Array] | None:
     return None if point is None else {"point": point}
 
 
-@dataclass(frozen=True)
 class Store:
-    folder: Path
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._described = b""
 
     @property
     def model(self) -> Path:
@@ -63,6 +64,14 @@ class Store:
         record = {"incarnation": incarnation, "port": port}
         write_atomically(self._last_start, json.dumps(record).encode())
         return incarnation
+
+    def describe(self, name: str, joined: bool, problems: list[str]) -> None:
+        """Keep `status.json` current, for when the coordinator cannot be told."""
+        content = json.dumps({"name": name, "joined": joined, "problems": problems}).encode()
+        if content != self._described:
+            self._described = content
+            with suppress(StorageError):  # The next checkpoint reports a full disk.
+                write_atomically(self.folder / "status.json", content)
 
     def load(self, agent: Agent, now: float) -> None:
         if not self.checkpoint.exists():

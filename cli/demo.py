@@ -10,7 +10,7 @@ from grassroots.core.settings.experiment import Experiment
 from grassroots.core.settings.generating import Generated
 
 _AGENTS = 8
-_DATA = Generated(features=16, rows=2_400, decay=0.75, diversity=0.7)
+_DATA = Generated(features=16, rows=2_000, decay=0.75, diversity=0.7)
 _ROWS_PER_S = 300
 _FAULTS = (
     {"agents": ["agent0"], "loss": 0.3, "delay": "20ms"},

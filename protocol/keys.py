@@ -14,7 +14,7 @@ from grassroots.core.files import write_atomically
 from grassroots.protocol.addresses import Address, dialable
 
 SECRET_BYTES = 16
-_TOKEN_PREFIX = "grassroots1:"
+TOKEN_PREFIX = "grassroots1:"
 
 
 @dataclass(frozen=True)
@@ -55,16 +55,16 @@ class Token:
 
     def save(self, path: Path) -> None:
         code = base64.urlsafe_b64encode(z85.decode(self.key.encode()) + self.secret).decode()
-        write_atomically(path, f"{_TOKEN_PREFIX}{code}@{self.address}\n".encode(), private=True)
+        write_atomically(path, f"{TOKEN_PREFIX}{code}@{self.address}\n".encode(), private=True)
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        if str(path).startswith(_TOKEN_PREFIX):
+        if str(path).startswith(TOKEN_PREFIX):
             raise SettingsError("give the name of a file that holds the token, not the token")
         code, _, address = _read(path, "token").partition("@")
         try:
-            content = base64.urlsafe_b64decode(code.removeprefix(_TOKEN_PREFIX))
-            if not code.startswith(_TOKEN_PREFIX) or len(content) != 32 + SECRET_BYTES:
+            content = base64.urlsafe_b64decode(code.removeprefix(TOKEN_PREFIX))
+            if not code.startswith(TOKEN_PREFIX) or len(content) != 32 + SECRET_BYTES:
                 raise ValueError
             return cls(dialable(address), z85.encode(content[:32]).decode(), content[32:])
         except ValueError:
