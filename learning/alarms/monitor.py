@@ -1,6 +1,6 @@
 """One agent's watch over its own machine.
 
-Rows are scored as they come, and then wait. Once two further windows have passed without an
+Rows are scored as they come, and then wait. Once five further windows have passed without an
 alarm, they join the agent's history and go to the network's learner. So neither learns a fault,
 nor the rows that led up to it. The baseline is refitted from the history at fixed row counts,
 which keeps every result independent of how the rows were cut into blocks.
@@ -27,7 +27,8 @@ __all__ = ["BASELINE", "CENTRED", "Event", "Monitor", "Observation", "mark_centr
 BASELINE = "alarms.baseline"
 CENTRED = "alarms.centred"
 
-_WAIT_WINDOWS = 2
+# Long enough that a fault which builds up is caught before its beginning is learned.
+_WAIT_WINDOWS = 5
 _WARM_UP_WINDOWS_MIN = 8
 # A baseline is reviewed this often while its rows double. A mature one that still flags at about
 # the rate asked for is refitted only at every few reviews.

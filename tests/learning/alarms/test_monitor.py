@@ -113,7 +113,7 @@ def test_modes_seen_in_the_warm_up_are_normal():
     rows = machine("gaussian", 3000) + 100 * (np.arange(3000) % 250 < 50)[:, None]
     seen = watch(rows)
     assert seen.events == []
-    assert len(seen.learn) == 2960
+    assert len(seen.learn) == 2900
 
 
 def test_a_dead_sensor_does_not_hide_a_fault():
@@ -130,7 +130,7 @@ def test_neither_faults_nor_glitches_are_learned():
     rows[333] += np.linspace(8, 80, 8)
     rows[1000:1400, 4] += 8
     seen = watch(rows)
-    assert 1400 < len(seen.learn) < 1600
+    assert 1300 < len(seen.learn) < 1500
     assert np.nanmax(np.abs(seen.learn)) < 5.5
     assert seen.table["flag"][650] == 1
     assert [event.cause for event in seen.events] == ["shift", "recovered"]
