@@ -13,6 +13,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import IO, NamedTuple
 
+import numpy as np
+
 from grassroots.core.errors import DataError
 from grassroots.streams.base import BaseSource
 from grassroots.streams.limits import CHUNK_BYTES, LINE_BYTES_MAX, POLL_S
@@ -42,8 +44,14 @@ class Chunk(NamedTuple):
 
 
 def count_lines(data: bytes) -> int:
-    returns = data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0
-    return data.count(b"\n") + returns
+    """Of data that ends where a line does. NumPy counts faster, once there is enough to count."""
+    if len(data) < 4096:
+        return len(data.splitlines())
+    codes = np.frombuffer(data, np.uint8)
+    ends = codes == ord("\n")
+    if b"\r" in data:
+        ends |= (codes == ord("\r")) & ~np.append(ends[1:], False)
+    return int(np.count_nonzero(ends))
 
 
 def is_in_quotes(data: bytes) -> bool:

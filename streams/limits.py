@@ -8,7 +8,7 @@ NESTING_MAX = 8
 """Of objects and lists in a JSON row."""
 SAMPLE_ROWS = 1000
 """How many of the first rows decide what each column is."""
-SAMPLE_CELLS = 20_000
+SAMPLE_CELLS = 5_000
 """Wide tables are judged on fewer rows."""
 CHUNK_BYTES = 2**19
 BLOCK_CELLS = 2**17

@@ -108,7 +108,8 @@ class TextSource(BaseSource):
         first = filled[0] if filled else ""
         if first in ("[", "{") or first.startswith(("[{", "[[")):
             raise DataError(f"{self.origin} is one JSON document: save it with a row on each line")
-        rows = [row for _, row in json_rows(filled, 0, None) if has_number(row)]
+        bracketed = (line for line in filled if line[0] in "{[")
+        rows = [row for _, row in json_rows(bracketed, 0, None) if has_number(row)]
         if rows and (first.startswith("{") or 2 * len(rows) >= len(filled)):
             return self._parser if isinstance(self._parser, Records) else Records(rows, self), 0
         if any(line.startswith('{"') for line in filled[:2]):

@@ -3,8 +3,9 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import Enum, auto
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from grassroots.core.settings.reading import Reading
 
 _GAPS = {"", "na", "n/a", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "none", "\\n"}
 _GAPS |= {"?", "-", "--", "–", "—", "."}
+_VOTES_MAX = 200
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _SPACERS = " '’\u00a0\u202f\u2009"
 
@@ -32,6 +34,7 @@ _TO_PLAIN = {
     decimal: str.maketrans(f"{decimal}−dD", ".-ee", group + _SPACERS)
     for decimal, group in (".,", ",.")
 }
+_PLAIN_LINES = re.compile(r"(?:[-+]?\d++(?:[.,]\d++)?(?:[eE][-+]?\d++)?\n)*+", re.A)
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _CLOCK = r"\d{1,3}:\d\d(?::\d\d)?(?:[.,]\d+)?(?: ?[ap]m)?"
 _DATE = (
@@ -64,6 +67,11 @@ def is_number(text: str) -> bool:
     return bool(_NUMBER["."].fullmatch(text) or _NUMBER[","].fullmatch(text))
 
 
+def are_plain_numbers(cells: Sequence[str]) -> bool:
+    """A quick test that most numeric columns pass, which saves a look at each cell."""
+    return bool(cells) and bool(_PLAIN_LINES.fullmatch("\n".join(cells) + "\n"))
+
+
 class Notation:
     """How one source writes its numbers and its gaps."""
 
@@ -86,17 +94,19 @@ class Notation:
             return Kind.GAP
         return Kind.TIME if _TIME.fullmatch(cell) else Kind.WORD
 
-    def is_gap(self, cell: str) -> bool:
-        return cell.casefold() in self._gaps
+    def gaps(self, cells: Iterable[str]) -> set[str]:
+        """Those of the cells that are gaps, as they are spelled."""
+        return {cell for cell in set(cells) if cell.casefold() in self._gaps}
 
     def settle(self, cells: Iterable[str]) -> None:
         """Take the decimal mark from those cells that can be read in one way only."""
         if self.decimal is None:
-            votes = Counter(
+            readings = (
                 (bool(_NUMBER["."].fullmatch(cell)), bool(_NUMBER[","].fullmatch(cell)))
                 for cell in cells
                 if "." in cell or "," in cell
             )
+            votes = Counter(islice((r for r in readings if r[0] != r[1]), _VOTES_MAX))
             points, commas = votes[True, False], votes[False, True]
             if points or commas:
                 self.decimal = "." if points >= commas else ","

@@ -6,7 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 import numpy as np
 
@@ -14,7 +14,14 @@ from grassroots.core.arrays import Array
 from grassroots.core.errors import DataError
 from grassroots.core.limits import FEATURES_MAX, NAME_CHARS_MAX
 from grassroots.core.settings.reading import Reading
-from grassroots.streams.tables.cells import CLOCK, Kind, Notation, is_number, quote
+from grassroots.streams.tables.cells import (
+    CLOCK,
+    Kind,
+    Notation,
+    are_plain_numbers,
+    is_number,
+    quote,
+)
 
 _TIME_NAME = re.compile(
     r"[_@]*(?:(?:unix|epoch|utc)?[ _]?(?:time(?:[ _]?stamp)?|date(?:[ _]?time)?)|epoch|unix|ts)"
@@ -132,7 +139,9 @@ def select(
     else:
         numeric = [i for i, role in enumerate(roles) if role in ("numeric", "empty", "quantity")]
     _check(names, roles, cells, numeric, origin)
-    notation.settle(cell for index in numeric for cell in cells[index])
+    notation.settle(
+        cell for row in zip_longest(*(cells[i] for i in numeric), fillvalue="") for cell in row
+    )
     watched = [i for i, role in enumerate(roles) if role == "text" and len(set(cells[i])) <= 2]
     return Selection(
         tuple(names),
@@ -144,10 +153,12 @@ def select(
 
 
 def _role(name: str | None, index: int, cells: Sequence[str], notation: Notation) -> str:
+    label = None if name is None else fold(name)
+    if are_plain_numbers(filled := list(filter(None, cells))):
+        return _numeric_role(name, index, filled)
     kinds = {cell: notation.kind(cell) for cell in set(cells)}
     count = Counter(kinds[cell] for cell in cells)
     numbers, times, words = count[Kind.NUMBER], count[Kind.TIME], count[Kind.WORD]
-    label = None if name is None else fold(name)
     if not numbers + times + words:
         return "time" if label and _TIME_NAME.fullmatch(label) else "empty"
     if times > numbers + words:
@@ -159,10 +170,7 @@ def _role(name: str | None, index: int, cells: Sequence[str], notation: Notation
         return "time" if label and _TIME_NAME.fullmatch(label) else "text"
     if words:
         return "numeric"
-    filled = [cell for cell in cells if kinds[cell] is Kind.NUMBER]
-    if (index == 0 or _EPOCH_NAME.search(label or "")) and _is_epoch(filled, label or ""):
-        return "time"
-    return "numeric" if name is None else _numeric_role(name, index, filled)
+    return _numeric_role(name, index, [cell for cell in cells if kinds[cell] is Kind.NUMBER])
 
 
 def _is_epoch(cells: Sequence[str], label: str) -> bool:
@@ -173,10 +181,14 @@ def _is_epoch(cells: Sequence[str], label: str) -> bool:
     return rises or bool(_EPOCH_NAME.search(label))
 
 
-def _numeric_role(name: str, index: int, cells: Sequence[str]) -> str:
+def _numeric_role(name: str | None, index: int, cells: Sequence[str]) -> str:
     """A column of numbers is a time or an index only if its name and its values both say so."""
-    label = fold(name)
+    label = fold(name or "")
     is_time, is_first = _TIME_NAME.fullmatch(label), index == 0
+    if (is_first or _EPOCH_NAME.search(label)) and _is_epoch(cells, label):
+        return "time"
+    if name is None:
+        return "numeric"
     if _UNNAMED.fullmatch(label) and (is_first or label.startswith("__")):
         return "index" if all(cell.isdecimal() for cell in cells) else "numeric"
     if not (is_time or name == "t" or label in _COUNTERS):

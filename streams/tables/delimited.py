@@ -6,8 +6,8 @@ cell by cell through `Notation`, which is the definition of a valid row and name
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
-from itertools import groupby
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, groupby, pairwise
 from typing import Any
 
 import numpy as np
@@ -33,7 +33,7 @@ class Delimited:
     def __init__(self, layout: Layout, source: BaseSource) -> None:
         self._layout, self._source = layout, source
         self._notation = Notation(source.reading)
-        sample = [[row[index] for row in layout.sample] for index in range(layout.width)]
+        sample = list(zip(*layout.sample, strict=True)) or [()] * layout.width
         self._selection = select(
             layout.header, sample, source.reading, self._notation, source.origin
         )
@@ -41,6 +41,7 @@ class Delimited:
         self.notes = layout.notes + self._selection.notes
         self._gaps: set[str] = set()
         """The spellings of a gap that have been met."""
+        self._learn_gaps(chain(*(sample[i] for i in self._selection.numeric)))
         self._texts = sorted({*self._selection.times, *self._selection.watched})
         self._dtype = self._record_type(layout.width, layout.padding)
         self._order = np.argsort(np.argsort(self._selection.numeric))
@@ -90,7 +91,7 @@ class Delimited:
             return None
         times = [[cell.strip() for cell in table[f"O{i}"].tolist()] for i in selection.times]
         if is_swapped:
-            times = [[cell.translate(_SWAP_MARKS) for cell in column] for column in times]
+            times = [_swapped_back(column) for column in times]
         if self._gaps and any("nan" in column for column in times):
             return None
         return Block(rows if self._is_ordered else rows[:, self._order], join_times(times))
@@ -103,7 +104,7 @@ class Delimited:
         separator = self._layout.separator
         if text.isspace() or ("" in self._gaps and _has_empty_row(text, separator)):
             return None
-        lines = self._spell_gaps(text).split("\n")
+        lines = (_spell_gaps(text, self._gaps, separator) if self._gaps else text).split("\n")
         if 0 not in self._selection.numeric and any(map(_NOT_A_ROW.match, lines)):
             return None
         try:
@@ -115,22 +116,11 @@ class Delimited:
             return None
         return table if len(table) == len(lines) - lines.count("") else None
 
-    def _spell_gaps(self, text: str) -> str:
-        """Write each gap as `nan`, the only spelling that NumPy reads."""
-        mark = self._layout.separator
-        edges = ((mark, mark), (mark, mark), ("\n", mark), (mark, "\n"))
-        for gap in self._gaps:
-            if gap in text:
-                text = f"\n{text}"
-                # Neighbouring gaps share a separator, so one pass takes only every other one.
-                for left, right in edges:
-                    text = text.replace(f"{left}{gap}{right}", f"{left}nan{right}")
-        return text
-
     def _parse_by_cell(self, text: str, line: int) -> Block:
         records = list(self._records(text.split("\n"), line))
         numeric = self._selection.numeric
         self._notation.settle(r.cells[i] for r in records for i in numeric if i < len(r.cells))
+        self._learn_gaps(r.cells[i] for r in records for i in numeric if i < len(r.cells))
         rows, kept = [], []
         for number, cells in records:
             try:
@@ -169,16 +159,35 @@ class Delimited:
                 if not self._source.live:
                     raise BadRow(problem)
                 self._source.warn("text", problem)
-        self._learn_spelling(cells, row)
         return row
 
-    def _learn_spelling(self, cells: list[str], row: list[float]) -> None:
-        """Let the next chunk with such gaps be read at once."""
-        for index, value in zip(self._selection.numeric, row, strict=True):
-            if value != value and len(self._gaps) < _GAP_SPELLINGS_MAX:
-                is_unread = cells[index].lower() != "nan" and self._notation.is_gap(cells[index])
-                if is_unread and self._layout.separator != BLANK:
-                    self._gaps.add(cells[index])
+    def _learn_gaps(self, cells: Iterable[str]) -> None:
+        """Let later chunks with such gaps be read at once."""
+        if self._layout.separator != BLANK and self._layout.separator.isascii():
+            gaps = {gap for gap in self._notation.gaps(cells) if gap.lower() != "nan"}
+            self._gaps.update(sorted(gaps - self._gaps)[: _GAP_SPELLINGS_MAX - len(self._gaps)])
+
+
+def _swapped_back(cells: list[str]) -> list[str]:
+    return "\n".join(cells).translate(_SWAP_MARKS).split("\n")
+
+
+def _spell_gaps(text: str, gaps: Iterable[str], separator: str) -> str:
+    """Write each of these cells as `nan`, the only spelling of a gap that NumPy reads."""
+    raw = f"\n{text}".encode()
+    data, newline = np.frombuffer(raw, np.uint8), ord("\n")
+    edges = np.flatnonzero((data == ord(separator)) | (data == newline))
+    sizes = np.diff(edges) - 1
+    spans: list[tuple[int, int]] = []
+    for gap in map(str.encode, gaps):
+        starts = edges[:-1][sizes == len(gap)] + 1
+        for index, byte in enumerate(gap):
+            starts = starts[data[starts + index] == byte]
+        # An empty line is not an empty cell.
+        starts = starts[(data[starts - 1] != newline) | (data[starts] != newline)]
+        spans += zip(starts.tolist(), (starts + len(gap)).tolist(), strict=True)
+    kept = pairwise([(0, 1), *sorted(spans), (len(raw), 0)])
+    return b"nan".join([raw[before[1] : after[0]] for before, after in kept]).decode()
 
 
 def _has_empty_row(text: str, separator: str) -> bool:

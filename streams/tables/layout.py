@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from grassroots.core.errors import DataError
@@ -19,6 +19,7 @@ BLANK = " "
 _SEPARATORS = ("\t", ";", "|", ",", BLANK)
 _TITLE_LINES_MAX = 200
 _DOUBTFUL_LINES_MAX = 6
+_JUDGED_CELLS = 500
 _UNIT = re.compile(
     r"[(\[].*[)\]]|[-=_: ]*|.*[°%µ²³].*|[a-z]{1,4}\d?/[a-z]{1,3}\^?\d?|deg ?[cf]?|units?|[kmMh]?"
     r"(?:[msgAVWNJKlL]|Pa|bar|Hz|Wh|Nm)|[CFh]|cm|min|sec|rpm|psi|pp[mb]|dB|lu?x|RH|TS|RN|Avg|Smp"
@@ -51,13 +52,12 @@ class Layout:
 
 def split_cells(lines: Sequence[str], separator: str, *, strict: bool = False) -> Iterator[Record]:
     """Each record that is not empty. A quoted cell may span lines. Raises `csv.Error`."""
-    if separator == BLANK:
-        lines = [line.replace("\t", BLANK).strip() for line in lines]
-    ended = (f"{line}\n" for line in lines)
+    tidy = (line.replace("\t", BLANK).strip() for line in lines) if separator == BLANK else lines
+    ended = (f"{line}\n" for line in tidy)
     reader = csv.reader(ended, delimiter=separator, skipinitialspace=True, strict=strict)
     line = 0
     for raw in reader:
-        cells = [cell.strip() for cell in raw]
+        cells = list(map(str.strip, raw))
         if reader.line_num > line + 1 and not strict:
             # A stray quote would swallow the rows after it, and seldom ends as a real one does.
             list(split_cells(lines[line : reader.line_num], separator, strict=True))
@@ -134,7 +134,9 @@ def _uncommented(names: list[str]) -> list[str]:
 
 def _find_separator(lines: Sequence[str]) -> str:
     """The separator that yields the most numbers from the last few lines."""
-    last = [line[:2000] for line in lines if line.strip() and not line.startswith("# ")][-20:]
+    filled = (line[:500] for line in reversed(lines) if line.strip() and line[:2] != "# ")
+    last = list(islice(filled, 10))
+    text = "".join(last)
 
     def numbers(separator: str) -> int:
         rows = [row.cells for line in last for row in split_cells([line], separator)]
@@ -144,7 +146,8 @@ def _find_separator(lines: Sequence[str]) -> str:
         cells = (cell for row in rows if len(row) > 1 for cell in row)
         return sum(2 if _COMMA_DECIMAL.fullmatch(cell) else is_number(cell) for cell in cells)
 
-    return max(_SEPARATORS, key=numbers)
+    found = [mark for mark in _SEPARATORS if mark in text]
+    return found[0] if len(found) == 1 else max(found, key=numbers, default=",")
 
 
 def _first_records(lines: Sequence[str], separator: str, header_line: int) -> list[Record]:
@@ -185,7 +188,8 @@ class _Finder:
         body = body[len(body) // 3 :]
         widths = Counter(map(len, body))
         self.width = max(widths, key=lambda width: (widths[width], width), default=0)
-        self.body = [cells for cells in body if len(cells) == self.width][-50:]
+        self.body = [cells for cells in body if len(cells) == self.width]
+        self.body = self.body[-max(6, _JUDGED_CELLS // max(1, self.width)) :]
         columns = [Counter(map(self.kind, column)) for column in zip(*self.body, strict=True)]
         self.numeric = [
             i for i, count in enumerate(columns) if count[Kind.NUMBER] > count[Kind.WORD]

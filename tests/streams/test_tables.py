@@ -131,6 +131,12 @@ def test_names_what_it_cannot_read(read, text, message):
         read(text)
 
 
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_counts_lines_through_a_long_file(read, ending):
+    with pytest.raises(DataError, match="line 100002: 'x'"):
+        read(ending.join(["a,b", *["1.2345,6.789", ""] * 50_000, "x,1"]))
+
+
 def test_options_settle_what_is_in_doubt(read):
     assert read("a;b\n1,234;5\n", decimal=",").rows.tolist() == [[1.234, 5]]
     assert read("a;b\n1,234;5\n", decimal=".").rows.tolist() == [[1234, 5]]
