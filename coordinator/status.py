@@ -9,6 +9,9 @@ from grassroots.coordinator.membership import Member
 from grassroots.coordinator.topology import natural
 from grassroots.protocol.messages import LinkReport
 
+HEALTHS = ("dead", "suspect", "unwell", "left", "ok")
+"""Worst first."""
+
 Ends = dict[tuple[str, str], LinkReport]
 
 

@@ -1,0 +1,1 @@
+"""What people and machines watch: the dashboard, the status API and the metrics."""

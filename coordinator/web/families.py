@@ -1,0 +1,92 @@
+"""The coordinator's Prometheus metrics."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+from prometheus_client import Metric
+
+from grassroots.coordinator.machine import Coordinator
+from grassroots.coordinator.status import HEALTHS
+from grassroots.protocol.exposition import Figures, agent_families, family, single
+
+
+def families(coordinator: Coordinator, status: dict[str, Any]) -> Iterator[Metric]:
+    """The figures are taken at once, so another thread may read the result."""
+    observed, model = coordinator.metrics.agents, coordinator.metrics.model
+    figures = {}
+    for name, seen in observed.items():
+        # An agent that is gone keeps its totals, but its last word on the rest no longer holds.
+        report, here = seen.report, name in coordinator.graph
+        links = [link for link in report.links if coordinator.graph.has_edge(name, link.peer)]
+        source = report.source if here else "none"
+        figures[name] = Figures(report.counters, report.drops, links, source, here and report.alarm)
+    events = family(
+        "agent_alarm_events_total",
+        "Alarms that the agent raised or cleared.",
+        ["agent"],
+        (([name], seen.alarms) for name, seen in observed.items()),
+    )
+    explained = family(
+        "explained_variance_ratio",
+        "Each component's share of the variance.",
+        ["component"],
+        (([str(k)], x) for k, x in enumerate(model.explained_variance_ratio if model else (), 1)),
+    )
+    return chain(_network(status), [explained], _health(status), [events], agent_families(figures))
+
+
+def _network(status: dict[str, Any]) -> Iterator[Metric]:
+    latest = status["latest"] or {}
+    yield single(
+        "started", "Whether enough agents joined for learning to start.", status["started"]
+    )
+    yield single("topology_parts", "Groups of agents with no link between them.", status["parts"])
+    yield single(
+        "disagreement_decibels",
+        "The mean squared distance from the agents' estimates to their centre.",
+        latest.get("disagreement_db"),
+    )
+    yield single(
+        "msd_decibels",
+        "The mean squared distance from the agents' estimates to the reference.",
+        latest.get("msd_db"),
+    )
+    yield single(
+        "failed_handshakes_total",
+        "Connections that failed to authenticate, as with another coordinator's token.",
+        status["failed_handshakes"],
+    )
+    yield family(
+        "refused_age_seconds",
+        "The time since an agent of this name was turned away, until it joins.",
+        ["agent"],
+        (([one["name"]], status["time_s"] - one["time_s"]) for one in status["refused"]),
+    )
+    yield family(
+        "coordinator_dropped_messages_total",
+        "Messages that the coordinator discarded, by the reason.",
+        ["kind"],
+        (([kind], count) for kind, count in status["drops"].items()),
+    )
+
+
+def _health(status: dict[str, Any]) -> Iterator[Metric]:
+    agents = status["agents"]
+    counts = Counter(agent["health"] for agent in agents)
+    yield family(
+        "agents", "Enrolled agents, by health.", ["health"], (([h], counts[h]) for h in HEALTHS)
+    )
+    yield family(
+        "agent_health",
+        "1, with the agent's health as a label.",
+        ["agent", "health"],
+        (([agent["name"], agent["health"]], 1) for agent in agents),
+    )
+    yield family(
+        "agent_distance",
+        "The distance from the agent's estimate to the centre of all. For PCA, in radians.",
+        ["agent"],
+        (([agent["name"]], agent["distance"]) for agent in agents),
+    )

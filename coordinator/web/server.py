@@ -1,0 +1,87 @@
+"""The coordinator's HTTP pages. All are read-only."""
+
+import asyncio
+import io
+import json
+import math
+import time
+from contextlib import AbstractAsyncContextManager
+from typing import TYPE_CHECKING
+
+import numpy as np
+from aiohttp import web
+
+from grassroots.coordinator.web import page
+from grassroots.coordinator.web.families import families
+from grassroots.coordinator.web.sensors import SensorGraph
+from grassroots.coordinator.web.view import view
+from grassroots.core.files import FORMAT_VERSION
+from grassroots.protocol.exposition import expose
+from grassroots.protocol.http import SECRET_FILE, serve_http
+
+if TYPE_CHECKING:
+    from grassroots.coordinator.runtime import LiveCoordinator
+
+_VIEW_PERIOD_S = 0.4
+
+
+def serve(live: "LiveCoordinator") -> AbstractAsyncContextManager[str]:
+    """Serve a coordinator that is listening, at `live.settings.http`. Yields the URL."""
+    settings, site = live.settings, _Site(live)
+    given = settings.secrets and settings.secrets / SECRET_FILE
+    return serve_http(
+        settings.http,
+        {
+            "/": site.dashboard,
+            "/static/{name}": site.script,
+            "/api/view": site.view,
+            "/api/status": site.status,
+            "/metrics": site.metrics,
+            "/model.npz": site.model,
+        },
+        # It cannot wait for agents: they may be unable to reach it until it is ready.
+        is_ready=lambda: bool(live.machine.secret),
+        secret_file=given if given and given.exists() else settings.state / SECRET_FILE,
+    )
+
+
+class _Site:
+    def __init__(self, live: "LiveCoordinator") -> None:
+        self._live, self._scripts, self._sensors = live, page.scripts(), SensorGraph()
+        self._view, self._stale_at = b"", -math.inf
+
+    async def dashboard(self, request: web.Request) -> web.Response:
+        policy = {"Content-Security-Policy": page.DASHBOARD_POLICY}
+        return web.Response(body=page.dashboard(), content_type="text/html", headers=policy)
+
+    async def script(self, request: web.Request) -> web.FileResponse:
+        if (path := self._scripts.get(request.match_info["name"])) is None:
+            raise web.HTTPNotFound
+        headers = {"Cache-Control": "no-cache", "Content-Type": "text/javascript; charset=utf-8"}
+        return web.FileResponse(path, headers=headers)
+
+    async def view(self, request: web.Request) -> web.Response:
+        """All open dashboards share one answer, which takes a tenth of the time at most."""
+        if (now := time.monotonic()) >= self._stale_at:
+            metrics = self._live.machine.metrics
+            content = view(self._live.status(), metrics.samples, metrics.model)
+            content["graph"] = self._sensors.latest(metrics.model)
+            self._view = json.dumps(content, separators=(",", ":")).encode()
+            self._stale_at = now + max(_VIEW_PERIOD_S, 10 * (time.monotonic() - now))
+        return web.Response(body=self._view, content_type="application/json")
+
+    async def status(self, request: web.Request) -> web.Response:
+        return web.json_response(self._live.status())
+
+    async def metrics(self, request: web.Request) -> web.Response:
+        return await expose(families(self._live.machine, self._live.status()))
+
+    async def model(self, request: web.Request) -> web.Response:
+        if (model := self._live.machine.metrics.model) is None:
+            raise web.HTTPNotFound(text="No agent has reported principal components yet.\n")
+        arrays, archive = (
+            model.to_arrays() | {"format_version": np.array(FORMAT_VERSION)},
+            io.BytesIO(),
+        )
+        await asyncio.to_thread(lambda: np.savez(archive, allow_pickle=False, **arrays))
+        return web.Response(body=archive.getvalue(), content_type="application/octet-stream")
