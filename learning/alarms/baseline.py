@@ -25,7 +25,7 @@ from grassroots.learning.alarms.statistics import Scores, Subspace
 # A tolerance is this many standard deviations of a channel's healthy window means...
 _DEVIATIONS = 5.0
 # ...widened by this much over the number of independent windows that they are worth.
-_DOUBT = 3.0
+_DOUBT = 2.0
 # As a share of its least tolerance: a sensor must get three times as rough.
 _USUAL_ROUGHNESS = 1 / 3
 _READINGS_MIN = 10

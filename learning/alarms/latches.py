@@ -8,8 +8,8 @@ half a tolerance of either place.
 Nothing is learned during an alarm, so one that outlasted its fault would last for ever. Hence:
 
 - The other channels go on following their drift, without bound until a refit has caught up.
-- A repair seldom restores the very same level. A channel that went off the scale lets go half
-  way back, and follows its drift from there.
+- A repair seldom restores the very same level. A channel that went off the scale lets go as soon as
+  it is within its tolerance, and follows its drift from there.
 - A joint channel mixes the faulty sensor with drifting ones. When a sensor that was plainly at
   fault has come back, the joint channels start afresh.
 """
@@ -83,7 +83,7 @@ class Latches:
         margin = _HYSTERESIS * before
         latched = np.minimum(far, np.abs(means - lately)) > 1 - margin
         latched |= (far > _DRIFT_MAX - margin) & (before | ~stale)
-        repaired = before & (peaks > _OFF_SCALE) & (far < SCALE_END / 2)
+        repaired = before & (peaks > _OFF_SCALE) & (far < 1)
         latched &= ~repaired
 
         changes = (latched != before).any(axis=1)

@@ -62,6 +62,12 @@ def test_each_kind_of_fault_is_named(cause, spoil):
     assert story(watch(rows)) == [("raised", cause, ("s2",)), ("cleared", "recovered", ("s2",))]
 
 
+def test_a_fault_that_eases_is_not_cleared_while_it_would_raise_an_alarm():
+    rows = machine("gaussian", 1400)
+    rows[700:, 2] += np.where(np.arange(700) < 200, 12, 3.9)
+    assert story(watch(rows)) == [("raised", "shift", ("s2",))]
+
+
 def test_sensors_that_part_company_within_their_ranges_raise_an_alarm():
     rows = machine("gaussian", 900)
     rows[:, 1] = rows[:, 0] + 0.05 * np.random.default_rng(1).normal(size=900)
