@@ -28,8 +28,8 @@ def snapshot(agent: Agent) -> dict[str, Array]:
     # Links mostly hold the same few payloads, so each is stored once.
     payloads: dict[bytes, int] = {}
 
-    def store(parcel: Parcel) -> tuple[int, int, float, int]:
-        return (*parcel[:3], payloads.setdefault(parcel.arrays, len(payloads)))
+    def store(parcel: Parcel) -> tuple[int, int, float, bool, int]:
+        return (*parcel[:4], payloads.setdefault(parcel.arrays, len(payloads)))
 
     record = {
         "coordinator": agent.identity.coordinator,
@@ -89,7 +89,7 @@ def _restore(agent: Agent, arrays: Arrays, now: float) -> None:
 
 def _restore_link(link: Link, entry: dict[str, Any], arrays: Arrays) -> None:
     def parcels(box: str) -> list[Parcel]:
-        return [Parcel(n, r, w, arrays[f"payload.{i}"].tobytes()) for n, r, w, i in entry[box]]
+        return [Parcel._make([*head, arrays[f"payload.{i}"].tobytes()]) for *head, i in entry[box]]
 
     link.sent, link.settled, link.received = entry["numbers"]
     link.outbox = parcels("outbox")

@@ -78,7 +78,9 @@ class Neighbourhood:
         if message.arrays is not None and link.wants(message):
             state = decode_arrays(message.arrays)
             self._learner.check(state)
-            parcel = Parcel(message.number, message.round, message.weight, message.arrays)
+            parcel = Parcel(
+                message.number, message.round, message.weight, message.news, message.arrays
+            )
             delivery = Delivery(parcel, state)
         link.receive(message, delivery, now)
         self.due = min(self.due, link.due)

@@ -19,7 +19,7 @@ MODEL_PERIOD_S = 1.0
 
 def _compact(array: Array) -> Array:
     """Single precision for a large array, where its values allow it."""
-    fits = array.size > 1024 and 1e-15 < np.abs(array).max() < 1e15
+    fits = array.size > 1024 and 1e-15 < float(np.abs(array).max()) < 1e15
     return array.astype(np.float32 if fits else np.float64)
 
 

@@ -11,7 +11,7 @@ from grassroots.agents.neighbourhood import Neighbourhood
 from grassroots.core.arrays import Arrays
 from grassroots.learning.learner import Learner, Neighbour
 from grassroots.protocol.codec import encode_arrays
-from grassroots.protocol.link import Delivery, Link
+from grassroots.protocol.link import SILENT_AFTER_S, Delivery, Link
 
 # Unless rows are piling up, rounds come no faster than this by default.
 INTERVAL_S = 0.05
@@ -30,10 +30,11 @@ class Rounds:
         self.waiting_s = 0.0
         self._intake, self.neighbourhood = intake, neighbourhood
         self._started_at = self._ended_at = self._deadline = -math.inf
-        self._unserved: list[Link] = []
+        self._served: list[Link] = []
         self._awaited: list[Link] = []
         self._announced: Arrays | None = None
         self._moved = False
+        self._greeted_by = math.inf
 
     def advance(self, now: float) -> float:
         """Go as far as one new round, and return when there may be more to do."""
@@ -41,7 +42,7 @@ class Rounds:
             return self._deadline
         if not self.has_work():
             return math.inf
-        if now < (start := self._next_start()):
+        if now < (start := self._next_start(now)):
             return start
         self._adapt(now)
         self._send(now)
@@ -58,32 +59,35 @@ class Rounds:
         learner.adapt(rows)
         if len(rows):
             self._spread_news()
-        waits = learner.settings.waits
-        self._unserved = [link for link in links if waits or (link.ready and link.owes)]
-        self._awaited = []
-        self._deadline = math.inf if waits else now + self._patience_s()
+        self._served, self._awaited = [], []
+        self._deadline = math.inf if learner.settings.waits else now + self._patience_s()
 
     def _send(self, now: float) -> None:
-        """In lockstep, a link that is not ready yet is served later in the round."""
-        links = [link for link in self._unserved if link.ready]
-        self._unserved = [link for link in self._unserved if link.peer.weight and not link.ready]
+        active, served = self.neighbourhood.active, self._served
+        links = [link for link in active if link not in served and link.ready and link.owes]
         if not links:
             return
         message = self.learner.message()
         self._announced = self._announced or message
+        self._awaited += [link for link in links if link.stale]
         arrays = encode_arrays(message)
         for link in links:
             self.neighbourhood.send(link, self.number, arrays, now)
         self.learner.give(sum([link.peer.weight for link in links]))
-        self._awaited += links
+        served += links
 
     def _try_to_end(self, now: float) -> bool:
-        if self._unserved:
+        if self._deadline == math.inf and self._served != self.neighbourhood.active:
+            # In lockstep, a link that was not ready at the start is served as soon as it is.
             self._send(now)
+            if any(link.owes for link in self.neighbourhood.active if link not in self._served):
+                return False
         if now < self._deadline:
             while self._awaited and self._has_answered(self._awaited[-1]):
                 self._awaited.pop()
-            if self._awaited or self._unserved:
+            # A fixed deadline is the round's length whenever someone goes unheard.
+            fixed = self.learner.settings.deadline and not self.learner.settings.waits
+            if self._awaited or (fixed and not self._all_up()):
                 return False
         self._combine()
         self.open, self._ended_at = False, now
@@ -120,6 +124,9 @@ class Rounds:
         if due:
             link.latest = inbox[due - 1]
         return [link.latest] if link.latest and (due or settings.late == "reuse") else []
+
+    def _all_up(self) -> bool:
+        return all(link.up for link in self.neighbourhood.active)
 
     def _has_answered(self, link: Link) -> bool:
         heard = link.received >= link.sent if link.paired else link.round_heard >= self.number
@@ -159,7 +166,11 @@ class Rounds:
         for link in self.neighbourhood.active:
             link.stale = True
 
-    def _next_start(self) -> float:
+    def _next_start(self, now: float) -> float:
+        # Rows that are learned alone are wasted, unless their weight is conserved.
+        if not (self.count or self.learner.conserves or self._all_up()):
+            self._greeted_by = min(self._greeted_by, now + SILENT_AFTER_S)
+            return self._greeted_by
         interval_s = self.learner.settings.interval
         if interval_s is None:
             piling_up = self._intake.waiting_rows >= self.learner.batch_rows()
@@ -170,5 +181,7 @@ class Rounds:
         """Long enough for the typical link. One slow neighbour does not set the pace."""
         if (deadline := self.learner.settings.deadline) is not None:
             return deadline
-        trips = sorted([link.round_trip_s for link in self._unserved]) or [0.0]
+        trips = sorted([link.round_trip_s for link in self.neighbourhood.active if link.up]) or [
+            0.0
+        ]
         return 2 * trips[(len(trips) - 1) // 2] + DEADLINE_MARGIN_S

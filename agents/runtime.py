@@ -6,7 +6,7 @@ import os
 import signal
 import socket
 import time
-from contextlib import ExitStack, closing
+from contextlib import AsyncExitStack, closing
 from typing import TYPE_CHECKING, Any
 
 from grassroots.agents.intake import Intake
@@ -57,6 +57,7 @@ class LiveAgent:
         self._known: tuple[object, int] | None = None
         self._throttle = Throttle(60)
         self._check_at = -math.inf
+        self._unwritten = 0
 
     @property
     def model(self) -> Model | None:
@@ -73,8 +74,14 @@ class LiveAgent:
         self._coordinator = dialable(
             settings.coordinator or str(token.address), port=token.address.port
         )
-        with ExitStack() as stack:
+        async with AsyncExitStack() as stack:
             stack.enter_context(hold(settings.state))
+            if settings.http is not None:
+                from grassroots.agents.web import serve
+
+                log.info(
+                    "probes and metrics are at %s", await stack.enter_async_context(serve(self))
+                )
             self._transport = Transport(
                 KeyPair.load_or_create(settings.state / "key"), self._receive
             )
@@ -160,11 +167,17 @@ class LiveAgent:
         if not (agent.intake.scores or agent.events):
             return
         if self._sink is not None:
-            for table in agent.intake.scores:
-                self._sink.write(table)
-            for event in agent.events:
-                self._sink.event({"agent": self.name, **event})
-            agent.reporter.scores_dropped = self._sink.dropped
+            try:
+                while agent.intake.scores:
+                    self._sink.write(agent.intake.scores[0])
+                    del agent.intake.scores[0]
+                for event in agent.events:
+                    self._sink.event({"agent": self.name, **event})
+                agent.reporter.problems.pop("scores", None)
+            except StorageError as error:
+                self._unwritten += sum(len(table["alarm"]) for table in agent.intake.scores)
+                self._complain(agent, "scores", str(error), time.monotonic())
+            agent.reporter.scores_dropped = self._sink.dropped + self._unwritten
         for event in agent.events:
             sensors = f" ({', '.join(event['sensors'])})" if event["sensors"] else ""
             log.warning("alarm %s: %s%s", event["event"], event["cause"], sensors)

@@ -66,6 +66,8 @@ def run_live(data: Any, settings: Experiment) -> "Outcome":
         def announce(coordinator: "LiveCoordinator") -> None:
             stop_on_signals(cluster.interrupt)
             coordinator.on_step = lambda now: update(coordinator.machine.metrics.samples)
+            if coordinator.url is not None:
+                display.console.print(f"Dashboard: {coordinator.url}")
             if settings.allow_faults:
                 display.console.print(f"To disturb it: grassroots inject --state {cluster.state}")
 

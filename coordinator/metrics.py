@@ -9,6 +9,7 @@ import numpy as np
 
 from grassroots.core.arrays import Array, unnest
 from grassroots.core.errors import MessageError
+from grassroots.core.limits import MAGNITUDE_MAX
 from grassroots.core.model import Model
 from grassroots.geometry.grassmann import Grassmann
 from grassroots.geometry.manifold import Manifold
@@ -152,5 +153,5 @@ class Metrics:
         if point.shape != ((manifold.shape[0], point.shape[1]) if subspace else manifold.shape):
             raise MessageError("shape", f"the reported point has shape {point.shape}")
         too_wide = subspace and point.shape[1] > point.shape[0]
-        if too_wide or np.abs(point).max() > 1e100 or not manifold.contains(point):
+        if too_wide or float(np.abs(point).max()) > MAGNITUDE_MAX or not manifold.contains(point):
             raise MessageError("off-manifold", "the reported point is not on the manifold")

@@ -44,6 +44,8 @@ class LiveCoordinator:
         reference: Reference | None = None,
     ) -> None:
         self.settings = settings
+        self.url: str | None = None
+        """The dashboard's, while it is served."""
         self.on_step: Callable[[float], None] = lambda now: None
         self._planned, self._columns, self._reference = planned, columns, reference
         self._store = Store(settings.state)
@@ -75,6 +77,11 @@ class LiveCoordinator:
             self._store.announce(Address("127.0.0.1", bound.port) if bound.wildcard else bound, key)
             self._use(self._token(wanted._replace(port=bound.port)))
             log.info("listening on %s", bound)
+            if settings.http is not None:
+                from grassroots.coordinator.web.server import serve
+
+                self.url = await stack.enter_async_context(serve(self))
+                log.info("the dashboard is at %s", self.url)
             yield self
 
     async def run(self) -> None:

@@ -37,7 +37,9 @@ class Cluster:
         self._failure: str | None = None
         settings, network = plan.settings, plan.settings.only(Network)
         workers.prepare(registered(), network.learning.model_dump(exclude_defaults=True))
-        self.state = (settings.out if settings.allow_faults and settings.out else scratch) / "state"
+        # An operator needs the coordinator's folder, for its key or for the dashboard's secret.
+        operated = settings.allow_faults or settings.http is not None
+        self.state = (settings.out if operated and settings.out else scratch) / "state"
         (self.state / "membership.json").unlink(missing_ok=True)
         self.coordinator = LiveCoordinator(
             Coordinating(

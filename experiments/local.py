@@ -13,6 +13,7 @@ from grassroots.core.settings.experiment import Experiment
 from grassroots.experiments.cluster import Cluster
 from grassroots.experiments.outcome import Outcome
 from grassroots.experiments.plan import Plan, make_plan
+from grassroots.experiments.report import write_report
 from grassroots.experiments.simulator import Simulation
 from grassroots.experiments.workers import Workers
 
@@ -61,4 +62,5 @@ def planned(data: Any, settings: Experiment) -> Iterator[tuple[Plan, Path]]:
 def publish(outcome: Outcome, plan: Plan) -> Outcome:
     if plan.settings.out is not None:
         outcome.write(plan.settings.out)
+        write_report(outcome, plan.settings.out / "report.html")
     return outcome

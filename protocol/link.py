@@ -27,6 +27,7 @@ class Parcel(NamedTuple):
     number: int
     round: int
     weight: float
+    news: bool
     arrays: bytes
 
 
@@ -56,7 +57,7 @@ class Link:
         self._epoch, self._incarnation, self._heard = epoch, incarnation, 0
         self._early: Delivery | None = None
         self._clock_offset: float | None = None
-        self._tries = 0
+        self._tries, self._asked = 0, False
         self._retry_at, self._answer_at, self._unanswered_since = -math.inf, math.inf, math.inf
 
     @property
@@ -67,7 +68,8 @@ class Link:
     @property
     def owes(self) -> bool:
         """Whether the peer should get a parcel: for this agent's news, or in return for its own."""
-        return self.peer.weight > 0 and (self.stale or (self.paired and self.received > self.sent))
+        asked = self.received > self.sent if self.paired else self._asked
+        return self.peer.weight > 0 and (self.stale or asked)
 
     @property
     def due(self) -> float:
@@ -83,9 +85,9 @@ class Link:
         if not self.outbox:
             self._retry_at = now + self._patience_s()
         self.sent += 1
-        parcel = Parcel(self.sent, round, self.peer.weight, arrays)
+        parcel = Parcel(self.sent, round, self.peer.weight, self.stale, arrays)
         self.outbox = [*self.outbox, parcel] if self.paired else [parcel]
-        self.stale = False
+        self.stale = self._asked = False
         self._unanswered_since = min(self._unanswered_since, now)
         return self._message(now, False, parcel)
 
@@ -125,7 +127,7 @@ class Link:
         elif delivery is not None:
             # The oldest may be the one for this round, and the newest the one for the next.
             self.inbox = [*self.inbox[:1], delivery]
-            self.received = message.number
+            self.received, self._asked = message.number, self._asked or message.news
         else:
             self.received = max(self.received, message.settled)
         self.round_heard = max(self.round_heard, message.round)

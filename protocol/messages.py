@@ -57,6 +57,8 @@ class Exchange(NamedTuple):
     number: Count = 0
     round: Count = 0
     weight: Weight = 0.0
+    news: bool = False
+    """Whether the sender has moved since its last parcel, and so wants one in return."""
     arrays: bytes | None = None
 
 
