@@ -26,7 +26,8 @@ from grassroots.experiments.graph_picture import add_legend, draw_graph, render
 from grassroots.learning.graphs.learn import learn_graph
 from grassroots.streams.opening import Table, read_table
 
-_RUNS = 20
+_RUNS = 5
+_JOBS = -1
 _RECOVERY_RANK = 20
 _FALSE_RATES = np.linspace(0, 1, 201)
 # name: the rank of its factor models, and its number of clusters
@@ -55,7 +56,7 @@ def reproduce_graphs(out: Path, runs: int | None, data: Path | None, seed: int) 
     runs = runs or _RUNS
     methods = list(_methods(_RECOVERY_RANK, 1))
     with parallel_config("loky", inner_max_num_threads=1):
-        results = Parallel(n_jobs=-1)(
+        results = Parallel(n_jobs=_JOBS)(
             delayed(_recover)(family, seed + run)
             for family in recovery.FAMILIES
             for run in range(runs)
@@ -100,7 +101,7 @@ def _draw_curves(
     curves: Mapping[str, Array], areas: Mapping[str, Mapping[str, float]], runs: int
 ) -> Figure:
     figure = Figure(figsize=(11, 9), layout="constrained")
-    for axes, family in zip(figure.subplots(2, 2).flat, curves, strict=True):
+    for axes, family in zip(figure.subplots(2, 2).flat, curves, strict=False):
         methods = zip(areas[family].items(), curves[family], _COLOURS, strict=True)
         for (method, area), curve, colour in methods:
             dashes = "--" if method in ("GGM", "NGL", "SGL", "StGL") else "-"

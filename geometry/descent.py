@@ -19,6 +19,7 @@ Cost: TypeAlias = Callable[[Array], tuple[float, Array]]
 
 _MEMORY = 12
 _TRIALS_MAX = 40
+_ROUNDING = 1e-14
 _SUFFICIENT_DECREASE = 1e-4
 _SUFFICIENT_CURVATURE = 0.9
 _PATIENCE = 10
@@ -52,7 +53,7 @@ class _Secant(NamedTuple):
 
 
 def minimise(
-    geometry: Geometry, cost: Cost, start: Array, tolerance: float, iterations_max: int = 5000
+    geometry: Geometry, cost: Cost, start: Array, tolerance: float, iterations_max: int
 ) -> Minimum:
     """Descend until ten iterations together gain less than `tolerance`, or no step can gain."""
 
@@ -107,6 +108,8 @@ def _search(
         return None
     found, low, high, length = None, 0.0, math.inf, 1.0
     for _ in range(_TRIALS_MAX):
+        if -rate * (length - low) < _ROUNDING * abs(here.value):
+            break
         step = length * direction
         there = visit(geometry.retraction(here.point, step))
         if there.value < here.value + _SUFFICIENT_DECREASE * length * rate:
@@ -115,5 +118,8 @@ def _search(
                 break
         else:
             high = length
+        # Along a curved retraction the slope is only approximate, and may never pass.
+        if low > 0.9 * high:
+            break
         length = 3 * low if high == math.inf else low + (high - low) / 3
     return found

@@ -49,8 +49,8 @@ class Graphing(Settings):
         None,
         ge=0,
         lt=1,
-        description="Drop edges of weaker partial correlation. By default one standard error "
-        "with the auto penalty, 0.01 for a factor model, and otherwise 0.",
+        description="Drop edges of weaker partial correlation. By default the noise level with "
+        "the auto penalty, 0.01 for a factor model, and otherwise 0.",
     )
 
     @model_validator(mode="after")

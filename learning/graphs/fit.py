@@ -14,7 +14,8 @@ from grassroots.learning.graphs.likelihood import Dense, Expectation, Sample
 FINE = 1e-8
 ROUGH = 2e-5
 
-_REWEIGHTINGS_MAX = 300
+_REWEIGHTINGS_MAX = 500
+_ROUGH_REWEIGHTINGS_MAX = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,11 @@ class Problem:
     @property
     def tolerance(self) -> float:
         return self.fineness * self.sample.size
+
+    @property
+    def rough(self) -> bool:
+        """Whether the fit only serves to choose a setting, and so may be cut short."""
+        return self.fineness >= ROUGH
 
     def price(self, precision: Array) -> float:
         """`λ Σ_{q≠l} |Θ_ql|`."""
@@ -68,7 +74,7 @@ def reweight(problem: Problem, step: GaussianStep, start: Fit | None, *, stretch
     tolerance = max(final, 1e-4 * sample.size)
     fit = start or Fit(np.zeros(sample.size), np.eye(sample.size), np.empty(0), 0, False)
     previous, iterations = math.inf, 0
-    for _ in range(_REWEIGHTINGS_MAX):
+    for _ in range(_ROUGH_REWEIGHTINGS_MAX if problem.rough else _REWEIGHTINGS_MAX):
         expectation, price = problem.expect(fit), problem.price(fit.precision)
         change = abs(previous - (objective := expectation.loss + price))
         if iterations and change < final and tolerance == final:

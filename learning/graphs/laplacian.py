@@ -25,7 +25,7 @@ _DIFFERENCE_MIN = 1e-6
 _DEGREE_STIFFNESS = 20.0
 
 
-class _Edges:
+class Pairs:
     """The map from the weights of all pairs to a Laplacian, and its adjoint."""
 
     def __init__(self, size: int) -> None:
@@ -53,7 +53,7 @@ class _Edges:
 class Spectral:
     """The objective above, for fixed costs and multipliers."""
 
-    edges: _Edges
+    edges: Pairs
     costs: Array
     clusters: int = 1
     pressure: float = 0.0
@@ -101,7 +101,7 @@ class Spectral:
 
 def fit_laplacian(kind: str, clusters: int, problem: Problem, start: Fit | None = None) -> Fit:
     """The penalties are not convex, so a fit never starts from that of another problem."""
-    edges = _Edges(problem.sample.size)
+    edges = Pairs(problem.sample.size)
     slopes = 2 * problem.bounds()[edges.first, edges.second]
 
     def objective(scatter: Array) -> Spectral:
@@ -140,12 +140,12 @@ def fit_laplacian(kind: str, clusters: int, problem: Problem, start: Fit | None 
     return fit
 
 
-def _is_split(edges: _Edges, weights: Array, clusters: int) -> bool:
+def _is_split(edges: Pairs, weights: Array, clusters: int) -> bool:
     values = np.linalg.eigvalsh(edges.laplacian(weights))
     return bool(values[clusters - 1] < 1e-12 * values[-1])
 
 
-def _precision(edges: _Edges, weights: Array, scatter: Array, clusters: int) -> Array:
+def _precision(edges: Pairs, weights: Array, scatter: Array, clusters: int) -> Array:
     """L is singular. Add to its diagonal the precision of the rows along its null space."""
     laplacian = edges.laplacian(weights)
     values, axes = np.linalg.eigh(laplacian)

@@ -12,18 +12,25 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
+from scipy.sparse import csr_array
 
 from grassroots.core.arrays import Array
 from grassroots.core.errors import DataError
 
+SINGULAR = (
+    "the covariance is singular (some columns are combinations of others, there are too few rows, "
+    "or a few rows dwarf the rest) and the penalty is too small to make up for it: raise the penalty"
+)
+
 _ITERATIONS_MAX = 200
 _CONJUGATE_STEPS_MAX = 100
-_FORCING = 0.1
+_FORCING = 0.2
 _REFINEMENTS = 3
 _LENGTHS = 0.5 ** np.arange(1, 40)
-# Single precision doubles the speed of large products, and is enough for a well-scaled direction.
-_SINGLE_VARIABLES_MIN = 100
+# Single precision doubles the speed of products, and is enough for a well-scaled direction.
 _SINGLE_PRECISION_MAX = 300.0
+_SPARSE_VARIABLES_MIN = 200
+_SPARSE_SHARE_MAX = 0.15
 
 
 class Lasso(NamedTuple):
@@ -92,23 +99,21 @@ class _Dual:
             precision = invert(here.root)
             # Entries that a short gradient step would carry out of the box are the edges.
             diagonal = precision.diagonal()
-            reach = here.slack + precision * np.outer(0.1 / diagonal, 1 / diagonal)
+            reach = here.slack + precision * (0.1 / diagonal[:, None] / diagonal)
             held = (np.abs(reach) >= self.bounds) & (here.slack * precision > 0)
             held = held & held.T | fixed
-            newton = _Newton(precision, held)
             sparse = precision * held
-            # The decrement costs nothing, and the gap is seldom much smaller.
-            converged = newton.decrement < 4 * tolerance and self._gap(sparse, here) < tolerance
-            if converged or iteration == _ITERATIONS_MAX:
+            gap = self._gap(sparse, here)
+            if (converged := gap < tolerance) or iteration == _ITERATIONS_MAX:
                 break
-            if (there := self._advance(here, precision, held, newton)) is None:
+            there = self._advance(here, precision, held, _Newton(precision, held, gap < np.inf))
+            if there is None:
                 # Rounding hides any further gain.
-                converged = self._gap(sparse, here) < max(tolerance, 1e-6 * len(sparse))
+                converged = gap < 1e-6 * len(sparse)
                 break
             here, iteration = there, iteration + 1
-        if not converged and self._gap(sparse, here) == np.inf:
-            sparse = precision
-        return Lasso(sparse, _ratio(here.slack, self.bounds), iteration, bool(converged))
+        answer = sparse if gap < np.inf else precision
+        return Lasso(answer, _ratio(here.slack, self.bounds), iteration, converged)
 
     def _visit(self, slack: Array) -> _Iterate:
         slack = np.minimum(np.maximum(slack, self.floor), self.bounds)
@@ -127,10 +132,7 @@ class _Dual:
         blends = [self._visit(shrunk + t * (guess.slack - shrunk)) for t in (0.9, 0.5, 0.0)]
         best = max([guess, *blends], key=lambda iterate: iterate.log_det)
         if best.log_det == -np.inf or best.root.diagonal().min() < 1e-6:
-            raise DataError(
-                "some columns are combinations of the others, or there are fewer rows than "
-                "columns, and the penalty is too small to make up for it: raise the penalty"
-            )
+            raise DataError(SINGULAR)
         return best
 
     def _gap(self, precision: Array, here: _Iterate) -> float:
@@ -163,12 +165,13 @@ class _Dual:
 class _Newton:
     """`Θ D Θ = Θ` on the entries that are not held, preconditioned by the Hessian's diagonal."""
 
-    def __init__(self, precision: Array, held: Array) -> None:
-        single = (
-            len(precision) >= _SINGLE_VARIABLES_MIN
-            and precision.diagonal().max() < _SINGLE_PRECISION_MAX
-        )
+    def __init__(self, precision: Array, held: Array, definite: bool) -> None:
+        single = precision.diagonal().max() < _SINGLE_PRECISION_MAX
         self.precision = precision.astype(np.float32 if single else np.float64, copy=False)
+        # Θ's sparse part becomes Θ at the optimum and has far cheaper products. If it is
+        # `definite`, a step that uses it for the curvature still goes uphill.
+        sparse = definite and len(held) >= _SPARSE_VARIABLES_MIN and held.mean() < _SPARSE_SHARE_MAX
+        self.side = csr_array(self.precision * held) if sparse else self.precision
         diagonal = self.precision.diagonal()
         # Zeros here keep every search direction off the held entries.
         self.scaling = ~held / (diagonal[:, None] * diagonal + self.precision**2)
@@ -181,8 +184,12 @@ class _Newton:
         """Keep `step` where it is held, and improve it elsewhere."""
         self.scaling[held] = 0
         guess = step.astype(self.precision.dtype)
-        residual = self.precision - self.precision @ guess @ self.precision
+        residual = self.precision - self._hessian(guess)
         return np.where(held, step, self._iterate(guess, residual))
+
+    def _hessian(self, way: Array) -> Array:
+        image: Array = np.ascontiguousarray(self.side @ way @ self.side)
+        return image
 
     def _iterate(self, step: Array, residual: Array) -> Array:
         way = residual * self.scaling
@@ -190,11 +197,12 @@ class _Newton:
         for _ in range(_CONJUGATE_STEPS_MAX):
             if size <= _FORCING**2 * self.decrement:
                 break
-            image = self.precision @ way @ self.precision
+            image = self._hessian(way)
             if not (curvature := float(np.vdot(way, image))) > 0:
                 break
             step += size / curvature * way
-            residual -= size / curvature * image
+            image *= size / curvature
+            residual -= image
             scaled = residual * self.scaling
             previous, size = size, float(np.vdot(residual, scaled))
             way *= size / previous

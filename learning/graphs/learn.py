@@ -17,7 +17,7 @@ from grassroots.learning.graphs.fit import ROUGH, Fit, Problem, Solver
 from grassroots.learning.graphs.full import fit_full
 from grassroots.learning.graphs.graph import Graph
 from grassroots.learning.graphs.laplacian import fit_laplacian
-from grassroots.learning.graphs.lasso import cholesky
+from grassroots.learning.graphs.lasso import SINGULAR, cholesky
 from grassroots.learning.graphs.preparation import (
     PILOT_DF,
     Prepared,
@@ -30,7 +30,6 @@ from grassroots.learning.graphs.smooth import fit_factor, fit_riemannian
 VARIABLES_MAX = 4000
 LAPLACIAN_VARIABLES_MAX = 300
 _SMOOTH_THRESHOLD = 0.01
-_NOISE_THRESHOLD_MAX = 0.1
 _LAPLACIANS = {"ngl": "NGL", "sgl": "SGL", "stgl": "StGL"}
 
 
@@ -38,7 +37,13 @@ def learn_graph(rows: Array, names: Sequence[str], settings: Graphing | None = N
     """The graph of (n, p) rows, with NaN for a gap."""
     settings = settings or Graphing()
     _check_names(names, settings)
-    prepared = prepare_rows(np.asarray(rows, dtype=float), names, settings)
+    rows = np.asarray(rows, dtype=float)
+    prepared = prepare_rows(rows, names, settings)
+    _check_size(prepared.sample.size, settings)
+    if settings.df == "auto":
+        settings = settings.model_copy(update={"df": _estimate_df(prepared, settings)})
+        # The spreads depend on ν.
+        prepared = prepare_rows(rows, names, settings)
     return _learn(prepared, names, settings, has_rows=True)
 
 
@@ -67,6 +72,7 @@ def graph_of_model(
             settings = settings.model_copy(update={"rank": min(held, prepared.sample.size)})
         kind = "the graph rests on that" if settings.laplacian else "this is a factor model's graph"
         notes = (f"the model holds only rank {held} of the covariance of {size} columns: {kind}",)
+    _check_size(prepared.sample.size, settings)
     graph = _learn(prepared, names, settings, has_rows=False)
     return replace(graph, notes=notes + graph.notes)
 
@@ -82,15 +88,14 @@ def _check_names(names: Sequence[str], settings: Graphing) -> None:
 
 def _learn(prepared: Prepared, names: Sequence[str], settings: Graphing, has_rows: bool) -> Graph:
     sample = prepared.sample
-    _check_size(sample.size, settings)
-    problem = Problem(sample, 0.0, _choose_df(prepared, settings))
+    problem = Problem(sample, 0.0, math.inf if settings.df == "auto" else settings.df)
     rank = selection.estimate_rank(problem) if settings.rank == "auto" else settings.rank
     solver = _solver(settings, rank)
     smooth = rank is not None or settings.solver == "riemannian"
     threshold = _SMOOTH_THRESHOLD * smooth if settings.threshold is None else settings.threshold
     penalty, fit = _fit(solver, problem, settings, threshold, has_rows)
     if settings.threshold is None and _keeps_noise(settings, rank):
-        threshold = max(threshold, min(_NOISE_THRESHOLD_MAX, 1 / math.sqrt(sample.count)))
+        threshold = max(threshold, selection.noise_threshold(sample, penalty))
     mean, precision = _restore(prepared, fit)
     plain = f"{'G' if problem.df == math.inf else 'E'}G{'F' * (rank is not None)}M"
     graph = Graph(
@@ -128,7 +133,7 @@ def _fit(
 
 
 def _keeps_noise(settings: Graphing, rank: int | None) -> bool:
-    """A lasso tuned by its likelihood keeps many edges that are within one standard error of 0."""
+    """A lasso tuned by its likelihood keeps many edges that noise alone could have made."""
     tuned = settings.penalty == "auto" and settings.edges is None
     return tuned and rank is None and not settings.laplacian
 
@@ -152,10 +157,8 @@ def _solver(settings: Graphing, rank: int | None) -> Solver:
     return fit_full if settings.solver == "newton" else fit_riemannian
 
 
-def _choose_df(prepared: Prepared, settings: Graphing) -> float:
+def _estimate_df(prepared: Prepared, settings: Graphing) -> float:
     """Estimate ν from the distances under a pilot model, which is refitted once on the way."""
-    if settings.df != "auto":
-        return settings.df
     if prepared.df_min == math.inf:
         return math.inf
     sample = selection.thinned(prepared.sample)
@@ -174,10 +177,10 @@ def _restore(prepared: Prepared, fit: Fit) -> tuple[Array, Array]:
     """Go back to the columns' own units. A constant column stands alone, with unit variance."""
     varies, spread = prepared.varies, prepared.spread
     if not math.isfinite(cholesky(fit.precision)[1]):
-        raise DataError("some columns are combinations of the others: raise the penalty")
+        raise DataError(SINGULAR)
     mean, precision = prepared.centre.copy(), np.eye(len(varies))
     mean[varies] += fit.mean * spread[varies]
-    precision[np.ix_(varies, varies)] = fit.precision
+    precision[np.outer(varies, varies)] = fit.precision.ravel()
     return mean, precision / np.outer(spread, spread)
 
 

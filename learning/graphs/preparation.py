@@ -41,12 +41,12 @@ def prepare_rows(rows: Array, names: Sequence[str], settings: Graphing) -> Prepa
     if len(rows) < 2:
         raise DataError(f"a graph needs at least 2 rows, not {len(rows)}")
     low, high = np.fmin.reduce(rows), np.fmax.reduce(rows)
-    sizes = np.nan_to_num(np.maximum(-low, high), posinf=np.inf)
+    sizes = np.maximum(-low, high)
     if (huge := sizes > MAGNITUDE_MAX).any():
         raise DataError(f"values beyond ±{MAGNITUDE_MAX:g} in {list_names(names, huge)}")
     varies = high - low > np.maximum(_RELATIVE_SPREAD_MIN * sizes, 1 / MAGNITUDE_MAX)
     _require_variation(varies, names)
-    centre = np.zeros(len(names)) if centered else np.nan_to_num(low)
+    centre = np.zeros(len(names)) if centered else np.where(np.isnan(low), 0, low)
     kept = rows if varies.all() else rows[:, varies]
     if gaps := bool(np.isnan(kept).any()):
         kept = kept[~np.isnan(kept).all(axis=1)]

@@ -1,5 +1,6 @@
 """Choosing the penalty, the degrees of freedom and the rank from the data."""
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,6 +10,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from grassroots.core.arrays import Array
+from grassroots.core.errors import DataError
 from grassroots.learning.graphs.fit import ROUGH, Fit, Problem, Solver
 from grassroots.learning.graphs.graph import count_edges
 from grassroots.learning.graphs.likelihood import (
@@ -21,8 +23,11 @@ from grassroots.learning.graphs.likelihood import (
 from grassroots.learning.graphs.smooth import fit_factor
 
 _RATIO = 1.5
-_STEPS_MAX = 14
+# Duplicated columns would draw the penalty down without end.
+_STEPS = range(-8, 15)
+_NOISE_THRESHOLD_MAX = 0.1
 _FOLDS = 5
+_LOSS_MAX = 1e100
 _STANDARD_ERRORS = 3.0
 _CONCESSIONS_MAX = 3
 _SELECTION_ROWS = 4000
@@ -32,10 +37,20 @@ _DF_MAX = 300.0
 _EBIC_GAMMA = 0.5
 
 
+def _unit(sample: Sample) -> float:
+    """The penalty that counts as 1 does on standardised columns."""
+    return math.exp(-2 * float(np.log(sample.prices).mean()))
+
+
 def first_guess(sample: Sample) -> float:
     """A penalty of the order of the noise in a correlation."""
-    unit = math.exp(-2 * float(np.log(sample.prices).mean()))
-    return 0.25 * unit * math.sqrt(math.log(sample.size + 1) / sample.count)
+    return 0.25 * _unit(sample) * math.sqrt(math.log(sample.size + 1) / sample.count)
+
+
+def noise_threshold(sample: Sample, penalty: float) -> float:
+    """Three standard errors of a partial correlation, less what the penalty has taken off it."""
+    error = 1 / math.sqrt(sample.count)
+    return min(_NOISE_THRESHOLD_MAX, max(error, 3 * error - 2 * penalty / _unit(sample)))
 
 
 def thinned(sample: Sample) -> Sample:
@@ -68,8 +83,8 @@ def _walk(score: Callable[[int], float], patience: int) -> int:
     """The step with the lowest score: go both ways from 0 until `patience` steps bring no gain."""
     best, lowest = 0, score(0)
     for direction in (1, -1):
-        for step in range(direction, direction * (_STEPS_MAX + 1), direction):
-            if abs(step - best) > patience:
+        for step in itertools.count(direction, direction):
+            if abs(step - best) > patience or step not in _STEPS:
                 break
             if (value := score(step)) < lowest - 1e-9:
                 best, lowest = step, value
@@ -103,7 +118,12 @@ def cross_validate(solver: Solver, problem: Problem) -> float:
     @cache
     def losses(step: int) -> Array:
         penalty = guess * _RATIO**step
-        return np.concatenate([held.expect(path.at(penalty)).losses for path, held in folds])
+        try:
+            found = np.concatenate([held.expect(path.at(penalty)).losses for path, held in folds])
+        except (DataError, np.linalg.LinAlgError):
+            # Some of the rows can be singular where all of them are not.
+            found = np.full(sum(map(len, blocks)), math.inf)
+        return np.where(found < _LOSS_MAX, found, _LOSS_MAX)
 
     chosen = best = _walk(lambda step: float(losses(step).mean()), patience=1)
     while chosen < best + _CONCESSIONS_MAX:

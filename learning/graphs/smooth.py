@@ -15,12 +15,14 @@ from grassroots.core.arrays import Array
 from grassroots.geometry.descent import Geometry, minimise
 from grassroots.geometry.factored import Factored, FactoredInverse
 from grassroots.geometry.spd import SPD, symmetric
-from grassroots.learning.graphs.fit import ROUGH, Fit, Problem
+from grassroots.learning.graphs.fit import Fit, Problem
 from grassroots.learning.graphs.lasso import cholesky, invert
 from grassroots.learning.graphs.likelihood import Dense, Expectation
 
 _SOFTNESSES = (3e-2, 5e-3, 1e-3, 2e-4, 4e-5)
 _ROUGH_STAGES = 2
+_STEPS_MAX = 3000
+_ROUGH_STEPS_MAX = 100
 # Without it, the noise of a duplicated column would shrink for ever at a penalty of zero.
 _RIDGE = 1e-7
 _LOG_NOISE_MAX = 40.0
@@ -122,14 +124,15 @@ def _anneal(
 ) -> Fit:
     sample, iterations = problem.sample, 0
     mean = start.mean if start else np.zeros(sample.size)
-    stages = _SOFTNESSES[:_ROUGH_STAGES] if problem.fineness >= ROUGH else _SOFTNESSES
+    stages = _SOFTNESSES[:_ROUGH_STAGES] if problem.rough else _SOFTNESSES
+    steps_max = _ROUGH_STEPS_MAX if problem.rough else _STEPS_MAX
     for softness in stages:
         if not sample.centered:
             mean = _recentre(problem, mean, Dense(to_precision(point)))
         # Entries of Θ shrink as 1/p in a factor model, and a stage need not outdo its own bias.
         tolerance = max(problem.fineness, 1e-3 * softness if problem.penalty else 0) * sample.size
         stage = partial(cost, problem, mean, softness * min(1.0, 50 / sample.size))
-        point, _, steps, converged = minimise(geometry, stage, point, tolerance)
+        point, _, steps, converged = minimise(geometry, stage, point, tolerance, steps_max)
         iterations += steps
     return Fit(mean, to_precision(point), point, iterations, converged)
 

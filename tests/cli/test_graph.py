@@ -1,0 +1,108 @@
+import csv
+import json
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import networkx as nx
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from grassroots.cli.graph import graph
+from grassroots.core.errors import GrassrootsError
+from support.graphs import chain_pairs, chain_rows, model_of, names
+from support.shell import grassroots
+
+
+def save(path, rows, header):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([header, *rows.tolist()])
+    return path
+
+
+def read_pairs(out, strongest=None):
+    with (out / "edges.csv").open(encoding="utf-8") as file:
+        header, *lines = csv.reader(file)
+    assert header == ["source", "target", "partial_correlation"]
+    return {(source, target) for source, target, _ in lines[:strongest]}
+
+
+def invoke(*arguments):
+    return CliRunner().invoke(graph, [*map(str, arguments)], catch_exceptions=False)
+
+
+def test_the_command_writes_every_file_and_names_stay_text(tmp_path):
+    header = ["=1+1", r"$\nope{$", "<b>温度</b>", "stuck"]
+    rows = np.column_stack([chain_rows(400, 3), np.ones(400)])
+    result = grassroots("graph", save(tmp_path / "rows.csv", rows, header), "--out", tmp_path)
+    assert result.stderr == "Note: constant or empty, so without edges: stuck\n"
+    assert read_pairs(tmp_path) == {("'=1+1", header[1]), (header[1], header[2])}
+    network = nx.read_graphml(tmp_path / "graph.graphml")
+    assert dict(network.degree) == dict(zip(header, [1, 2, 1, 0], strict=True))
+    assert set(header) < set(ElementTree.parse(tmp_path / "graph.svg").getroot().itertext())
+    assert (tmp_path / "graph.png").read_bytes().startswith(b"\x89PNG")
+    assert json.loads((tmp_path / "graph.json").read_text())["converged"] is True
+
+
+def test_the_command_needs_no_scikit_learn(tmp_path):
+    program = (
+        "import sys; sys.modules['sklearn'] = None; from grassroots.cli.main import main; main()"
+    )
+    rows = save(tmp_path / "rows.csv", chain_rows(400, 3), names(3))
+    subprocess.run([sys.executable, "-c", program, "graph", rows, "--out", tmp_path], check=True)
+    assert read_pairs(tmp_path) == chain_pairs(3)
+
+
+def test_files_are_pooled_by_column_name(tmp_path):
+    rows = chain_rows(400, 4)
+    first = save(tmp_path / "a.csv", rows[:200], names(4))
+    second = save(tmp_path / "b.csv", rows[200:, [2, 0, 3, 1]], ["v2", "v0", "v3", "v1"])
+    (config := tmp_path / "graph.toml").write_text("df = inf\nedges = 3\n")
+    result = invoke(first, second, "--config", config, "--out", tmp_path)
+    assert "GGM" in result.stdout
+    assert "400 rows" in result.stdout
+    assert read_pairs(tmp_path) == chain_pairs(4)
+
+
+def test_a_model_file_gives_the_graph_of_the_chosen_columns(tmp_path):
+    model_of(chain_rows(3000, 4)).save(model := tmp_path / "model.npz")
+    invoke(model, "--exclude", "v1", "--out", tmp_path)
+    assert read_pairs(tmp_path) == {("v0", "v2"), ("v2", "v3")}
+
+
+def test_rows_in_an_npz_are_not_taken_for_a_model(tmp_path):
+    np.savez(tmp_path / "rows.npz", X=chain_rows(300, 2))
+    invoke(tmp_path / "rows.npz", "--penalty", "5", "--out", tmp_path)
+    assert read_pairs(tmp_path) == set()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["nodes.csv", "--out", "."], "would replace nodes.csv"),
+        (["nodes.csv", "--out", "model.npz"], "cannot make the folder"),
+        (["nodes.csv", "model.npz", "--out", "out"], "give it alone"),
+        (["nodes.csv", "other.csv", "--out", "out"], "other.csv cannot be pooled"),
+        (["model.npz", "--columns", "flow", "--out", "out"], "no column flow"),
+        (["absent.csv", "--out", "out"], "absent.csv"),
+    ],
+)
+def test_mistakes_name_the_cause(tmp_path, monkeypatch, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    rows = chain_rows(20, 2)
+    save(tmp_path / "nodes.csv", rows, names(2))
+    save(tmp_path / "other.csv", rows, ["a", "b"])
+    model_of(rows).save("model.npz")
+    with pytest.raises(GrassrootsError, match=message):
+        invoke(*arguments)
+
+
+def test_one_agent_knows_the_graph_of_all_the_stations(data, tmp_path):
+    stations = sorted((data / "beijing").glob("*.csv"))
+    columns = ["--columns", "PM2.5,PM10,SO2,NO2,CO,O3,TEMP,PRES,DEWP,RAIN,WSPM"]
+    grassroots("simulate", *stations, *columns, "-p", 3, "--scale", "--out", tmp_path)
+    invoke(tmp_path / "agents" / "Dongsi.npz", "--out", agent := tmp_path / "agent")
+    penalty = json.loads((agent / "graph.json").read_text())["penalty"]
+    invoke(*stations, *columns, "--df", "inf", "--penalty", penalty, "--out", tmp_path)
+    assert read_pairs(agent, 10) == read_pairs(tmp_path, 10)

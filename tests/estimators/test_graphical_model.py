@@ -1,0 +1,100 @@
+import inspect
+import math
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from grassroots.core.errors import DataError
+from grassroots.core.settings.graphing import Graphing
+from grassroots.estimators.graphical_model import GraphicalModel
+from support.graphs import chain_rows
+
+SETTINGS = [
+    {},
+    {"df": math.inf},
+    {"df": 3},
+    {"rank": 1, "penalty": 0.1},
+    {"rank": "auto", "penalty": 0.02},
+    {"scale": False},
+    {"penalty": 0},
+    {"penalty": 1e-6},
+    {"edges": 2},
+    {"solver": "riemannian", "penalty": 0.05},
+    {"laplacian": "ngl", "penalty": 0.05},
+    {"laplacian": "sgl", "clusters": 2, "penalty": 0.01},
+    {"laplacian": "stgl"},
+    {"assume_centered": True},
+]
+
+
+@parametrize_with_checks([GraphicalModel(), GraphicalModel(0.05, rank=1)])
+@pytest.mark.filterwarnings("ignore:constant or empty")
+def test_scikit_learn_conventions(estimator, check):
+    check(estimator)
+
+
+def test_arguments_are_the_settings():
+    arguments = inspect.signature(GraphicalModel).parameters
+    assert {name: a.default for name, a in arguments.items()} == Graphing().model_dump()
+
+
+def test_a_data_frame_names_the_nodes():
+    table = pd.DataFrame(chain_rows(500, 3), columns=["flow", "speed", "heat"]).assign(stuck=1.0)
+    with pytest.warns(UserWarning, match="constant .* stuck"):
+        model = pickle.loads(pickle.dumps(GraphicalModel().fit(table)))
+    assert list(model.graph_) == list(table)
+    assert set(model.graph_.edges) == {("flow", "speed"), ("speed", "heat")}
+    strength = model.graph_["flow"]["speed"]["partial_correlation"]
+    assert strength == model.partial_correlation_[0, 1] == pytest.approx(0.45, abs=0.1)
+    np.testing.assert_allclose(model.covariance_ @ model.precision_, np.eye(4), atol=1e-10)
+
+
+@pytest.mark.parametrize("df", [4, math.inf])
+def test_score_is_the_log_likelihood(df):
+    model, rows = GraphicalModel(0.02, df).fit(chain_rows(100, 4) + 2), chain_rows(9, 4, seed=1)
+    law = stats.multivariate_t(model.location_, model.covariance_, df)
+    assert model.score(rows) == pytest.approx(law.logpdf(rows).mean())
+
+
+def ill_conditioned(rng):
+    count, size = rng.choice([2, 3, 6, 15, 60]), rng.choice([2, 3, 6, 12])
+    rows = rng.standard_normal((count, size)) * np.logspace(0, -rng.choice([0, 3, 9]), size)
+    rows = rows @ np.linalg.qr(rng.standard_normal((size, size)))[0]
+    duplicate, rare, outlier, stuck, units, offset, gaps = rng.random(7) < 0.3
+    if duplicate:
+        rows[:, 0] = rows[:, -1]
+    if rare:
+        rows[:, 1] = rng.random(count) < 0.1
+    if outlier:
+        rows[0] *= 1e8
+    if stuck:
+        rows[: count // 2] = rows[0]
+    if units:
+        rows *= 10.0 ** rng.integers(-12, 12, size)
+    if offset:
+        rows += 1e6 * np.abs(rows).max(axis=0)
+    if gaps:
+        rows[rng.random(rows.shape) < 0.3] = np.nan
+    return rows
+
+
+def outcome(seed):
+    """Some of the settings ask the impossible, such as no penalty for singular rows."""
+    model = GraphicalModel(**SETTINGS[seed % len(SETTINGS)])
+    try:
+        model.fit(ill_conditioned(np.random.default_rng(seed)))
+    except DataError:
+        return "refused"
+    for matrix in (model.precision_, model.covariance_):
+        assert np.isfinite(np.linalg.cholesky(matrix)).all(), seed
+    return "converged" if model.converged_ else "cut short"
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::UserWarning")
+def test_ill_conditioned_rows_give_a_positive_definite_result_or_a_cause():
+    outcomes = [outcome(seed) for seed in range(200)]
+    assert outcomes.count("converged") >= 150

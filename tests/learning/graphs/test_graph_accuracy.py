@@ -1,0 +1,53 @@
+"""The figures that docs/graphs.md states."""
+
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from grassroots.experiments.graph_recovery import FAMILIES, area, draw_problem, roc_curve
+from grassroots.learning.elliptical import sample
+from support.graphs import learn, objective
+
+
+@pytest.mark.parametrize(
+    ("name", "df", "penalty", "rank", "known"),
+    [
+        ("animals", 1000, 0.075, None, -9.6731),
+        ("animals", 5, 0.05, None, 6.0570),
+        ("animals", 5, 0.02, 10, 2.1538),
+        ("gnss", 5, 0.1, None, 15.0068),
+        ("gnss", 5, 0.05, 4, 13.4826),
+    ],
+)
+def test_the_best_known_objectives_are_reached(data, name, df, penalty, rank, known):
+    table = pd.read_csv(data / f"{name}.csv")
+    table = table - table.mean()
+    rows = (table / table.std(ddof=0) if name == "gnss" else table).fillna(0).to_numpy()
+    graph = learn(rows, df=df, penalty=penalty, rank=rank, assume_centered=True, scale=False)
+    assert graph.converged
+    assert objective(rows, graph.precision, df, penalty) < known + 0.005
+
+
+@pytest.mark.parametrize(
+    ("family", "floor"), list(zip(FAMILIES, [0.98, 0.89, 0.98, 0.95], strict=True))
+)
+def test_defaults_recover_the_edges(family, floor):
+    problems = [draw_problem(family, seed) for seed in range(20)]
+    areas = [area(*roc_curve(learn(rows).precision, linked)) for rows, linked in problems]
+    assert np.mean(areas) >= floor
+
+
+def test_a_thousand_variables_converge_in_little_memory():
+    rng = np.random.default_rng(0)
+    loadings = rng.standard_normal((1000, 10)) * (rng.random((1000, 10)) < 0.3)
+    rows = sample("student", rng, 218, np.hstack([loadings, np.eye(1000)]), 8)
+    tracemalloc.start()
+    try:
+        graph = learn(rows, rank=10, penalty=0.01)
+        peak_bytes = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert graph.converged
+    assert peak_bytes < 200e6
