@@ -35,10 +35,16 @@ def _stream(kind: type, first: Array, batches: list[Array]) -> Array:
 def _partial_fit(m: int, n: int) -> Result:
     count = max(1, min(500, 2_000 // m, 2_000_000 // (m * n)))
     first, *batches = np.split(_rows(10 + m * count, n), range(10, 10 + m * count, m))
-    runners = [partial(_stream, kind, first, batches) for kind in (StreamingPCA, IncrementalPCA)]
-    ours, peer = race(*runners, repeats=1 if m * n > 10**7 else 3)
+    # The peer takes minutes over the largest batch, and its cost per row rises with the batch.
+    cut = 10 if m * n > 10**7 else 1
+    ours, peer = race(
+        partial(_stream, StreamingPCA, first, batches),
+        partial(_stream, IncrementalPCA, first, [batch[: m // cut] for batch in batches]),
+        repeats=3 if cut == 1 else 1,
+    )
+    beside = _PEER if cut == 1 else f"{_PEER} (at least: ten times its time on a tenth)"
     work = f"`partial_fit`, {m:,} × {n:,}"
-    return Result(work, _PEER, ours / count, peer / count, target=2)
+    return Result(work, beside, ours / count, cut * peer / count, target=2)
 
 
 def _learn(rows: Array) -> None:

@@ -12,7 +12,9 @@ from grassroots.learning.covariance.summary import MEAN, VARIANCE, Form, Summary
 def to_model(form: Form, summary: Summary, settings: Learning, names: tuple[str, ...]) -> Model:
     mean, variance = summary.columns[MEAN].copy(), summary.columns[VARIANCE].copy()
     deviation = np.sqrt(variance)
-    scale = np.where(deviation > 0, deviation, 1.0) if settings.scaled else np.ones(len(names))
+    # Forgetting can leave a column that no longer moves with less than its last bit of deviation.
+    varies = deviation > 1e-17 * np.abs(mean)
+    scale = np.where(varies & settings.scaled, deviation, 1.0)
     factor = form.loadings(summary) * deviation
     if not settings.center:
         factor = np.vstack([factor, mean]) if mean.any() else factor

@@ -78,7 +78,9 @@ class Judge:
         deviations = np.abs(rows - median(rows, axis=0))
         units = _DEVIATIONS_PER_MAD * median(deviations, axis=0)
         squares = _squares(deviations, units) + self._jumps(deviations[:, units == 0], units)
-        return squares, (~gaps & (units > 0)).sum(axis=1)
+        cells = (~gaps & (units > 0)).sum(axis=1)
+        # Median deviations understate sparse columns, which would make every row look far out.
+        return squares / max(1, np.median(squares / np.maximum(cells, 1))), cells
 
     def _jumps(self, deviations: Array, units: Array) -> Array:
         """What columns that have not varied yet add to the squared distances.

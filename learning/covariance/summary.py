@@ -85,11 +85,9 @@ def centre(rows: Array, weights: Array | None) -> tuple[float, Array, Array]:
 
 
 def reciprocal(values: Array) -> Array:
-    """1 / values, and 0 where they are 0."""
-    inverse: Array = np.divide(
-        1, values, out=np.zeros(values.shape, values.dtype), where=values > 0
-    )
-    return inverse
+    """1 / values, and 0 where they are 0 or so near it that the result would overflow."""
+    inverse = np.zeros(values.shape, values.dtype)
+    return np.divide(1, values, out=inverse, where=values >= np.finfo(values.dtype).tiny)
 
 
 def matrix_root(matrix: Array) -> Array:

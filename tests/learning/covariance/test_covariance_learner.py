@@ -21,7 +21,7 @@ def correlated(m, n, seed=0):
     return rng.normal(size=(m, n)) * 0.7 ** np.arange(n) @ axes + rng.normal(size=n)
 
 
-CELLS = st.sampled_from([0, 0.1, 1, -200, 1e8, 1e-8, 1e100, -1e100, 1e-160, 1e-300, np.nan])
+CELLS = st.sampled_from([0, 0.1, 1, -200, 1e8, 1e-8, 1e100, -1e100, 1e-160, 5e-324, np.nan])
 
 
 @effort(max_examples=200)
@@ -85,6 +85,19 @@ def test_a_late_parcel_is_decayed_by_the_rows_that_it_missed():
     busy.combine([Neighbour(idle.message(), 0.5)])
     weights = 0.5 ** (np.arange(41)[::-1] / 10)
     assert_allclose(busy.model().mean, np.average(rows, axis=0, weights=weights))
+
+
+def test_a_column_that_stopped_moving_long_ago_counts_as_constant():
+    learner = new_learner(2, components=1, half_life=1, scale=True, center=False)
+    model = feed(learner, np.vstack([[0, 0], np.tile([1e100, 1], (500, 1))])).model()
+    assert_allclose(model.scale, 1)
+    assert_allclose(model.explained_variance, 1e200)
+
+
+def test_the_first_sparse_rows_keep_their_weight_under_robust():
+    rng, learner = np.random.default_rng(0), new_learner(60, components=1, robust=True)
+    learner.adapt(rng.normal(size=(16, 60)) * (rng.random((16, 60)) < [0.9, *[0.2] * 59]))
+    assert learner.message()["totals"][0] > 8
 
 
 @pytest.mark.parametrize("rank", [None, 4])
