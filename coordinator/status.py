@@ -3,14 +3,19 @@
 from typing import Any
 
 import networkx as nx
+import numpy as np
 
 from grassroots.coordinator.machine import Coordinator
 from grassroots.coordinator.membership import Member
 from grassroots.coordinator.topology import natural
+from grassroots.core.model import Model
 from grassroots.protocol.messages import LinkReport
 
 HEALTHS = ("dead", "suspect", "unwell", "left", "ok")
 """Worst first."""
+
+# More than the first few greetings on a link take.
+_TRIED_BYTES = 300
 
 Ends = dict[tuple[str, str], LinkReport]
 
@@ -34,6 +39,7 @@ def status(coordinator: Coordinator, now: float) -> dict[str, Any]:
         "topology": coordinator.settings.topology,
         "parts": nx.number_connected_components(coordinator.graph),
         "latest": metrics.samples[-1]._asdict() if metrics.samples else None,
+        "explained_variance_ratio": explained(metrics.model) if metrics.model else [],
         "agents": [_agent(coordinator, member, ends, now) for member in members],
         "links": [_link(a, b, ends) for a, b in coordinator.graph.edges],
         "refused": [
@@ -47,6 +53,13 @@ def status(coordinator: Coordinator, now: float) -> dict[str, Any]:
         "alarms": list(metrics.alarms),
         "drops": dict(coordinator.drops.counts),
     }
+
+
+def explained(model: Model) -> list[float]:
+    """JSON has no NaN, and a reported model may hold numbers that give one."""
+    with np.errstate(all="ignore"):
+        ratios: list[float] = np.nan_to_num(model.explained_variance_ratio).clip(0, 1).tolist()
+    return ratios
 
 
 def _agent(coordinator: Coordinator, member: Member, ends: Ends, now: float) -> dict[str, Any]:
@@ -86,6 +99,10 @@ def _problems(coordinator: Coordinator, member: Member, ends: Ends) -> list[str]
         problems.append(f"its advertised address {member.address} is unreachable")
     if not graph[name] and len(graph) > 1:
         problems.append("it has no neighbour that it can reach")
+    own = [ends[name, peer] for peer in graph[name] if (name, peer) in ends]
+    # A link that has only just been made has had no time to come up.
+    if own and not any(end.up for end in own) and any(end.bytes_sent > _TRIED_BYTES for end in own):
+        problems.append("it hears none of its neighbours")
     return problems
 
 
@@ -97,5 +114,6 @@ def _link(a: str, b: str, ends: Ends) -> dict[str, Any]:
         "up": all(end is not None and end.up for end in pair),
         "round_trip_s": max((end.round_trip_s for end in pair if end), default=None),
         "bytes_sent": [end.bytes_sent if end else 0 for end in pair],
+        "sent": [end.sent if end else 0 for end in pair],
         "resent": [end.resent if end else 0 for end in pair],
     }

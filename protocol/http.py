@@ -9,6 +9,7 @@ import ipaddress
 import logging
 import os
 import secrets
+import socket
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -58,9 +59,12 @@ async def serve_http(
     runner = web.AppRunner(app, access_log=None, logger=quiet, shutdown_timeout=0.5)
     await runner.setup()
     try:
-        url = f"http://{wanted._replace(port=await _listen(runner, found))}/"
-        log.info("serving %s%s", url, "" if private else f", with the secret in {secret_file}")
-        yield url
+        port = await _listen(runner, found)
+        if not private:
+            log.info("the secret for HTTP is in %s", secret_file)
+        # A loopback server answers to no other name, and a browser cannot open a wildcard.
+        host = socket.gethostname() if found.wildcard else found.host if private else wanted.host
+        yield f"http://{Address(host, port)}/"
     finally:
         await runner.cleanup()
 

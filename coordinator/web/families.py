@@ -14,8 +14,7 @@ from grassroots.protocol.exposition import Figures, agent_families, family, sing
 
 def families(coordinator: Coordinator, status: dict[str, Any]) -> Iterator[Metric]:
     """The figures are taken at once, so another thread may read the result."""
-    observed, model = coordinator.metrics.agents, coordinator.metrics.model
-    figures = {}
+    observed, figures = coordinator.metrics.agents, {}
     for name, seen in observed.items():
         # An agent that is gone keeps its totals, but its last word on the rest no longer holds.
         report, here = seen.report, name in coordinator.graph
@@ -28,13 +27,7 @@ def families(coordinator: Coordinator, status: dict[str, Any]) -> Iterator[Metri
         ["agent"],
         (([name], seen.alarms) for name, seen in observed.items()),
     )
-    explained = family(
-        "explained_variance_ratio",
-        "Each component's share of the variance.",
-        ["component"],
-        (([str(k)], x) for k, x in enumerate(model.explained_variance_ratio if model else (), 1)),
-    )
-    return chain(_network(status), [explained], _health(status), [events], agent_families(figures))
+    return chain(_network(status), _health(status), [events], agent_families(figures))
 
 
 def _network(status: dict[str, Any]) -> Iterator[Metric]:
@@ -52,6 +45,12 @@ def _network(status: dict[str, Any]) -> Iterator[Metric]:
         "msd_decibels",
         "The mean squared distance from the agents' estimates to the reference.",
         latest.get("msd_db"),
+    )
+    yield family(
+        "explained_variance_ratio",
+        "Each component's share of the variance.",
+        ["component"],
+        (([str(k)], ratio) for k, ratio in enumerate(status["explained_variance_ratio"], 1)),
     )
     yield single(
         "failed_handshakes_total",

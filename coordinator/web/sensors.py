@@ -24,7 +24,9 @@ def sensor_graph(model: Model) -> dict[str, Any]:
         graph = graph_of_model(model, columns=leading_sensors(model, SENSORS_MAX).tolist())
     except (GrassrootsError, ValueError, ArithmeticError) as error:
         return {"problem": str(error)}
-    return {"sensors": graph.names, "edges": graph.edges[:EDGES_MAX], "found": len(graph.edges)}
+    # More than two edges a sensor make a tangle.
+    edges = graph.edges[: min(2 * len(graph.names), EDGES_MAX)]
+    return {"sensors": graph.names, "edges": edges, "found": len(graph.edges)}
 
 
 class SensorGraph:

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from grassroots.coordinator.metrics import Sample
+from grassroots.coordinator.notices import notices
+from grassroots.coordinator.status import explained
 from grassroots.core.arrays import Array
 from grassroots.core.model import Model
 
@@ -20,6 +22,7 @@ def view(status: dict[str, Any], samples: Sequence[Sample], model: Model | None)
     return {
         "status": {name: part for name, part in status.items() if name != "columns"},
         "columns": len(status["columns"]),
+        "notices": notices(status),
         "curves": _curves(samples),
         "model": model and _components(model),
     }
@@ -39,12 +42,11 @@ def leading_sensors(model: Model, count: int) -> Array:
 
 def _components(model: Model) -> dict[str, Any]:
     sensors = leading_sensors(model, SENSORS_MAX)
-    with np.errstate(all="ignore"):
-        ratios = np.nan_to_num(model.explained_variance_ratio)
+    ratios = explained(model)
     return {
         "components": len(ratios),
-        "explained": float(ratios.sum()),
-        "ratios": ratios[:SCREE_MAX].tolist(),
+        "explained": sum(ratios),
+        "ratios": ratios[:SCREE_MAX],
         "sensors": [model.feature_names[column] for column in sensors],
         "loadings": model.components[:COMPONENTS_MAX, sensors].T.round(3).tolist(),
     }

@@ -1,0 +1,114 @@
+// The tables of agents, links and alarms. Each shows its first rows, and can be filtered.
+"use strict";
+
+const ROWS_SHOWN = 12;
+const ROWS_MAX = 500;
+
+class Table {
+  #expanded = false;
+
+  /** A column is [title, class, item => content]. `words` gives the text that the filter sees. */
+  constructor(id, columns, words) {
+    Object.assign(this, { columns, words, items: [] });
+    for (const part of ["table", "input", "button"]) this[part] = find(`#${id} ${part}`);
+    this.input.addEventListener("input", () => this.show(this.items));
+    this.button.addEventListener("click", () => {
+      this.#expanded = !this.#expanded;
+      this.show(this.items);
+    });
+  }
+
+  show(items) {
+    this.items = items;
+    const wanted = this.input.value.trim().toLowerCase();
+    const found = items.filter((item) => this.words(item).join(" ").toLowerCase().includes(wanted));
+    const row = (cell) => element("tr", "", ...this.columns.map(cell));
+    const rows = found
+      .slice(0, this.#expanded ? ROWS_MAX : ROWS_SHOWN)
+      .map((item) => row(([, kind, content]) => element("td", kind, ...[content(item)].flat())));
+    const head = row(([title, kind]) => element("th", kind, title));
+    const none = wanted ? [element("caption", "hint", "Nothing matches the filter.")] : [];
+    fill(this.table, rows.length ? [head, ...rows] : none);
+    this.input.hidden = !wanted && items.length <= ROWS_SHOWN;
+    this.button.hidden = found.length <= ROWS_SHOWN;
+    const more = `${found.length > ROWS_MAX ? `${ROWS_MAX} of` : "all"} ${whole(found.length)}`;
+    this.button.textContent = this.#expanded ? "Show fewer" : `Show ${more}`;
+  }
+}
+
+const pill = (text, tone) => element("span", `pill ${tone}`, text);
+const remark = (text) => element("small", "", text);
+const optional = (value, format) => (value == null ? "–" : format(value));
+
+function nameCell(name) {
+  // Isolated, so that a name written from right to left does not reorder what is around it.
+  return Object.assign(element("bdi", "name", shorten(name, 48)), { title: name });
+}
+
+function healthCell(agent) {
+  const state = agentState(agent);
+  return [pill(state, AGENT_STATES[state].tone), ...agent.problems.map(remark)];
+}
+
+function trafficCell(link) {
+  const bar = element("span", "bar");
+  bar.style.width = `${Math.round(44 * link.share)}px`;
+  return [bar, element("span", "amount", bytes(link.traffic))];
+}
+
+const lostRows = ({ rows_skipped, rows_dropped }) => optional(rows_skipped, (n) => whole(n + rows_dropped));
+
+const agentTable = new Table(
+  "agents",
+  [
+    ["Agent", "", (agent) => nameCell(agent.name)],
+    ["Health", "", healthCell],
+    ["Source", "optional", (agent) => (isPresent(agent) && agent.source) || "–"],
+    ["Rows", "number", (agent) => optional(agent.counters.rows, whole)],
+    ["Left out", "number optional", (agent) => lostRows(agent.counters)],
+    ["Rounds", "number optional", (agent) => optional(agent.counters.rounds, whole)],
+    ["Sent", "number optional", (agent) => optional(agent.counters.bytes_sent, bytes)],
+    ["Distance", "number optional", (a) => optional(a.distance, (d) => d.toExponential(1))],
+  ],
+  (agent) => [agent.name, agentState(agent), ...agent.problems],
+);
+
+const linkTable = new Table(
+  "links",
+  [
+    ["Between", "", ({ agents: [a, b] }) => [nameCell(a), " – ", nameCell(b)]],
+    ["State", "", ({ state }) => pill(state, state === "up" ? "good" : LINK_STATES[state].tone)],
+    ["Round trip", "number optional", (link) => optional(link.round_trip_s || null, duration)],
+    ["Resent", "number optional", (link) => whole(sum(link.resent))],
+    ["Traffic", "number", trafficCell],
+  ],
+  (link) => [...link.agents, link.state],
+);
+
+const alarmTable = new Table(
+  "alarms",
+  [
+    ["When", "number", (alarm) => alarm.when],
+    ["Agent", "", (alarm) => nameCell(alarm.agent)],
+    ["Event", "", ({ event }) => pill(event, event === "raised" ? "alarm" : "good")],
+    ["Cause", "", (alarm) => [alarm.cause, remark(shorten(alarm.sensors.join(", "), 120))]],
+  ],
+  (alarm) => [alarm.agent, alarm.event, alarm.cause, ...alarm.sensors],
+);
+
+function drawTables({ agents, links, alarms, settings, time_s }, live) {
+  const rank = (states, state) => Object.keys(states).indexOf(state);
+  const agentRank = (agent) => rank(AGENT_STATES, agentState(agent));
+  agentTable.show([...agents].sort((a, b) => agentRank(a) - agentRank(b)));
+
+  const rows = links.map((link) => ({ ...link, traffic: sum(link.bytes_sent) }));
+  const most = rows.reduce((top, link) => Math.max(top, link.traffic), 1);
+  for (const link of rows) link.share = link.traffic / most;
+  const linkRank = (link) => rank(LINK_STATES, link.state);
+  linkTable.show(rows.sort((a, b) => linkRank(a) - linkRank(b) || b.traffic - a.traffic));
+
+  const when = (at) => (live ? `${duration(Math.max(1, Math.round(time_s - at)))} ago` : duration(at));
+  alarmTable.show(alarms.map((alarm) => ({ ...alarm, when: when(alarm.time_s) })).reverse());
+  find("#alarms").hidden = !settings.monitor;
+  find("#alarms .hint").textContent = alarms.length ? "The latest first." : "None has been raised.";
+}

@@ -1,0 +1,176 @@
+"""`grassroots status`."""
+
+import asyncio
+import fcntl
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from grassroots.cli.options import PATH
+from grassroots.coordinator.client import command
+from grassroots.coordinator.notices import notices
+from grassroots.core.errors import NetworkError, StorageError
+from grassroots.protocol.messages import printable
+
+_STYLES = {"ok": "green", "unwell": "yellow", "suspect": "red", "dead": "red", "left": "dim"}
+_LINES_MAX = 10
+
+
+@click.command()
+@click.option(
+    "--state",
+    type=PATH,
+    required=True,
+    envvar="GRASSROOTS_STATE",
+    help="The coordinator's folder, or an agent's.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, as /api/status does.")
+def status(state: Path, as_json: bool) -> None:
+    """Show a running network's agents, links and model, and why an agent is unwell."""
+    if (state / "control.json").exists():
+        content, show = _ask_coordinator(state), _show_network
+    else:
+        content, show = _read_agent(state), _show_agent
+    if as_json:
+        click.echo(json.dumps(content, indent=1))
+    else:
+        show(Console(markup=False, highlight=False, emoji=False), content)
+
+
+def _ask_coordinator(state: Path) -> Any:
+    if not _is_held(state):
+        raise NetworkError(f"the coordinator of {state} is not running")
+    return json.loads(asyncio.run(command(state, "status")))
+
+
+def _read_agent(state: Path) -> dict[str, Any]:
+    path = state / "status.json"
+    try:
+        record = json.loads(path.read_bytes())
+        name, joined, problems = record["name"], record["joined"], list(record["problems"])
+    except (FileNotFoundError, NotADirectoryError):
+        raise StorageError(f"no coordinator or agent has run with the folder {state}") from None
+    except (ValueError, KeyError, TypeError) as error:
+        raise StorageError(f"{path} is damaged: {error!r}") from error
+    running = _is_held(state)
+    return {"name": name, "running": running, "joined": running and joined, "problems": problems}
+
+
+def _is_held(state: Path) -> bool:
+    try:
+        with (state / "lock").open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False
+
+
+def _say(console: Console, line: str, style: str = "") -> None:
+    console.print(printable(line), style=style, soft_wrap=True)
+
+
+def _show_agent(console: Console, agent: dict[str, Any]) -> None:
+    joined = "running, and has joined" if agent["joined"] else "running, but has not joined"
+    _say(console, f"{agent['name']} is {joined if agent['running'] else 'not running'}.", "bold")
+    for problem in agent["problems"]:
+        _say(console, f"{'Problem' if agent['running'] else 'Last problem'}: {problem}", "yellow")
+
+
+def _show_network(console: Console, network: dict[str, Any]) -> None:
+    agents, links = network["agents"], network["links"]
+    healthy, up = sum(a["health"] == "ok" for a in agents), sum(link["up"] for link in links)
+    _say(
+        console,
+        f"{healthy} of {len(agents)} agents healthy · {up} of {len(links)} links up",
+        "bold",
+    )
+    for line in _progress(network):
+        _say(console, line)
+    if agents:
+        console.print()
+        console.print(_agents_table(agents))
+    # What needs attention comes last, where a long table cannot scroll it away.
+    sections = {
+        "Faults": _faults(network),
+        "Recent alarms": _alarms(network),
+        "Links that are down": _some([" – ".join(k["agents"]) for k in links if not k["up"]]),
+        "Problems": [f"{a['name']}: {problem}" for a in agents for problem in a["problems"]]
+        + notices(network),
+    }
+    for title, lines in sections.items():
+        if lines:
+            console.print(f"\n{title}", style="bold")
+        for line in lines:
+            _say(console, f"  {line}")
+
+
+def _progress(network: dict[str, Any]) -> list[str]:
+    lines = []
+    if latest := network["latest"]:
+        parts = [f"{latest['rows']:,} rows", f"{latest['rounds']:,.0f} rounds"]
+        parts.append(f"{latest['bytes_sent'] / 1e6:,.1f} MB sent")
+        for name, field in (("disagreement", "disagreement_db"), ("MSD", "msd_db")):
+            if latest[field] is not None:
+                parts.append(f"{name} {latest[field]:.1f} dB")
+        lines.append(" · ".join(parts))
+    if ratios := network["explained_variance_ratio"]:
+        shares = ", ".join(f"{ratio:.1%}" for ratio in ratios[:5]) + ", …" * (len(ratios) > 5)
+        lines.append(
+            f"The model explains {sum(ratios):.1%} of the variance "
+            f"of {len(network['columns'])} columns: {shares}"
+        )
+    return lines
+
+
+def _agents_table(agents: list[dict[str, Any]]) -> Table:
+    table = Table(box=None, header_style="bold", pad_edge=False)
+    for title in ("agent", "health", "source"):
+        table.add_column(title, overflow="fold", no_wrap=title != "agent")
+    for title in ("rows", "rounds", "sent", "distance"):
+        table.add_column(title, justify="right", no_wrap=True)
+    for agent in agents:
+        counters, health = agent["counters"], agent["health"]
+        present = health in ("ok", "unwell")
+        table.add_row(
+            Text(printable(agent["name"])),
+            Text(health + ", alarm" * (present and agent["alarm"]), _STYLES[health]),
+            agent["source"] if present and agent["source"] else "-",
+            f"{counters.get('rows', 0):,}",
+            f"{counters.get('rounds', 0):,}",
+            f"{counters.get('bytes_sent', 0) / 1e6:,.1f} MB",
+            "-" if agent["distance"] is None else f"{agent['distance']:.1e}",
+        )
+    return table
+
+
+def _faults(network: dict[str, Any]) -> list[str]:
+    now = network["time_s"]
+    return _some(
+        [
+            fault["what"]
+            for fault in network["faults"]
+            if fault["at"] <= now
+            and (fault["duration"] is None or now < fault["at"] + fault["duration"])
+        ]
+    )
+
+
+def _alarms(network: dict[str, Any]) -> list[str]:
+    return [
+        f"{network['time_s'] - alarm['time_s']:,.0f} s ago, {alarm['agent']} {alarm['event']}: "
+        + alarm["cause"]
+        + f" ({', '.join(alarm['sensors'])})" * bool(alarm["sensors"])
+        for alarm in network["alarms"][-_LINES_MAX:]
+    ]
+
+
+def _some(lines: list[str]) -> list[str]:
+    others = len(lines) - _LINES_MAX
+    return lines[:_LINES_MAX] + [f"and {others:,} more"] * (others > 0)
