@@ -274,8 +274,9 @@ class Monitor:
 
 
 def mark_centred(model: Model) -> Model:
-    """Record that each machine's rows were centred on its own mean, as under `--monitor`."""
-    return replace(model, extras={**model.extras, CENTRED: np.array(True)})
+    """The network's model under `--monitor`, from any agent's: no machine's mean or baseline."""
+    extras = {name: a for name, a in model.extras.items() if not name.startswith(BASELINE)}
+    return replace(model, mean=np.zeros_like(model.mean), extras=extras | {CENTRED: np.array(True)})
 
 
 def _first_impression(rows: Array) -> tuple[Array, Array]:

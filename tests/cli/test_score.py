@@ -25,7 +25,7 @@ def folder(tmp_path):
     watcher.observe(HEALTHY, lambda: None)
     MODEL.save(tmp_path / "plain.npz")
     watcher.export(fleet).save(tmp_path / "agent.npz")
-    mark_centred(fleet).save(tmp_path / "fleet.npz")
+    mark_centred(watcher.export(fleet)).save(tmp_path / "fleet.npz")
     return tmp_path
 
 
