@@ -1,0 +1,78 @@
+"""A sweep's finished runs. Each is kept under a digest of all that its result depends on."""
+
+import functools
+import hashlib
+import inspect
+import json
+from collections.abc import Iterable, Mapping
+from importlib.metadata import entry_points, version
+from pathlib import Path
+from typing import NamedTuple
+
+import cloudpickle
+
+from grassroots.coordinator.metrics import Sample
+from grassroots.core.errors import DataError
+from grassroots.core.files import write_atomically
+from grassroots.experiments.sweep_grid import Run
+from grassroots.learning.registry import registered
+
+
+class Result(NamedTuple):
+    ending: str
+    """finished or timeout."""
+    samples: list[Sample]
+
+
+def file_digest(path: str) -> str:
+    try:
+        with Path(path).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise DataError(f"cannot read {path}: {error.strerror}") from error
+
+
+class Store:
+    def __init__(self, folder: Path, runs: Iterable[Run]) -> None:
+        self.folder, self.release = folder, version("grassroots")
+        self._digests = {path: file_digest(path) for path in {p for r in runs for p in r.files}}
+        self._code = functools.cache(_code_digest)
+
+    def inputs(self, run: Run) -> Mapping[str, str]:
+        """What each of the run's files held when the sweep began."""
+        return {path: self._digests[path] for path in run.files}
+
+    def key(self, run: Run) -> str:
+        method = self._code("grassroots.methods", run.settings.method)
+        rule = self._code("grassroots.combiners", run.settings.combine)
+        causes = [self.release, run.identity(), self.inputs(run), method, rule]
+        return hashlib.sha256(json.dumps(causes).encode()).hexdigest()[:32]
+
+    def load(self, run: Run) -> Result | None:
+        """None if the run has to be made, because it never was or its file is damaged."""
+        try:
+            ending, samples = json.loads(self._path(run).read_bytes())
+            return Result(ending, [Sample(*sample) for sample in samples])
+        except (OSError, ValueError, TypeError):
+            return None
+
+    def save(self, run: Run, result: Result) -> None:
+        write_atomically(self._path(run), json.dumps(result).encode())
+
+    def _path(self, run: Run) -> Path:
+        return self.folder / f"{self.key(run)}.json"
+
+
+def _code_digest(group: str, name: str) -> str:
+    """Editing a plug-in changes its results. Empty for what is built in."""
+    installed = entry_points(group=group)
+    code = registered()[group].get(name) or (name in installed.names and installed[name].load())
+    if not code:
+        return ""
+    # A pickle holds the code of a script's functions, but only the names of a module's.
+    digest = hashlib.sha256(cloudpickle.dumps(code))
+    for part in (code, *getattr(code, "__dict__", {}).values()):
+        module = inspect.getmodule(part)
+        if module and module.__name__ != "__main__" and getattr(module, "__file__", None):
+            digest.update(file_digest(str(module.__file__)).encode())
+    return digest.hexdigest()
