@@ -1,0 +1,66 @@
+import json
+import re
+import sys
+import tomllib
+
+import pytest
+import yaml
+
+from grassroots.core.settings.network import Coordinating, Joining
+from support.containers import DEPLOY, PREFIX, ROOT, compose, need_index, output, tool
+from support.shell import COMMAND
+
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+SUFFIXES = (".yaml", ".env", ".service")
+UNITS = sorted((DEPLOY / "systemd").glob("*.service"))
+
+
+def test_hadolint_finds_nothing():
+    assert output(tool("hadolint"), "--failure-threshold", "style", DEPLOY / "Dockerfile") == ""
+
+
+def test_compose_accepts_its_file_and_publishes_only_on_loopback():
+    services = json.loads(compose("config", "--format", "json"))["services"]
+    ports = [port for service in services.values() for port in service.get("ports", ())]
+    assert {port["host_ip"] for port in ports} == {"127.0.0.1"}
+    assert not {"ports", "container_name", "hostname"} & services["agent"].keys()
+
+
+def test_the_manifests_fit_the_kubernetes_schemas():
+    validator = pytest.importorskip("kubernetes_validate")
+    documents = list(yaml.safe_load_all(output(tool("kustomize"), "build", DEPLOY / "kubernetes")))
+    assert len(documents) == 6
+    for document in documents:
+        validator.validate(document, "1.34", strict=True)
+
+
+@pytest.mark.parametrize("unit", UNITS, ids=lambda unit: unit.stem)
+def test_systemd_accepts_the_unit_and_finds_it_confined(unit, tmp_path):
+    analyze, copy = tool("systemd-analyze"), tmp_path / unit.name
+    copy.write_text(unit.read_text().replace(f"{PREFIX}/bin/grassroots", COMMAND))
+    output(analyze, "verify", "--recursive-errors=no", copy)
+    # Exposure is in tenths, from 0 to 100.
+    assert "OK" in output(analyze, "security", "--offline=true", "--threshold=20", copy)
+
+
+def test_every_variable_is_an_option_and_every_tag_is_this_release():
+    text = "".join(path.read_text() for path in DEPLOY.rglob("*") if path.suffix in SUFFIXES)
+    options = {*Coordinating.model_fields, *Joining.model_fields, "log", "option"}
+    assert {name.lower() for name in re.findall(r"GRASSROOTS_(\w+)", text)} <= options
+    assert set(re.findall(r"(?:grassroots:|newTag: )([\d.]+)", text)) == {PROJECT["version"]}
+
+
+def test_pip_finds_aarch64_wheels_for_everything():
+    need_index()
+    # Up to glibc 2.36, which Debian 12 and the Raspberry Pi OS built on it have.
+    platforms = ["manylinux2014", *(f"manylinux_2_{minor}" for minor in range(17, 37))]
+    report = output(
+        *(sys.executable, "-m", "pip", "install", "--quiet", "--dry-run", "--ignore-installed"),
+        *("--report", "-", "--target", "unused", "--only-binary", ":all:"),
+        *(f"--platform={platform}_aarch64" for platform in platforms),
+        *("--python-version", "3.11", *PROJECT["dependencies"]),
+        *PROJECT["optional-dependencies"]["mqtt"],
+    )
+    wheels = [item["download_info"]["url"] for item in json.loads(report)["install"]]
+    assert len(wheels) > len(PROJECT["dependencies"])
+    assert all(wheel.endswith(("aarch64.whl", "-any.whl")) for wheel in wheels)
