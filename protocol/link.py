@@ -68,8 +68,8 @@ class Link:
     @property
     def owes(self) -> bool:
         """Whether the peer should get a parcel: for this agent's news, or in return for its own."""
-        asked = self.received > self.sent if self.paired else self._asked
-        return self.peer.weight > 0 and (self.stale or asked)
+        behind = self.paired and self.received > self.sent
+        return self.peer.weight > 0 and (self.stale or self._asked or behind)
 
     @property
     def due(self) -> float:
@@ -127,9 +127,11 @@ class Link:
         elif delivery is not None:
             # The oldest may be the one for this round, and the newest the one for the next.
             self.inbox = [*self.inbox[:1], delivery]
-            self.received, self._asked = message.number, self._asked or message.news
+            self.received = message.number
         else:
             self.received = max(self.received, message.settled)
+        # A peer that is moving needs answers, even from an agent whose own pulls cancel out.
+        self._asked |= delivery is not None and message.news
         self.round_heard = max(self.round_heard, message.round)
 
     def report(self, *, pending: bool, unreachable: bool) -> LinkReport:
