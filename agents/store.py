@@ -30,7 +30,7 @@ def model_arrays(agent: Agent) -> dict[str, Array] | None:
 class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._described = b""
+        self._described, self._noted = b"", False
 
     @property
     def model(self) -> Path:
@@ -101,6 +101,9 @@ class Store:
         """Bring the model file up to date, and return whether there is one."""
         if arrays := model_arrays(agent):
             write_archive(self.model, arrays)
+            if "notes" in arrays and not self._noted:
+                self._noted = True
+                log.warning("%s", "; ".join(arrays["notes"]))
         elif agent.roster is not None and agent.roster.epoch > 1:
             self.model.unlink(missing_ok=True)
         return arrays is not None

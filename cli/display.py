@@ -75,12 +75,8 @@ def show_outcome(outcome: Outcome) -> None:
             console.print(f"{count:,} {kind.replace('_', ' ')}")
     if "explained_variance_ratio" in summary:
         console.print(components_table(outcome.model))
-        kept, wanted = sum(summary["explained_variance_ratio"]), summary["settings"]["components"]
-        if kept < wanted - 1e-9 and wanted < 1:
-            console.print(
-                f"The model's rank holds only {kept:.1%} of the variance, not {wanted:.0%}: "
-                "raise --rank."
-            )
+        for note in outcome.model.extras.get("notes", ()):
+            console.print(printable(str(note)))
 
 
 def components_table(model: Model) -> Table:

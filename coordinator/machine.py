@@ -81,7 +81,7 @@ class Coordinator:
         self.contacts = {key: Contact(now) for key in membership.members}
         self.refusals: dict[str, tuple[float, str]] = {}
         """The time and the reason, for the names that were last turned away."""
-        self.metrics, self.drops = Metrics(reference), Drops()
+        self.metrics, self.drops = Metrics(reference, centred=settings.monitor), Drops()
         self.heartbeat_s = heartbeat_s(settings.interval)
         self._quorum, self._planned = quorum, frozenset(planned)
         self._learning = settings.learning.model_dump(exclude_defaults=True)

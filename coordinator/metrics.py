@@ -13,6 +13,7 @@ from grassroots.core.limits import MAGNITUDE_MAX
 from grassroots.core.model import Model
 from grassroots.geometry.grassmann import Grassmann
 from grassroots.geometry.manifold import Manifold
+from grassroots.learning.alarms.monitor import mark_centred
 from grassroots.protocol.codec import decode_arrays
 from grassroots.protocol.messages import Report
 
@@ -76,7 +77,9 @@ def squared_distances(
 
 
 class Metrics:
-    def __init__(self, reference: Reference | None = None) -> None:
+    def __init__(self, reference: Reference | None = None, *, centred: bool = False) -> None:
+        """`centred` says that each agent learns its rows less their own mean."""
+        self._centred = centred
         self.agents: dict[str, Observed] = {}
         self.samples: list[Sample] = []
         self.alarms: deque[dict[str, Any]] = deque(maxlen=ALARMS_MAX)
@@ -93,9 +96,10 @@ class Metrics:
             self._check(point)
         if numbers := unnest("model", arrays):
             try:
-                self.model = Model.from_arrays(numbers | {"feature_names": np.array(columns)})
+                model = Model.from_arrays(numbers | {"feature_names": np.array(columns)})
             except (ValueError, TypeError) as error:
                 raise MessageError("shape", f"the reported model is not one: {error}") from None
+            self.model = mark_centred(model) if self._centred else model
         seen = self.agents.setdefault(name, Observed(report))
         if report.incarnation != seen.report.incarnation:
             seen.earlier_bytes, seen.alarms = (

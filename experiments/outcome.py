@@ -17,6 +17,7 @@ from grassroots.core.files import write_archive, write_atomically
 from grassroots.core.folder import make_folder
 from grassroots.core.model import Model
 from grassroots.experiments.plan import Plan
+from grassroots.learning.alarms.monitor import mark_centred
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,9 @@ class Outcome:
     @property
     def model(self) -> Model:
         """The network's principal components, as its first agent holds them."""
-        return Model.from_arrays(next(iter(self.estimates.values())))
+        model = Model.from_arrays(next(iter(self.estimates.values())))
+        # Under `monitor`, that agent's own mean and limits do not hold for the others.
+        return mark_centred(model) if self.summary["settings"].get("monitor") else model
 
     @property
     def points(self) -> dict[str, Array]:
@@ -47,7 +50,8 @@ class Outcome:
         _replace_files(out / "agents", ".npz", self.estimates)
         for name, arrays in self.estimates.items():
             write_archive(out / "agents" / f"{name}.npz", arrays)
-        write_archive(out / "model.npz", next(iter(self.estimates.values())))
+        first = next(iter(self.estimates.values()))
+        write_archive(out / "model.npz", first if "point" in first else self.model.to_arrays())
         table = io.StringIO()
         csv.writer(table, lineterminator="\n").writerows([Sample._fields, *self.samples])
         write_atomically(out / "metrics.csv", table.getvalue().encode())
