@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from concurrent.futures import BrokenExecutor
 from contextlib import closing
 from functools import partial
 from importlib.metadata import version
@@ -77,12 +78,21 @@ def run_grid(grid: Grid, place: Sweeping, progress: Progress | None = None) -> R
 def _perform_all(tasks: Sequence[_Task], place: Sweeping) -> Generator[Answer, None, None]:
     if simulated := [task for task in tasks if not task.run.live]:
         if place.scheduler is None:
-            pool = Parallel(place.jobs or -1, return_as="generator_unordered", batch_size=1)
-            yield from pool(map(delayed(_perform), simulated))
+            yield from _on_cores(simulated, place.jobs)
         else:
             yield from _on_dask(simulated, place.scheduler)
     # A live network's result depends on timing, so each has this machine to itself.
     yield from (_perform(task) for task in tasks if task.run.live)
+
+
+def _on_cores(tasks: Sequence[_Task], jobs: int | None) -> Iterator[Answer]:
+    pool = Parallel(jobs or -1, return_as="generator_unordered", batch_size=1)
+    try:
+        yield from pool(map(delayed(_perform), tasks))
+    except BrokenExecutor as error:
+        raise NetworkError(
+            "a worker was killed, perhaps for lack of memory: go on with fewer jobs"
+        ) from error
 
 
 def _on_dask(tasks: Sequence[_Task], address: str) -> Iterator[Answer]:

@@ -1,0 +1,104 @@
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from grassroots.core.errors import GrassrootsError
+from grassroots.experiments import Generated
+from grassroots.experiments.sweep_grid import make_grid
+
+
+def grid(folder=Path(), **table):
+    return make_grid({"components": 2, "data": {}} | table, folder)
+
+
+def distinct(values):
+    return st.lists(values, min_size=1, max_size=4, unique=True)
+
+
+@given(distinct(st.integers(0, 99)), distinct(st.floats(0, 0.9)), distinct(st.integers(1, 99)))
+def test_every_combination_is_run_once(seeds, losses, rows):
+    runs = grid(seed=seeds, loss=losses, data={"rows": rows}).runs
+    found = {(run.settings.seed, run.settings.loss, run.data.rows) for run in runs}
+    assert len(runs) == len(found) == math.prod(map(len, (seeds, losses, rows)))
+
+
+def test_a_setting_that_is_a_list_is_swept_by_a_list_of_lists():
+    crash = {"agents": ["agent0"], "crash": True, "at": "1s", "duration": 2}
+    (only,) = grid(columns=["a", "b"], missing=[-200, 0], faults=[crash, {"loss": 0.1}]).runs
+    assert (only.settings.columns, len(only.settings.faults)) == (("a", "b"), 2)
+    swept = grid(columns=[["a"], ["a", "b"]], faults=[[], [crash]])
+    assert swept.axes == ("columns", "faults")
+    assert [list(run.labels.values()) for run in swept.runs[::3]] == [
+        ["a", "none"],
+        ["a + b", "crash: agent0 at 1s for 2s"],
+    ]
+
+
+def test_a_method_runs_once_for_all_the_tuning_of_the_others():
+    swept = grid(method=["covariance", "atc"], step=[0.1, 0.2], late=["drop", "wait"], rank=5)
+    found = [(run.settings.method, run.value("step"), run.value("late")) for run in swept.runs]
+    assert found[:2] == [("covariance", None, None), ("covariance", None, "wait")]
+    assert (len(found), swept.skipped) == (6, {})
+
+
+def test_combinations_that_cannot_run_are_left_out_and_counted():
+    swept = grid(method=["covariance", "atc"], robust=[False, True], seed=[0, 1])
+    ((reason, count),) = swept.skipped.items()
+    assert (len(swept.runs), count) == (6, 2)
+    assert "does not support robust" in reason
+
+
+def test_one_value_in_two_spellings_is_one_run():
+    assert [run.value("delay") for run in grid(delay=["20ms", 0.02, "1s"]).runs] == [0.02, 1]
+
+
+def test_python_values_serve_too():
+    swept = grid(seed=range(2), loss=np.linspace(0, 0.5, 3), data=Generated(rows=7))
+    assert (len(swept.runs), swept.runs[0].data.rows) == (6, 7)
+
+
+def test_paths_start_from_the_files_folder(tmp_path):
+    folder = tmp_path / "[odd]"
+    folder.mkdir()
+    for name in ("b.csv", "a.csv", "c[1].tsv", "pair.edges"):
+        (folder / name).write_text("0 1\n")
+    runs = grid(folder, data=[["*.csv"], ["c[1].tsv"]], topology=["ring", "pair.edges"]).runs
+    assert [[Path(path).relative_to(folder).name for path in run.files] for run in runs] == [
+        ["a.csv", "b.csv"],
+        ["a.csv", "b.csv", "pair.edges"],
+        ["c[1].tsv"],
+        ["c[1].tsv", "pair.edges"],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ({"step": [0.1, 0.2]}, "the covariance method has no step"),
+        ({"method": ["atc", "cta"], "rank": 5}, "none of the methods uses rank"),
+        ({"method": ["covariance", "atc"], "robust": True}, "does not support robust"),
+        ({"method": ["covariance", "atc"], "step": [0.1, -1]}, "step: input should be greater"),
+        ({"method": ["atc", "atk"]}, "'atk' is not installed"),
+        ({"loss": [0, 3]}, "loss: input should be less"),
+        ({"los": [0, 0.1]}, "did you mean loss"),
+        ({"loss": []}, "loss lists 0 values"),
+        ({"loss": [[0, 0.1]]}, "loss: input should be a valid number"),
+        ({"live": "yes"}, "live is true or false"),
+        ({"http": ":80"}, "no place in a sweep"),
+        ({"topology": ["ring", "rnig"]}, "neither a file nor"),
+        ({"data": {"seed": [0, 1]}}, "move it above"),
+        ({"data": {"row": 5}}, "did you mean rows"),
+        ({"data": "absent/*.csv"}, "no file matches"),
+        ({"data": []}, "data is files"),
+        ({"data": np.eye(3)}, "data is files"),
+        ({"seed": range(10**12)}, "give from 1 to"),
+        ({"seed": range(1000), "batch": range(1, 1000)}, "past the limit"),
+    ],
+)
+def test_a_value_that_can_never_run_is_refused(table, message):
+    with pytest.raises(GrassrootsError, match=message):
+        grid(**table)
