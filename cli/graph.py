@@ -39,7 +39,8 @@ def graph(data: tuple[str, ...], **values: Any) -> None:
     edges = learned.edges
     click.echo(
         f"{describe(learned)}: {len(edges):,} edge{'s' * (len(edges) != 1)} among "
-        f"{len(learned.names):,} columns, from {learned.rows:,.0f} rows"
+        f"{len(learned.names):,} column{'s' * (len(learned.names) != 1)}, "
+        f"from {learned.rows:,.0f} rows"
     )
     for source, target, correlation in edges[:_EDGES_SHOWN]:
         click.echo(printable(f"  {correlation:+.3f}  {source} -- {target}"))

@@ -83,7 +83,8 @@ def draw_graph(axes: Axes, graph: Graph) -> None:
             box = {"boxstyle": "round,pad=0.3", "facecolor": colour, "edgecolor": "white"}
             axes.text(x, y, label, size=9, ha="center", va="center", bbox=box, parse_math=False)
     else:
-        axes.scatter(*places.T, s=30, c=colours, edgecolors=_POSITIVE, linewidths=0.3, zorder=2)
+        x, y = places.T
+        axes.scatter(x, y, s=30, c=colours, edgecolors=_POSITIVE, linewidths=0.3, zorder=2)
     if shown:
         lines = LineCollection(
             list(places[pairs]),
@@ -126,25 +127,28 @@ def _layout(size: int, pairs: Array, strengths: Array) -> Array:
     """(size, 2) places in the unit square, where strong edges are short."""
     network = nx.empty_graph(size)
     network.add_weighted_edges_from(zip(*pairs.T.tolist(), 1.5 - strengths**0.5, strict=True))
-    if size <= _STRESS_NODES_MAX:
-        distances = nx.floyd_warshall_numpy(network)
-        joined = np.isfinite(distances)
-        distances[~joined] = 1 + 0.8 * distances[joined].max()
-        lengths = {node: dict(enumerate(row)) for node, row in enumerate(distances)}
-        found = nx.kamada_kawai_layout(network, lengths)
-    else:
-        found = nx.spring_layout(network, weight=None, seed=0)
-    return _fill(np.array([found[node] for node in range(size)]))
+    if size > _STRESS_NODES_MAX:
+        places = np.array([*nx.spring_layout(network, weight=None, seed=0).values()])
+        # Springs crowd the linked nodes into the middle. Spread them evenly over the disc.
+        places -= np.median(places, axis=0)
+        radii = np.maximum(np.linalg.norm(places, axis=1), 1e-12)
+        return _fill(places * (np.sqrt(radii.argsort().argsort()) / radii)[:, None])
+    distances = nx.floyd_warshall_numpy(network)
+    joined = np.isfinite(distances)
+    distances[~joined] = 1 + 0.8 * distances[joined].max()
+    lengths = {node: dict(enumerate(row)) for node, row in enumerate(distances)}
+    return _fill(np.array([*nx.kamada_kawai_layout(network, lengths).values()]))
 
 
 def _fill(places: Array) -> Array:
     filled: Array = (places - places.mean(axis=0)) / np.maximum(np.ptp(places, axis=0), 1e-3)
-    return filled + 0.5 - (filled.min(axis=0) + filled.max(axis=0)) / 2
+    filled += 0.5 - (filled.min(axis=0) + filled.max(axis=0)) / 2
+    return filled
 
 
 def _separate(places: Array, labels: Sequence[str], axes: Axes) -> Array:
     """Push overlapping labels apart."""
-    room_points = 0.85 * axes.bbox.size * 72 / axes.figure.dpi
+    room_points = 0.85 * np.array(axes.bbox.size) * 72 / axes.figure.dpi
     halves = np.array([(3.2 * len(label) + 7, 11) for label in labels]) / room_points
     needed = halves[:, None] + halves
     places = places + np.random.default_rng(0).normal(0, 1e-4, places.shape)

@@ -26,7 +26,7 @@ from grassroots.experiments.graph_picture import add_legend, draw_graph, render
 from grassroots.learning.graphs.learn import learn_graph
 from grassroots.streams.opening import Table, read_table
 
-_RUNS = 5
+_RUNS = 20
 _JOBS = -1
 _RECOVERY_RANK = 20
 _FALSE_RATES = np.linspace(0, 1, 201)
@@ -107,6 +107,7 @@ def _draw_curves(
             dashes = "--" if method in ("GGM", "NGL", "SGL", "StGL") else "-"
             axes.plot(_FALSE_RATES, curve, dashes, color=colour, label=f"{method} {area:.3f}")
         axes.set(title=family, xlabel="False positive rate", ylabel="True positive rate")
+        axes.set_ylim(0, 1.02)
         axes.grid(alpha=0.3)
         axes.legend(title="Area", loc="lower right")
     figure.suptitle(

@@ -68,7 +68,8 @@ def minimise(
         found = _search(geometry, visit, here, _direction(geometry, here, secants))
         if found is None:
             if not secants:
-                return Minimum(here.point, here.value, iteration, math.isfinite(here.value))
+                sound = math.isfinite(here.value + np.vdot(here.slope, here.slope))
+                return Minimum(here.point, here.value, iteration, sound)
             secants.clear()
             continue
         there, step = found

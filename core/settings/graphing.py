@@ -23,6 +23,10 @@ def _to_number(value: Any) -> Any:
         raise ValueError(f"give a number or auto, not {value!r}") from None
 
 
+def _lower(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
+
+
 class Graphing(Settings):
     penalty: Annotated[
         Annotated[float, Field(ge=0, le=1e200)] | Auto, BeforeValidator(_to_number)
@@ -38,7 +42,7 @@ class Graphing(Settings):
     )
     scale: bool = Field(True, description="Standardise the columns, so that units do not matter.")
     assume_centered: bool = Field(False, description="Take the mean to be zero.")
-    laplacian: Literal["ngl", "sgl", "stgl"] | None = Field(
+    laplacian: Annotated[Literal["ngl", "sgl", "stgl"] | None, BeforeValidator(_lower)] = Field(
         None, description="Fit a Laplacian model, with positive edges only: ngl, sgl or stgl."
     )
     clusters: int = Field(1, ge=1, description="How many connected components sgl and stgl find.")

@@ -29,9 +29,7 @@ def partial_correlations(precision: Array) -> Array:
 
 
 def count_edges(precision: Array, threshold: float) -> int:
-    return (
-        np.count_nonzero(np.abs(partial_correlations(precision)) > threshold) - len(precision)
-    ) // 2
+    return int(np.triu(np.abs(partial_correlations(precision)) > threshold, 1).sum())
 
 
 @dataclass(frozen=True, eq=False)

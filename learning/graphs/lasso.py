@@ -18,8 +18,9 @@ from grassroots.core.arrays import Array
 from grassroots.core.errors import DataError
 
 SINGULAR = (
-    "the covariance is singular (some columns are combinations of others, there are too few rows, "
-    "or a few rows dwarf the rest) and the penalty is too small to make up for it: raise the penalty"
+    "the covariance is singular (some columns are combinations of others, there are too few "
+    "rows, or a few rows dwarf the rest), and the penalty is too small to make up for it: "
+    "raise the penalty"
 )
 
 _ITERATIONS_MAX = 200
@@ -167,7 +168,7 @@ class _Newton:
 
     def __init__(self, precision: Array, held: Array, definite: bool) -> None:
         single = precision.diagonal().max() < _SINGLE_PRECISION_MAX
-        self.precision = precision.astype(np.float32 if single else np.float64, copy=False)
+        self.precision: Array = precision.astype(np.float32 if single else np.float64, copy=False)
         # Θ's sparse part becomes Θ at the optimum and has far cheaper products. If it is
         # `definite`, a step that uses it for the curvature still goes uphill.
         sparse = definite and len(held) >= _SPARSE_VARIABLES_MIN and held.mean() < _SPARSE_SHARE_MAX

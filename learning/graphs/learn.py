@@ -30,6 +30,8 @@ from grassroots.learning.graphs.smooth import fit_factor, fit_riemannian
 VARIABLES_MAX = 4000
 LAPLACIAN_VARIABLES_MAX = 300
 _SMOOTH_THRESHOLD = 0.01
+# Of the mean share of variance that a truncated model leaves unexplained.
+_NOISE_SHARE_MIN = 0.5
 _LAPLACIANS = {"ngl": "NGL", "sgl": "SGL", "stgl": "StGL"}
 
 
@@ -61,8 +63,8 @@ def graph_of_model(
         )
     if settings.assume_centered:
         raise SettingsError("a model has its own mean: assume-centered applies to rows")
-    part = replace(model, factor=model.factor[kept], variance=model.variance[kept])
-    prepared = prepare_covariance(model.mean[kept], part.covariance(), model.rows, names, settings)
+    covariance = _covariance(model, kept)
+    prepared = prepare_covariance(model.mean[kept], covariance, model.rows, names, settings)
     size, held = model.factor.shape
     notes: tuple[str, ...] = ()
     if held < size:
@@ -75,6 +77,21 @@ def graph_of_model(
     _check_size(prepared.sample.size, settings)
     graph = _learn(prepared, names, settings, has_rows=False)
     return replace(graph, notes=notes + graph.notes)
+
+
+def _covariance(model: Model, kept: Array) -> Array:
+    """The covariance of the `kept` columns.
+
+    A truncated factor can claim all of a column's variance, or more, merely by its own error.
+    Such columns would seem to determine each other, so each is left some noise of its own.
+    """
+    factor = model.factor
+    if factor.shape[1] < len(factor) and (varies := model.variance > 0).any():
+        shares = (factor[varies] ** 2).sum(axis=1) / model.variance[varies]
+        share_max = 1 - _NOISE_SHARE_MIN * np.maximum(1 - shares, 0.01).mean()
+        factor = factor.copy()
+        factor[varies] *= np.sqrt(share_max / np.maximum(shares, share_max))[:, None]
+    return replace(model, factor=factor[kept], variance=model.variance[kept]).covariance()
 
 
 def _check_names(names: Sequence[str], settings: Graphing) -> None:

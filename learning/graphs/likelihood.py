@@ -170,7 +170,9 @@ class Expectation:
     @property
     def losses(self) -> Array:
         """Each row's negative log-likelihood, without its constant."""
-        return self.log_dets / 2 + radial_losses(self.distances, self.sample.observed, self.df)
+        radial = radial_losses(self.distances, self.sample.observed, self.df)
+        losses: Array = self.log_dets / 2 + radial
+        return losses
 
     @property
     def loss(self) -> float:

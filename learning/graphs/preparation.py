@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -31,7 +32,7 @@ class Prepared:
 
 
 def list_names(names: Sequence[str], chosen: Array) -> str:
-    shown = [names[index] for index in np.flatnonzero(chosen)]
+    shown = list(compress(names, chosen))
     more = f" and {len(shown) - _NAMES_SHOWN_MAX} more" * (len(shown) > _NAMES_SHOWN_MAX)
     return ", ".join(shown[:_NAMES_SHOWN_MAX]) + more
 
@@ -57,7 +58,7 @@ def prepare_rows(rows: Array, names: Sequence[str], settings: Graphing) -> Prepa
     if settings.df == math.inf or settings.laplacian in ("ngl", "sgl"):
         spread[varies] = np.sqrt(average((kept - centre[varies]) ** 2, axis=0))
     else:
-        df_min = _check_ties(kept, [names[i] for i in np.flatnonzero(varies)], settings)
+        df_min = _check_ties(kept, list(compress(names, varies)), settings)
         df = max(PILOT_DF, df_min) if settings.df == "auto" else settings.df
         centre[varies], spread[varies] = _student_spread(kept, df, centered)
     return _standardised(kept - centre[varies], len(kept), varies, centre, spread, settings, df_min)

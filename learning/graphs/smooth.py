@@ -6,6 +6,7 @@ starts at a small ε, so ε shrinks in stages, each starting where the last one 
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -27,6 +28,7 @@ _ROUGH_STEPS_MAX = 100
 _RIDGE = 1e-7
 _LOG_NOISE_MAX = 40.0
 _STRIP_ROWS = 64
+_PENALTY_MAX = 1e3
 
 _Cost = Callable[[Problem, Array, float, Array], tuple[float, Array]]
 
@@ -123,6 +125,10 @@ def _anneal(
     start: Fit | None,
 ) -> Fit:
     sample, iterations = problem.sample, 0
+    # Long before this no edge is left, and far beyond it the gradient would overflow.
+    problem = replace(
+        problem, penalty=min(problem.penalty, _PENALTY_MAX / sample.prices.min() ** 2)
+    )
     mean = start.mean if start else np.zeros(sample.size)
     stages = _SOFTNESSES[:_ROUGH_STAGES] if problem.rough else _SOFTNESSES
     steps_max = _ROUGH_STEPS_MAX if problem.rough else _STEPS_MAX
@@ -149,7 +155,7 @@ def _recentre(problem: Problem, mean: Array, precision: Dense) -> Array:
 def _alive(point: Array, rank: int) -> bool:
     """Whether all `rank` factors are in use. One that a penalty has zeroed cannot grow back."""
     loadings = point[:, :-1] * np.exp(-point[:, -1:] / 2)
-    return loadings.shape[1] == rank and np.linalg.eigvalsh(loadings.T @ loadings)[0] > 1e-2
+    return loadings.shape[1] == rank and float(np.linalg.eigvalsh(loadings.T @ loadings)[0]) > 1e-2
 
 
 def _principal_start(problem: Problem, rank: int) -> Array:

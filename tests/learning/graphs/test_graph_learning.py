@@ -152,3 +152,16 @@ def test_a_truncated_model_gives_a_factor_model_and_says_so():
 def test_a_model_refuses_what_it_cannot_give(settings, message):
     with pytest.raises(SettingsError, match=message):
         graph_of_model(model_of(chain_rows(50, 8), rank=3), Graphing.parse(settings))
+
+
+def test_an_overstated_factor_makes_no_perfect_edges():
+    model = model_of(chain_rows(5000, 8), rank=2)
+    model.factor[[0, 3, 7]] *= 3
+    assert abs(graph_of_model(model).edges[0].partial_correlation) < 0.8
+
+
+@pytest.mark.parametrize("settings", [{}, {"rank": 2}, {"solver": "riemannian"}])
+def test_a_vast_penalty_leaves_no_edge(settings):
+    graph = learn(chain_rows(50, 5), penalty=1e200, **settings)
+    assert graph.converged
+    assert graph.edges == []
