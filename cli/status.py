@@ -54,7 +54,7 @@ def _read_agent(state: Path) -> dict[str, Any]:
         record = json.loads(path.read_bytes())
         name, joined, problems = record["name"], record["joined"], list(record["problems"])
     except (FileNotFoundError, NotADirectoryError):
-        raise StorageError(f"no coordinator or agent has run with the folder {state}") from None
+        raise StorageError(f"no coordinator or agent has left a status in {state}") from None
     except (ValueError, KeyError, TypeError) as error:
         raise StorageError(f"{path} is damaged: {error!r}") from error
     running = _is_held(state)
@@ -76,14 +76,14 @@ def _say(console: Console, line: str, style: str = "") -> None:
     console.print(printable(line), style=style, soft_wrap=True)
 
 
-def _show_agent(console: Console, agent: dict[str, Any]) -> None:
+def _show_agent(console: Console, agent: dict[str, Any], /) -> None:
     joined = "running, and has joined" if agent["joined"] else "running, but has not joined"
     _say(console, f"{agent['name']} is {joined if agent['running'] else 'not running'}.", "bold")
     for problem in agent["problems"]:
         _say(console, f"{'Problem' if agent['running'] else 'Last problem'}: {problem}", "yellow")
 
 
-def _show_network(console: Console, network: dict[str, Any]) -> None:
+def _show_network(console: Console, network: dict[str, Any], /) -> None:
     agents, links = network["agents"], network["links"]
     healthy, up = sum(a["health"] == "ok" for a in agents), sum(link["up"] for link in links)
     _say(

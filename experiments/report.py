@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -10,41 +11,61 @@ from grassroots.coordinator.web.page import standalone
 from grassroots.coordinator.web.view import view
 from grassroots.core.files import write_atomically
 from grassroots.core.settings.generating import Generated
+from grassroots.core.settings.monitoring import Monitoring
 from grassroots.experiments.outcome import Outcome
 
 _CONFIG = "repeat.toml"
+_NOTES_MAX = 24
 
 
 def write_report(outcome: Outcome, path: Path) -> None:
     summary = outcome.summary
     model = outcome.model if "explained_variance_ratio" in summary else None
-    content = view(
-        summary["network"] | {"latest": outcome.samples[-1]._asdict()}, outcome.samples, model
-    )
-    content["run"] = {
+    # The last sample was measured on the saved models, more exactly than the status's.
+    network = summary["network"] | {"latest": outcome.samples[-1]._asdict()}
+    settings = network["settings"] | summary["settings"]
+    unused = () if settings["monitor"] else Monitoring.model_fields
+    run = {
         "ending": summary["ending"],
         "simulated": summary["simulated"],
-        "notes": summary["notes"],
-        "settings": summary["network"]["settings"] | summary["settings"],
+        "notes": [*_caveats(summary), *summary["notes"][:_NOTES_MAX]],
+        "settings": {name: value for name, value in settings.items() if name not in unused},
         "version": version("grassroots"),
         "recipe": recipe(summary),
     }
-    write_atomically(path, standalone(content))
+    write_atomically(path, standalone(view(network, outcome.samples, model) | {"run": run}))
+
+
+def _caveats(summary: dict[str, Any]) -> Iterator[str]:
+    if summary["settings"].get("allow_faults"):
+        yield "Faults from `grassroots inject` are not repeated."
+    if isinstance(summary["data"], list) and any("://" in source for source in summary["data"]):
+        yield "Addresses are shown without their passwords and options."
 
 
 def recipe(summary: dict[str, Any]) -> dict[str, str]:
     """What repeats a run: a `shell` command, perhaps with a `toml` file, or else `python`."""
     verb, data = "simulate" if summary["simulated"] else "run", summary["data"]
     settings = {name: value for name, value in summary["settings"].items() if name != "http"}
-    if isinstance(data, dict) or not data:
+    from_files = len(data) == summary["agents"] or (len(data) == 1 and "agents" in settings)
+    if isinstance(data, dict) or not from_files:
         return {"python": _python(verb, data, settings)}
     # Faults have no flags, and a flag cannot carry a name with a comma in it.
     filed = {name: value for name, value in settings.items() if not _fits_flag(value)}
-    words = ["grassroots", verb, *(f"./{file}" if file.startswith("-") else file for file in data)]
+    words = ["grassroots", verb, *map(_argument, data)]
     words += [_flag(name, value) for name, value in settings.items() if name not in filed]
     words += [f"--config={_CONFIG}"] * bool(filed)
     toml = "".join(f"{name} = {_toml(value)}\n" for name, value in filed.items())
     return {"shell": shlex.join([*words, "--out=repeat"])} | ({"toml": toml} if toml else {})
+
+
+def _argument(source: str) -> str:
+    """A report gets passed around, so an address loses its credentials."""
+    if "://" in source:
+        from grassroots.streams.live.urls import parse_url
+
+        return str(parse_url(source))
+    return f"./{source}" if source.startswith("-") and source != "-" else source
 
 
 def _fits_flag(value: Any) -> bool:
@@ -68,12 +89,12 @@ def _toml(value: Any) -> str:
         return f"[{', '.join(items)}]"
     if isinstance(value, dict):
         return "{ " + ", ".join(f"{name} = {_toml(item)}" for name, item in value.items()) + " }"
-    return json.dumps(value, ensure_ascii=False)
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def _python(verb: str, data: Any, settings: dict[str, Any]) -> str:
     imports, source = f"from grassroots.experiments.local import {verb}\n", "rows"
-    if data:
+    if isinstance(data, dict):
         imports = f"from grassroots.core.settings.generating import Generated\n{imports}"
         given = Generated.parse(data).model_dump(exclude_defaults=True)
         source = f"Generated({', '.join(f'{name}={value!r}' for name, value in given.items())})"

@@ -2,6 +2,7 @@
 "use strict";
 
 const FAULTS_SHOWN = 8;
+const EXACT_DB = -250;
 const topologyLayout = new Layout();
 const sensorLayout = new Layout();
 const drawn = new WeakMap();
@@ -65,6 +66,7 @@ function edgeLabels(pairs, places, hovertext) {
 
 function nodeTrace(names, places, marker, hovertext, labelled) {
   const [x, y] = [0, 1].map((i) => names.map((name) => places.get(name)[i]));
+  const halo = Array(4).fill(`0 0 2px ${colour("card")}`).join(", ");
   const middle = sum([...places.values()].map((point) => point[1])) / places.size;
   return {
     mode: labelled ? "markers+text" : "markers",
@@ -73,7 +75,7 @@ function nodeTrace(names, places, marker, hovertext, labelled) {
     marker: { line: { color: colour("card"), width: 1 }, ...marker },
     text: labelled ? names.map((name) => plain(shorten(name, 15))) : [],
     textposition: y.map((height) => (height < middle ? "bottom center" : "top center")),
-    textfont: { color: colour("ink"), size: places.size > 16 ? 10 : 12, shadow: "auto" },
+    textfont: { color: colour("ink"), size: places.size > 16 ? 10 : 12, shadow: halo },
     cliponaxis: false,
     hovertext,
     hoverinfo: "text",
@@ -129,8 +131,8 @@ function drawTopology({ agents, links }) {
 
 function drawCurves(curves, status) {
   const series = [
-    ["disagreement_db", "blue", "Disagreement between agents"],
     ["msd_db", "good", "Deviation from the reference (MSD)"],
+    ["disagreement_db", "blue", "Disagreement between agents"],
   ].filter(([field]) => curves[field].some((value) => value != null));
   if (!series.length) return showEmpty("curves", "No agent has an estimate yet.");
   const end = Math.max(status.time_s, curves.time_s.at(-1), 0.001);
@@ -138,8 +140,9 @@ function drawCurves(curves, status) {
   const traces = series.map(([field, tone, name]) => ({
     mode: curves.time_s.length < 12 ? "lines+markers" : "lines",
     x: curves.time_s.map((time) => time / size),
-    y: curves[field],
-    line: { color: colour(tone), width: 2.2 },
+    y: withoutFalseStart(curves[field]),
+    // The two often coincide, so the one underneath is wider.
+    line: { color: colour(tone), width: field === "msd_db" ? 3.2 : 1.8 },
     cliponaxis: false,
     hovertemplate: `${name}: %{y:.1f} dB<extra></extra>`,
   }));
@@ -159,6 +162,12 @@ function drawCurves(curves, status) {
     shapes: faults.slice(-100).flatMap((fault) => faultShapes(fault, end, size)),
     annotations: faultLabels(named, end, size),
   });
+}
+
+/** The first agent to report agrees perfectly with itself, which would flatten the whole curve. */
+function withoutFalseStart(values) {
+  const first = values.findIndex((value) => value != null && value > EXACT_DB);
+  return values.map((value, i) => (i < first ? null : value));
 }
 
 function describeFault({ at, duration: length, what }) {
@@ -223,10 +232,13 @@ function drawScree(model) {
 }
 
 function drawLoadings({ sensors, loadings }, columns) {
-  const some = sensors.length < columns ? ` The ${sensors.length} heaviest of ${whole(columns)}.` : "";
-  find("#loadings .hint").textContent = `Each sensor's weight in each component.${some}`;
+  find("#loadings .hint").textContent =
+    sensors.length < columns
+      ? `The ${sensors.length} sensors of ${whole(columns)} that weigh most.`
+      : "Each sensor's weight in each component.";
   find("#loadings .plot").style.minHeight = `${Math.max(280, 30 + 15 * sensors.length)}px`;
-  const limit = Math.max(...loadings.flat().map(Math.abs));
+  // The scale stops short of its full colours, on which the figures could not be read.
+  const limit = 1.5 * Math.max(...loadings.flat().map(Math.abs));
   const name = (k) => `PC${k + 1}`;
   const cells = {
     type: "heatmap",
@@ -239,7 +251,7 @@ function drawLoadings({ sensors, loadings }, columns) {
     xgap: 2,
     ygap: 1,
     texttemplate: "%{z:.2f}",
-    textfont: { size: loadings[0].length > 5 ? 9 : 11 },
+    textfont: { size: loadings[0].length > 5 ? 9 : 11, color: colour("ink") },
     hovertext: loadings.map((row, i) =>
       row.map((value, k) => `${plain(shorten(sensors[i], 60))}<br>${name(k)}: ${value}`)),
     hoverinfo: "text",
@@ -258,13 +270,10 @@ function drawLoadings({ sensors, loadings }, columns) {
 }
 
 function drawSensors(graph, columns) {
-  const hint = find("#sensors .hint");
-  hint.textContent = "Sensors that depend on each other, once all others are known.";
   if (!graph) return showEmpty("sensors", "Fitting the graph…");
   if (graph.problem) return showEmpty("sensors", `No graph yet: ${graph.problem}`);
   if (!graph.edges.length) return showEmpty("sensors", "No dependence stands out from the noise.");
   const { sensors, edges, found } = graph;
-  if (sensors.length < columns) hint.append(` Among the ${sensors.length} heaviest.`);
   // In a fixed order, so that the nodes stay put while the edges only change in strength.
   const pairs = edges.map(([a, b]) => [a, b]);
   const linked = new Set(pairs.flat());
@@ -283,10 +292,14 @@ function drawSensors(graph, columns) {
   const nodes = nodeTrace(names, places, { color: colour("ink"), size: 9 }, hover, true);
   plotGraph("sensors", [...lines, edgeLabels(pairs, places, edges.map(words)), nodes]);
   const alone = sensors.length - names.length;
+  const remarks = [
+    found > edges.length && `${edges.length} strongest of ${found} edges`,
+    sensors.length < columns && `among the ${sensors.length} sensors that weigh most`,
+    alone && `${counted(alone, "sensor")} with no edge shown`,
+  ];
   legend("sensors", [
     ["━━", "blue", "move together"],
     ["━━", "warn", "move oppositely"],
-    ...(found > edges.length ? [["", "", `the strongest ${edges.length} of ${found} edges`]] : []),
-    ...(alone ? [["", "", `${counted(alone, "sensor")} without any`]] : []),
+    ...remarks.filter(Boolean).map((words) => ["", "", words]),
   ]);
 }

@@ -45,14 +45,16 @@ function drawTiles({ status, curves, run }) {
   const { agents, time_s: now } = status;
   const latest = status.latest ?? { rows: 0, rounds: 0, bytes_sent: 0 };
   const count = (state) => agents.filter((agent) => agentState(agent) === state).length;
+  const healthy = agents.filter((agent) => agent.health === "ok").length;
   const troubles = Object.keys(AGENT_STATES).filter((state) => state !== "ok" && count(state));
+  const calm = agents.length ? "all well" : "none has joined";
   const rate = (field, format) =>
     run ? "by all agents" : `${format(recentRate(curves, field, now))} a second`;
   const tiles = [
     [
       "Agents healthy",
-      `${whole(count("ok"))} of ${whole(agents.length)}`,
-      troubles.map((state) => countState(count(state), state)).join(", ") || (agents.length ? "all well" : "none has joined"),
+      `${whole(healthy)} of ${whole(agents.length)}`,
+      troubles.map((state) => countState(count(state), state)).join(", ") || calm,
       AGENT_STATES[troubles[0]]?.tone,
     ],
     ["Rows learned", whole(latest.rows), rate("rows", whole)],
@@ -75,11 +77,11 @@ function drawRun({ ending, simulated, notes, settings, version, recipe }) {
   const section = find("#recipe");
   if (recipe.toml) section.append("Save as repeat.toml:", element("pre", "", recipe.toml), "Then run:");
   section.append(element("pre", "", recipe.shell ?? recipe.python));
-  section.append(...[recipe.caveat ?? [], notes].flat().slice(0, 24).map(remark));
+  section.append(...notes.map(remark));
   const entry = ([name, value]) =>
     element("div", "", element("dt", "", name.replaceAll("_", "-")), element("dd", "", shorten(String(value), 200)));
   const set = Object.entries(settings).filter(([name, value]) => value != null && name !== "faults");
-  fill(find("#settings dl"), set.map(entry));
+  fill(find("#settings dl"), set.sort().map(entry));
 }
 
 function draw(view) {

@@ -42,7 +42,7 @@ const optional = (value, format) => (value == null ? "–" : format(value));
 
 function nameCell(name) {
   // Isolated, so that a name written from right to left does not reorder what is around it.
-  return Object.assign(element("bdi", "name", shorten(name, 48)), { title: name });
+  return Object.assign(element("bdi", "name", shorten(name, 32)), { title: name });
 }
 
 function healthCell(agent) {
@@ -52,8 +52,8 @@ function healthCell(agent) {
 
 function trafficCell(link) {
   const bar = element("span", "bar");
-  bar.style.width = `${Math.round(44 * link.share)}px`;
-  return [bar, element("span", "amount", bytes(link.traffic))];
+  bar.style.width = percent(link.share);
+  return [bytes(link.traffic), bar];
 }
 
 const lostRows = ({ rows_skipped, rows_dropped }) => optional(rows_skipped, (n) => whole(n + rows_dropped));
@@ -63,7 +63,7 @@ const agentTable = new Table(
   [
     ["Agent", "", (agent) => nameCell(agent.name)],
     ["Health", "", healthCell],
-    ["Source", "optional", (agent) => (isPresent(agent) && agent.source) || "–"],
+    ["Source", "word optional", (agent) => (isPresent(agent) && agent.source) || "–"],
     ["Rows", "number", (agent) => optional(agent.counters.rows, whole)],
     ["Left out", "number optional", (agent) => lostRows(agent.counters)],
     ["Rounds", "number optional", (agent) => optional(agent.counters.rounds, whole)],
@@ -88,7 +88,7 @@ const linkTable = new Table(
 const alarmTable = new Table(
   "alarms",
   [
-    ["When", "number", (alarm) => alarm.when],
+    ["When", "word", (alarm) => alarm.when],
     ["Agent", "", (alarm) => nameCell(alarm.agent)],
     ["Event", "", ({ event }) => pill(event, event === "raised" ? "alarm" : "good")],
     ["Cause", "", (alarm) => [alarm.cause, remark(shorten(alarm.sensors.join(", "), 120))]],
