@@ -94,4 +94,6 @@ def _restore_link(link: Link, entry: dict[str, Any], arrays: Arrays) -> None:
     link.sent, link.settled, link.received = entry["numbers"]
     link.outbox = parcels("outbox")
     link.inbox = [Delivery(parcel, decode_arrays(parcel.arrays)) for parcel in parcels("inbox")]
-    link.round_heard = max((delivery.parcel.round for delivery in link.inbox), default=0)
+    link.round_heard = link.peer_round = max(
+        (delivery.parcel.round for delivery in link.inbox), default=0
+    )

@@ -161,7 +161,7 @@ class Agent:
                 rounds = self.adopt(message, now)
                 self.session.welcome(message, rounds.learner.settings.interval, now)
                 self.reporter.forget()
-                self.schedule.roster_changed = True
+                self.schedule.save_now = True
             case Receipt():
                 self.session.acknowledge(message, now)
                 if self.rounds and message.members:
@@ -177,7 +177,7 @@ class Agent:
         rounds.pause_s = self.injector.pause_s
         wake = rounds.advance(now)
         if now >= rounds.neighbourhood.due:
-            rounds.neighbourhood.poll(now)
+            rounds.neighbourhood.poll(rounds.number, now)
             if rounds.neighbourhood.returned and wake == math.inf:
                 wake = rounds.advance(now)
         if now >= self.injector.due:

@@ -91,14 +91,16 @@ class Neighbourhood:
         self._transmit(link, link.send(round, arrays, now), now)
         self.due = min(self.due, link.due)
 
-    def poll(self, now: float) -> None:
+    def poll(self, round: int, now: float) -> None:
         for key in [key for key, expiry in self._expiry.items() if now >= expiry]:
             self._forget(key)
         self.due = min(self._expiry.values(), default=math.inf)
         for link in self.links.values():
             if now >= link.due:
                 for message in link.poll(now):
-                    self._transmit(link, message, now)
+                    # A greeting tells a newcomer the round, or its first parcel would seem ancient.
+                    bare = message.arrays is None
+                    self._transmit(link, message._replace(round=round) if bare else message, now)
             self.due = min(self.due, link.due)
 
     def take_back(self) -> list[Neighbour]:

@@ -54,7 +54,7 @@ class Rounds:
             learner.elapse(now - self._started_at)
         self.open, self._started_at = True, now
         self.count += 1
-        self.number = max([self.number + 1, *[link.round_heard for link in links]])
+        self.number = max([self.number + 1, *[link.peer_round for link in links]])
         rows = self._intake.take(learner.batch_rows())
         learner.adapt(rows)
         if len(rows):

@@ -242,6 +242,7 @@ class LiveAgent:
         intake = agent.intake
         if intake.position is None and intake.waiting_rows and not agent.rounds.exhausted:
             agent.rounds.learner.adapt(intake.take(intake.waiting_rows))
+            agent.rounds.learner.combine([])
         self._deliver(agent)
         self._store.save(agent)
         self._store.publish(agent)

@@ -11,7 +11,7 @@ class Schedule:
     """An `interval_s` of infinity turns saving off."""
 
     def __init__(self, interval_s: float) -> None:
-        self.roster_changed = False
+        self.save_now = False
         self._interval_s = interval_s
         self.restart()
 
@@ -29,7 +29,7 @@ class Schedule:
             return math.inf
         if rows != self._last_rows:
             self._last_rows, self._last_wet_step = rows, steps
-        if self.roster_changed or (resumable and rows - self._rows > UNSAVED_SHARE_MAX * rows):
+        if self.save_now or (resumable and rows - self._rows > UNSAVED_SHARE_MAX * rows):
             return -math.inf
         # A checkpoint from just after the last rows would spread those rows a second time. The
         # harm falls geometrically as they mix, so a few more checkpoints remove it.
@@ -41,7 +41,7 @@ class Schedule:
 
     def saved(self, steps: int, rows: int, now: float) -> bool:
         """Note a checkpoint, and return whether the model file is due with it."""
-        self._steps, self._rows, self.roster_changed = steps, rows, False
+        self._steps, self._rows, self.save_now = steps, rows, False
         if now < self._published_at + self._interval_s:
             return False
         self._published_at, self._published_steps = now, steps

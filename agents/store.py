@@ -91,7 +91,7 @@ class Store:
                 read_archive(self.model)
         except StorageError as error:
             log.warning("%s; writing it again from the checkpoint", error)
-        self.publish(agent)
+        agent.schedule.save_now = True
 
     def save(self, agent: Agent) -> None:
         if agent.rounds is not None:

@@ -1,5 +1,6 @@
 """The `grassroots` command. Subcommands are imported on use, so that each starts quickly."""
 
+import gc
 import importlib
 import os
 import sys
@@ -60,3 +61,6 @@ def main() -> None:
     except (GrassrootsError, OSError) as error:
         click.echo(f"Error: {error}", err=True)
         sys.exit(2 if isinstance(error, SettingsError) else 1)
+    finally:
+        # Spare the interpreter a last collection of every module's objects on its way out.
+        gc.freeze()

@@ -39,7 +39,7 @@ def accept(coordinator: Coordinator, now: float, name: str) -> str:
 
 def inject(coordinator: Coordinator, now: float, fault: dict[str, Any]) -> str:
     _check_allowed(coordinator)
-    parsed, elapsed_s = Fault.parse(fault), now - coordinator.origin
+    parsed, elapsed_s = Fault.parse(fault), coordinator.elapsed_s(now)
     for name in (*parsed.agents, *parsed.peers):
         coordinator.membership.named(name)
     timeline = coordinator.timeline
@@ -54,7 +54,7 @@ def inject(coordinator: Coordinator, now: float, fault: dict[str, Any]) -> str:
 
 def clear(coordinator: Coordinator, now: float) -> str:
     _check_allowed(coordinator)
-    elapsed_s = now - coordinator.origin
+    elapsed_s = coordinator.elapsed_s(now)
     coordinator.timeline = [
         fault.model_copy(update={"duration": min(fault.until, elapsed_s) - fault.at})
         for fault in coordinator.timeline

@@ -43,6 +43,7 @@ HEARTBEATS_TO_DEATH = 5
 # Agents that come or go together are handled in one change of topology.
 _REWIRE_PERIOD_S = 0.1
 _REFUSALS_MAX = 20
+_STOPPED = "it was stopped"
 
 
 @dataclass
@@ -102,7 +103,7 @@ class Coordinator:
                 case Report() as report:
                     self._report(key, member, report, now)
                 case Leave(incarnation, reason) if member and incarnation == member.incarnation:
-                    self.contacts[key].farewell = reason or "it was stopped"
+                    self.contacts[key].farewell = reason or _STOPPED
                     self._lose(member, now)
                 case _:
                     raise MessageError("stranger", "the sender has no business with this message")
@@ -127,6 +128,10 @@ class Coordinator:
     def settled(self) -> bool:
         """Whether the rosters that were sent are the current ones."""
         return self.membership.started and self._rewire_at == math.inf
+
+    def elapsed_s(self, now: float) -> float:
+        """The time on the faults' timeline, which stands still until learning starts."""
+        return now - self.origin if self.membership.started else 0.0
 
     def changed(self, now: float) -> None:
         """Something that goes into rosters has changed."""
@@ -215,7 +220,8 @@ class Coordinator:
 
     def _lose(self, member: Member, now: float) -> None:
         contact = self.contacts[member.key]
-        log.warning("%s is gone: %s", member.name, contact.farewell or "it fell silent")
+        level = logging.INFO if contact.farewell == _STOPPED else logging.WARNING
+        log.log(level, "%s is gone: %s", member.name, contact.farewell or "it fell silent")
         member.present, contact.joined, contact.roster = False, False, None
         self.changed(now)
 

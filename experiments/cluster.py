@@ -89,7 +89,7 @@ class Cluster:
         try:
             while True:
                 now = time.monotonic()
-                elapsed_s = now - machine.origin if machine.membership.started else 0.0
+                elapsed_s = machine.elapsed_s(now)
                 self._gone.clear()
                 for name in self.plan.shares:
                     if name not in self._running:

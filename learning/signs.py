@@ -10,5 +10,6 @@ def orient(components: Array, seed: int) -> Array:
 
     The usual rule, a positive largest entry, ties on standardised columns and so flickers.
     """
-    compass = np.random.default_rng(seed).standard_normal(components.shape[1])
+    # The second word keeps it from lining up with data that was drawn from the same seed.
+    compass = np.random.default_rng([seed, 0x516]).standard_normal(components.shape[1])
     return np.ascontiguousarray(components * np.copysign(1, components @ compass)[:, None])

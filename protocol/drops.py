@@ -14,11 +14,11 @@ _ROUTINE = ("replayed", "stranger", "epoch")
 class Drops:
     def __init__(self) -> None:
         self.counts: dict[str, int] = {}
-        self._throttle = Throttle(60)
+        self._throttles = {logging.INFO: Throttle(3600), logging.WARNING: Throttle(60)}
 
     def count(self, error: MessageError, sender: str, now: float) -> None:
         total = self.counts[error.kind] = self.counts.get(error.kind, 0) + 1
-        if self._throttle.allows(error.kind, now):
-            level = logging.INFO if error.kind in _ROUTINE else logging.WARNING
+        level = logging.INFO if error.kind in _ROUTINE else logging.WARNING
+        if self._throttles[level].allows(error.kind, now):
             detail = printable(str(error))
             log.log(level, "dropped a message from %s (%d so far): %s", sender, total, detail)

@@ -52,6 +52,9 @@ class Link:
         self.up = False
         """Greeted, and not fallen silent since."""
         self.round_heard = 0
+        """The round of the peer's latest parcel."""
+        self.peer_round = 0
+        """The round that the peer is known to have reached."""
         self.round_trip_s = 0.0
         self.resent = self.bytes_sent = self.bytes_received = 0
         self._epoch, self._incarnation, self._heard = epoch, incarnation, 0
@@ -111,7 +114,8 @@ class Link:
         if message.incarnation < self._heard:
             raise MessageError("replayed", "it is from before the sender's restart")
         if message.incarnation > self._heard:
-            self._heard, self._early, self.round_heard = message.incarnation, None, 0
+            self._heard, self._early = message.incarnation, None
+            self.round_heard = self.peer_round = 0
             self.up, self.stale = False, True
         self._clock_offset = message.stamp - now
         if message.heard != self._incarnation:
@@ -132,7 +136,9 @@ class Link:
             self.received = max(self.received, message.settled)
         # A peer that is moving needs answers, even from an agent whose own pulls cancel out.
         self._asked |= delivery is not None and message.news
-        self.round_heard = max(self.round_heard, message.round)
+        self.peer_round = max(self.peer_round, message.round)
+        if delivery is not None:
+            self.round_heard = message.round
 
     def report(self, *, pending: bool, unreachable: bool) -> LinkReport:
         return LinkReport(

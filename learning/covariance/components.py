@@ -7,6 +7,7 @@ from grassroots.core.model import Model
 from grassroots.core.settings.learning import Learning
 from grassroots.learning.covariance.robust import DEGREES_OF_FREEDOM
 from grassroots.learning.covariance.summary import MEAN, VARIANCE, Form, Summary
+from grassroots.learning.signs import orient
 
 
 def to_model(form: Form, summary: Summary, settings: Learning, names: tuple[str, ...]) -> Model:
@@ -32,7 +33,7 @@ def to_model(form: Form, summary: Summary, settings: Learning, names: tuple[str,
     whole = np.zeros((len(names), rank))
     whole[:, : len(sizes)] = (axes * sizes * scale[:, None])[:, :rank]
     return Model(
-        components=_orient(axes[:, :count], count, settings.seed),
+        components=orient(_complete(axes[:, :count], count, settings.seed).T, settings.seed),
         explained_variance=explained[:count],
         mean=mean,
         scale=scale,
@@ -57,10 +58,10 @@ def _count(explained: Array, total: float, share: float) -> tuple[int, list[str]
     return len(held), [note]
 
 
-def _orient(axes: Array, count: int, seed: int) -> Array:
-    """(count, n): the (n, k) axes and any that they lack, made the same way by every agent."""
-    seeded = np.random.default_rng(seed).standard_normal((1 + count - axes.shape[1], len(axes)))
-    if axes.shape[1] < count:
-        axes = np.linalg.qr(np.hstack([axes, seeded[1:].T])).Q
-    components: Array = np.ascontiguousarray((axes * np.copysign(1, seeded[0] @ axes)).T)
-    return components
+def _complete(axes: Array, count: int, seed: int) -> Array:
+    """(n, count): the (n, k) axes and any that they lack, made the same way by every agent."""
+    if axes.shape[1] == count:
+        return axes
+    spare = np.random.default_rng(seed).standard_normal((len(axes), count - axes.shape[1]))
+    completed: Array = np.linalg.qr(np.hstack([axes, spare])).Q
+    return completed

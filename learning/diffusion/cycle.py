@@ -55,7 +55,7 @@ class DiffusionLearner(Learner):
 
     def _begin(self, point: Array, summary: Array) -> None:
         self._current = {"point": point, "summary": summary}
-        self._adapted = self._current
+        self._adapted = self._combined = self._current
         self._form = (point.shape, point.dtype, summary.shape, summary.dtype)
 
     @abstractmethod
@@ -79,7 +79,9 @@ class DiffusionLearner(Learner):
 
     @property
     def _estimate(self) -> Arrays | None:
-        estimate = self._adapted if self._order == "cta" else self._current
+        estimate = self._adapted if self._order == "cta" else self._combined
+        if self._order == "atc" and not estimate["summary"][0]:
+            estimate = self._current
         return estimate if estimate["summary"][0] else None
 
     def batch_rows(self) -> int:
@@ -101,6 +103,7 @@ class DiffusionLearner(Learner):
 
     def combine(self, neighbours: Sequence[Neighbour]) -> None:
         if not neighbours:
+            self._combined = self._current
             return
         states, links, lags = zip(*neighbours, strict=True)
         states = (self._current, *states)
@@ -116,7 +119,7 @@ class DiffusionLearner(Learner):
             point = self._combine(points, weights, ages)
         summary = self._merge(point, points, summaries, weights)
         summary[0] = maturity
-        self._current = {"point": point, "summary": summary}
+        self._combined = self._current = {"point": point, "summary": summary}
 
     def check(self, message: Arrays) -> None:
         point, summary = message.get("point"), message.get("summary")
@@ -141,7 +144,7 @@ class DiffusionLearner(Learner):
             self.check(adapted)
         except MessageError as error:
             raise ValueError(f"the stored estimate does not fit ({error})") from None
-        self._current, self._adapted = current, adapted
+        self._current, self._adapted, self._combined = current, adapted, current
 
 
 def _newcomer_limit(maturity: float) -> float:

@@ -1,0 +1,240 @@
+"""Coordinators and agents as separate commands, killed, cut off and tampered with."""
+
+import json
+import resource
+import signal
+import subprocess
+import time
+
+import numpy as np
+import pytest
+
+from support.broker import broker  # noqa: F401
+from support.fleet import Fleet, eventually, free_port
+from support.namespaces import hosts
+from support.pooled import msd_db, pooled_basis, save, uneven_rows
+from support.shell import grassroots
+
+SHARES = uneven_rows(0, [1500] * 3)
+
+
+@pytest.fixture
+def fleet(tmp_path):
+    with Fleet(tmp_path) as fleet:
+        yield fleet
+
+
+def start(fleet, shares, *options):
+    names = [path.stem for path in save(fleet.folder, shares, ".csv")]
+    for name in names:
+        fleet.agent(name, "--source", fleet.folder / f"{name}.csv", "--checkpoint", "0.3", *options)
+    return names
+
+
+def deviation(fleet, names, shares):
+    models = [fleet.model(name) for name in names]
+    if None in models:
+        return np.inf
+    return msd_db([model.components.T for model in models], pooled_basis(shares, 2))
+
+
+def converge(fleet, names, shares, db=-60, seconds=60):
+    eventually(lambda: deviation(fleet, names, shares) < db, seconds)
+
+
+def rows_read(fleet):
+    return {name: agent["counters"].get("rows", 0) for name, agent in fleet.agents().items()}
+
+
+def test_agents_may_start_first_and_a_late_one_that_only_dials_joins_in(fleet):
+    names = start(fleet, SHARES[:2])
+    fleet.coordinator("-p", 2)
+    converge(fleet, names, SHARES[:2])
+    fleet.agent("late", "--source", save(fleet.folder, SHARES, ".csv")[2], "--dial-only")
+    converge(fleet, [*names, "late"], SHARES)
+    assert fleet.agents()["late"]["address"] is None
+    secret = (fleet.state / "token").read_text().split(":")[1][:60]
+    assert not any(secret in fleet.log(name) for name in fleet.processes)
+
+
+def test_agents_and_the_coordinator_are_killed_and_come_back(fleet):
+    shares = uneven_rows(1, [3000] * 8)
+    fleet.coordinator("-p", 2, "--agents", 8)
+    names = start(fleet, shares, "--rate", 400)
+    eventually(lambda: min(rows_read(fleet).values(), default=0) > 500)
+    for name in ("a0", "a1", "coordinator"):
+        fleet.kill(name)
+    assert fleet.model("a0").components.shape == (2, 8)
+    before = fleet.model("a2").rows
+    fleet.restart("a0")
+    eventually(lambda: fleet.model("a2").rows > before and "resuming" in fleet.log("a0"))
+    fleet.restart("coordinator")
+    fleet.restart("a1", "--listen", f"127.0.0.2:{free_port()}")
+    eventually(lambda: list(rows_read(fleet).values()) == [3000] * 8)
+    converge(fleet, names, shares, -25)
+    eventually(lambda: fleet.status()["latest"]["disagreement_db"] < -60)
+
+
+def test_sigterm_saves_everything_at_once_even_when_all_others_are_gone(fleet):
+    fleet.coordinator("-p", 2)
+    names = start(fleet, SHARES, "--rate", 300)
+    eventually(lambda: min(rows_read(fleet).values(), default=0) > 300)
+    assert fleet.kill("coordinator", signal.SIGTERM) == 0
+    for name in names:
+        began = time.monotonic()
+        assert fleet.kill(name, signal.SIGTERM) == 0
+        assert time.monotonic() - began < 2
+    for name in names:
+        fleet.restart(name)
+    converge(fleet, names, SHARES)
+
+
+def test_intruders_change_nobodys_model(fleet):
+    fleet.coordinator("-p", 2)
+    names = start(fleet, SHARES)
+    converge(fleet, names, SHARES)
+    poison = fleet.folder / "poison.csv"
+    poison.write_text(
+        (fleet.folder / "a0.csv").read_text().split("\n")[0] + "\n" + "1e6,0,0,0,0,0,0,9e6\n" * 9000
+    )
+
+    # The revoked agent keeps its roster and its neighbours' keys, and never hears the refusal.
+    fleet.kill("a2")
+    grassroots("admin", "revoke", "--state", fleet.state, "a2")
+    eventually(lambda: len(fleet.status()["links"]) == 1 and fleet.status()["links"][0]["up"])
+    fleet.agent("a2", "--source", poison, "--coordinator", f"127.0.0.1:{free_port()}")
+    old_token = fleet.folder / "old-token"
+    old_token.write_text((fleet.state / "token").read_text())
+    grassroots("admin", "token", "--state", fleet.state)
+    stale = fleet.agent("stale", "--source", poison, token=old_token)
+    impostor = fleet.agent("a0", "--source", poison, folder="impostor")
+    address = old_token.read_text().strip().split("@")[1]
+    grassroots("admin", "init", "--state", fleet.folder / "other", "--advertise", address)
+    fleet.agent("stranger", "--source", poison, token=fleet.folder / "other" / "token")
+
+    assert (stale.wait(60), impostor.wait(60)) == (1, 1)
+    assert "wrong token" in fleet.log("stale")
+    assert "belongs to another key" in fleet.log("impostor")
+    eventually(lambda: "wrong token" in fleet.log("stranger"))
+    eventually(lambda: deviation(fleet, ["a2"], SHARES) > -10)
+    fleet.kill("a2")
+    assert fleet.agent("a2", "--source", poison).wait(60) == 1
+    assert "revoked" in fleet.log("a2")
+    assert deviation(fleet, names[:2], SHARES) < -60
+    assert list(fleet.agents()) == names[:2]
+
+
+def test_no_old_checkpoint_undoes_a_reset(fleet):
+    fleet.coordinator("-p", 2)
+    names = start(fleet, SHARES[:2])
+    converge(fleet, names, SHARES[:2])
+    fleet.kill("a1", signal.SIGTERM)
+    grassroots("admin", "reset", "--state", fleet.state)
+    eventually(lambda: fleet.model("a0") is None)
+    fleet.restart("a1")
+    fleet.agent("new", "--source", save(fleet.folder, SHARES, ".csv")[2])
+    converge(fleet, [*names, "new"], SHARES[2:])
+
+
+def test_injected_faults_are_applied_and_cleared(fleet):
+    fleet.coordinator("-p", 2, "--allow-faults", "--agents", 3)
+    fleet.agent("a0", "--source", save(fleet.folder, SHARES, ".csv")[0])
+    eventually(fleet.agents)
+    grassroots("inject", "--state", fleet.state, "--partition", "--agents", "a0")
+    for name in ("a1", "a2"):
+        fleet.agent(name, "--source", fleet.folder / f"{name}.csv")
+    converge(fleet, ["a0"], SHARES[:1])
+    converge(fleet, ["a1", "a2"], SHARES[1:])
+    grassroots("inject", "--state", fleet.state, "--clear")
+    converge(fleet, ["a0", "a1", "a2"], SHARES)
+    grassroots("inject", "--state", fleet.state, "--crash", "--agents", "a1")
+    assert fleet.processes["a1"].wait(30) == -signal.SIGKILL
+
+
+def test_a_full_disk_or_a_damaged_checkpoint_overwrites_nothing(fleet):
+    fleet.coordinator("-p", 2)
+    converge(fleet, start(fleet, SHARES[:1]), SHARES[:1])
+    files = [fleet.folder / "a0" / name for name in ("checkpoint.npz", "model.npz")]
+    assert fleet.kill("a0", signal.SIGTERM) == 0
+    good = [path.read_bytes() for path in files]
+
+    def fill_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1500, 1500))
+
+    (fleet.folder / "a0.log").write_text("")
+    fleet.agent("a0", "--source", fleet.folder / "a0.csv", preexec_fn=fill_disk)
+    eventually(lambda: "cannot write" in " ".join(fleet.agents()["a0"]["problems"]))
+    assert fleet.kill("a0", signal.SIGTERM) == 1
+    assert [path.read_bytes() for path in files] == good
+
+    files[0].write_bytes(good[0][:900] + bytes(50) + good[0][950:])
+    assert fleet.agent("a0").wait(60) == 1
+    assert "checkpoint.npz is damaged" in fleet.log("a0")
+    assert files[1].read_bytes() == good[1]
+
+
+def test_a_state_folder_serves_one_process(fleet):
+    fleet.coordinator("-p", 2)
+    eventually(lambda: fleet.status()["agents"] == [] and "settings" in fleet.status())
+    again = grassroots("coordinator", "-p", 2, "--state", fleet.state, status=1)
+    assert "another process is using" in again.stderr
+
+
+def test_a_firewall_cuts_the_network_in_two_and_it_heals(fleet):
+    early, late = uneven_rows(2, [200] * 4), uneven_rows(3, [200] * 4)
+    whole = [np.concatenate(pair) for pair in zip(early, late, strict=True)]
+    names = ["a0", "a1", "a2", "a3"]
+
+    def feed(shares):
+        for name, rows in zip(names, shares, strict=True):
+            np.savetxt(fleet.processes[name].stdin, rows, delimiter=",")
+            fleet.processes[name].stdin.flush()
+
+    with hosts(4) as places:
+        fleet.coordinator("-p", 2, listen=f"{places[0].address}:7470", prefix=places[0].prefix)
+        for name, host in zip(names, places, strict=True):
+            options = ["--source", "-", "--checkpoint", "0.3"]
+            fleet.agent(name, *options, prefix=host.prefix, stdin=subprocess.PIPE)
+        feed(early)
+        converge(fleet, names, early)
+        for index, host in enumerate(places):
+            host.block(places[2:] if index < 2 else places[:2])
+        feed(late)
+        # Long enough for TCP to give up, and for the coordinator to write the far side off.
+        eventually(lambda: "a3 is gone" in fleet.log("coordinator"))
+        for side in (names[:2], names[2:]):
+            one, other = (fleet.model(name).components.T for name in side)
+            assert msd_db([one], other) < -40
+            assert deviation(fleet, side, early) > -25
+            assert deviation(fleet, side, whole) > -25
+        for host in places:
+            host.unblock()
+        converge(fleet, names, whole, -40, seconds=10)
+        converge(fleet, names, whole)
+
+
+def test_rows_from_a_broker_come_back_as_alarms_across_its_restart(fleet, broker):  # noqa: F811
+    rng = np.random.default_rng(0)
+
+    def publish(count, offset):
+        rows = rng.standard_normal((count, 3)) + np.array([offset, 0, 0])
+        broker.wait_for_subscriber("rows")
+        broker.publish("rows", *(json.dumps(dict(zip("abc", row, strict=True))) for row in rows))
+
+    events = broker.subscribe("scores/events")
+    fleet.coordinator("-p", 1, "--monitor")
+    fleet.agent("pump", "--source", broker.url("rows"), "--scores", broker.url("scores"))
+    publish(600, 0)
+    publish(60, 12)
+    raised = json.loads(events.get(timeout=60)[1])
+    assert (raised["agent"], raised["event"], raised["sensors"][0]) == ("pump", "raised", "a")
+    eventually(lambda: fleet.agents()["pump"]["alarm"])
+    broker.restart()
+    broker.wait_for_subscriber("scores/events")
+    publish(400, 0)
+    assert json.loads(events.get(timeout=60)[1])["event"] == "cleared"
+    publish(60, 12)
+    assert json.loads(events.get(timeout=60)[1])["event"] == "raised"
+    grassroots("admin", "accept", "--state", fleet.state, "pump")
+    assert json.loads(events.get(timeout=60)[1])["cause"] == "accepted"
+    eventually(lambda: len(fleet.status()["alarms"]) == 4)
