@@ -66,7 +66,9 @@ function edgeLabels(pairs, places, hovertext) {
 
 function nodeTrace(names, places, marker, hovertext, labelled) {
   const [x, y] = [0, 1].map((i) => names.map((name) => places.get(name)[i]));
-  const halo = Array(4).fill(`0 0 2px ${colour("card")}`).join(", ");
+  const halo = Array(4)
+    .fill(`0 0 2px ${colour("card")}`)
+    .join(", ");
   const middle = sum([...places.values()].map((point) => point[1])) / places.size;
   return {
     mode: labelled ? "markers+text" : "markers",
@@ -104,9 +106,13 @@ function drawTopology({ agents, links }) {
   const crowded = agents.length > 24;
   find("#topology .plot").style.minHeight = agents.length > 60 ? "400px" : "";
   const ends = (some) => some.map((link) => link.agents);
-  const places = topologyLayout.place(agents.map((agent) => agent.name), ends(links));
+  const places = topologyLayout.place(
+    agents.map((agent) => agent.name),
+    ends(links),
+  );
   const size = Math.max(4, Math.min(18, 100 / Math.sqrt(agents.length)));
-  const traces = links.length > 200 ? [] : [edgeLabels(ends(links), places, links.map(describeLink))];
+  const traces =
+    links.length > 200 ? [] : [edgeLabels(ends(links), places, links.map(describeLink))];
   const entries = [];
   for (const [state, { tone, dash, sign }] of Object.entries(LINK_STATES).reverse()) {
     const some = links.filter((link) => link.state === state);
@@ -119,7 +125,11 @@ function drawTopology({ agents, links }) {
   for (const [state, { tone, symbol, sign }] of Object.entries(AGENT_STATES).reverse()) {
     const some = agents.filter((agent) => agentState(agent) === state);
     if (!some.length) continue;
-    const marker = { color: colour(tone), symbol, size: state === "ok" ? size : Math.max(size, 13) };
+    const marker = {
+      color: colour(tone),
+      symbol,
+      size: state === "ok" ? size : Math.max(size, 13),
+    };
     const labelled = !crowded || (state !== "ok" && some.length <= 6);
     const names = some.map((agent) => agent.name);
     traces.push(nodeTrace(names, places, marker, some.map(describeAgent), labelled));
@@ -155,7 +165,12 @@ function drawCurves(curves, status) {
     ...(others ? [["┊", "bad", `${counted(others, "earlier fault")}`]] : []),
   ]);
   plot("curves", traces, {
-    xaxis: axis({ ticksuffix: ` ${unit}`, range: [0, end / size], hoverformat: ".1f", ...zoomable() }),
+    xaxis: axis({
+      ticksuffix: ` ${unit}`,
+      range: [0, end / size],
+      hoverformat: ".1f",
+      ...zoomable(),
+    }),
     yaxis: axis({ ticksuffix: " dB " }),
     margin: { l: 4, r: 16, t: faults.length ? 22 : 8, b: 4 },
     hovermode: "x unified",
@@ -224,7 +239,12 @@ function drawScree(model) {
     hovertemplate: "PC%{x}: %{y:.1%}<br>%{customdata:.1%} up to here<extra></extra>",
   };
   plot("scree", [bars], {
-    xaxis: axis({ tickprefix: "PC", tick0: 1, dtick: Math.ceil(ratios.length / 6), showgrid: false }),
+    xaxis: axis({
+      tickprefix: "PC",
+      tick0: 1,
+      dtick: Math.ceil(ratios.length / 6),
+      showgrid: false,
+    }),
     yaxis: axis({ tickformat: "~%", rangemode: "tozero" }),
     margin: { l: 4, r: 4, t: 16, b: 4 },
     bargap: ratios.length < 3 ? 0.6 : 0.3,
@@ -246,14 +266,19 @@ function drawLoadings({ sensors, loadings }, columns) {
     x: loadings[0].map((_, k) => name(k)),
     zmin: -limit,
     zmax: limit,
-    colorscale: [[0, colour("warn")], [0.5, colour("page")], [1, colour("blue")]],
+    colorscale: [
+      [0, colour("warn")],
+      [0.5, colour("page")],
+      [1, colour("blue")],
+    ],
     showscale: false,
     xgap: 2,
     ygap: 1,
     texttemplate: "%{z:.2f}",
     textfont: { size: loadings[0].length > 5 ? 9 : 11, color: colour("ink") },
     hovertext: loadings.map((row, i) =>
-      row.map((value, k) => `${plain(shorten(sensors[i], 60))}<br>${name(k)}: ${value}`)),
+      row.map((value, k) => `${plain(shorten(sensors[i], 60))}<br>${name(k)}: ${value}`),
+    ),
     hoverinfo: "text",
   };
   plot("loadings", [cells], {

@@ -35,7 +35,10 @@ function setState(text, tone) {
 
 /** A total's growth per second over the last few seconds. */
 function recentRate({ time_s: times, ...curves }, field, now) {
-  const first = Math.max(times.findLastIndex((time) => time <= now - 5), 0);
+  const first = Math.max(
+    times.findLastIndex((time) => time <= now - 5),
+    0,
+  );
   const end = now - times.at(-1) > 2 ? now : times.at(-1);
   const growth = curves[field].at(-1) - curves[field][first];
   return end > times[first] ? Math.max(growth, 0) / (end - times[first]) : 0;
@@ -62,9 +65,15 @@ function drawTiles({ status, curves, run }) {
     ["Sent", bytes(latest.bytes_sent), rate("bytes_sent", bytes)],
     ["Disagreement", decibels(latest.disagreement_db), "between agents"],
   ];
-  if (latest.msd_db != null) tiles.push(["Deviation", decibels(latest.msd_db), "from the reference"]);
+  if (latest.msd_db != null)
+    tiles.push(["Deviation", decibels(latest.msd_db), "from the reference"]);
   const tile = ([title, value, note, tone]) =>
-    element("div", "", element("dt", "", title), element("dd", "", element("strong", tone, value), remark(note)));
+    element(
+      "div",
+      "",
+      element("dt", "", title),
+      element("dd", "", element("strong", tone, value), remark(note)),
+    );
   fill(find("#tiles"), tiles.map(tile));
   document.title = run ? "Grassroots report" : `${tiles[0][1]} healthy · Grassroots`;
 }
@@ -75,12 +84,20 @@ function drawRun({ ending, simulated, notes, settings, version, recipe }) {
     ? `With Grassroots ${version}, the same seed and data give the same result.`
     : `With Grassroots ${version}. Real processes differ a little in timing from run to run.`;
   const section = find("#recipe");
-  if (recipe.toml) section.append("Save as repeat.toml:", element("pre", "", recipe.toml), "Then run:");
+  if (recipe.toml)
+    section.append("Save as repeat.toml:", element("pre", "", recipe.toml), "Then run:");
   section.append(element("pre", "", recipe.shell ?? recipe.python));
   section.append(...notes.map(remark));
   const entry = ([name, value]) =>
-    element("div", "", element("dt", "", name.replaceAll("_", "-")), element("dd", "", shorten(String(value), 200)));
-  const set = Object.entries(settings).filter(([name, value]) => value != null && name !== "faults");
+    element(
+      "div",
+      "",
+      element("dt", "", name.replaceAll("_", "-")),
+      element("dd", "", shorten(String(value), 200)),
+    );
+  const set = Object.entries(settings).filter(
+    ([name, value]) => value != null && name !== "faults",
+  );
   fill(find("#settings dl"), set.sort().map(entry));
 }
 
@@ -93,7 +110,10 @@ function draw(view) {
     `${shorten(status.topology, 40)} topology`,
   ];
   find("#subject").textContent = subject.join(" · ");
-  fill(find("#notices"), view.notices.map((notice) => element("li", "", notice)));
+  fill(
+    find("#notices"),
+    view.notices.map((notice) => element("li", "", notice)),
+  );
   find("main").hidden = false;
   find("#download").hidden = !model;
   for (const section of document.querySelectorAll(".model")) section.hidden = !model;

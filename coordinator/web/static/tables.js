@@ -56,7 +56,8 @@ function trafficCell(link) {
   return [bytes(link.traffic), bar];
 }
 
-const lostRows = ({ rows_skipped, rows_dropped }) => optional(rows_skipped, (n) => whole(n + rows_dropped));
+const lostRows = ({ rows_skipped, rows_dropped }) =>
+  optional(rows_skipped, (n) => whole(n + rows_dropped));
 
 const agentTable = new Table(
   "agents",
@@ -107,7 +108,8 @@ function drawTables({ agents, links, alarms, settings, time_s }, live) {
   const linkRank = (link) => rank(LINK_STATES, link.state);
   linkTable.show(rows.sort((a, b) => linkRank(a) - linkRank(b) || b.traffic - a.traffic));
 
-  const when = (at) => (live ? `${duration(Math.max(1, Math.round(time_s - at)))} ago` : duration(at));
+  const when = (at) =>
+    live ? `${duration(Math.max(1, Math.round(time_s - at)))} ago` : duration(at);
   alarmTable.show(alarms.map((alarm) => ({ ...alarm, when: when(alarm.time_s) })).reverse());
   find("#alarms").hidden = !settings.monitor;
   find("#alarms .hint").textContent = alarms.length ? "The latest first." : "None has been raised.";

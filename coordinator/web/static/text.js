@@ -47,7 +47,12 @@ function bytes(count) {
 
 /** The name and the size in seconds of the unit that suits a duration. */
 function timeUnit(seconds) {
-  const units = [["d", 86400], ["h", 3600], ["min", 60], ["s", 1]];
+  const units = [
+    ["d", 86400],
+    ["h", 3600],
+    ["min", 60],
+    ["s", 1],
+  ];
   return units.find(([, size]) => seconds >= (size > 1 ? 3 * size : 1)) ?? ["ms", 0.001];
 }
 
