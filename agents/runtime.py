@@ -70,10 +70,6 @@ class LiveAgent:
     async def run(self) -> None:
         settings, reading = self.settings, self.settings.only(Reading)
         source = None if self._spec is None else open_source(self._spec, reading, self._part)
-        token = await await_token(settings.join)
-        self._coordinator = dialable(
-            settings.coordinator or str(token.address), port=token.address.port
-        )
         async with AsyncExitStack() as stack:
             stack.enter_context(hold(settings.state))
             if settings.http is not None:
@@ -82,6 +78,10 @@ class LiveAgent:
                 log.info(
                     "probes and metrics are at %s", await stack.enter_async_context(serve(self))
                 )
+            token = await await_token(settings.join)
+            self._coordinator = dialable(
+                settings.coordinator or str(token.address), port=token.address.port
+            )
             self._transport = Transport(
                 KeyPair.load_or_create(settings.state / "key"), self._receive
             )

@@ -8,12 +8,12 @@ import click
 
 from grassroots.agents.runtime import LiveAgent
 from grassroots.cli import logs
-from grassroots.cli.options import gather, options
+from grassroots.cli.options import Sectioned, gather, options
 from grassroots.core.running import run_loop, stop_on_signals
 from grassroots.core.settings.network import Joining
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @options(Joining)
 @logs.option
 def agent(**values: Any) -> None:

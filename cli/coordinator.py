@@ -5,13 +5,13 @@ from typing import Any
 import click
 
 from grassroots.cli import logs
-from grassroots.cli.options import gather, options
+from grassroots.cli.options import Sectioned, gather, options
 from grassroots.coordinator.runtime import LiveCoordinator
 from grassroots.core.running import run_loop, stop_on_signals
 from grassroots.core.settings.network import Coordinating
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @options(Coordinating)
 @logs.option
 def coordinator(**values: Any) -> None:

@@ -17,6 +17,37 @@ PATH = click.Path(path_type=Path)
 _SHORT_FLAGS = {"components": ["-p"]}
 _METAVARS = {"to_seconds": "TIME", "_to_names": "A,B", "_to_half_life": "ROWS|TIME", "Path": "PATH"}
 
+# The sections of a long `--help`, by the group of settings that first declares an option.
+_SECTIONS = {
+    "Learning": "Learning",
+    "Network": "Network",
+    "Reading": "Reading rows",
+    "Monitoring": "Alarms",
+    "Impairment": "Faults on every link",
+}
+
+
+class _Option(click.Option):
+    def __init__(self, *flags: Any, section: str, **settings: Any) -> None:
+        super().__init__(*flags, **settings)
+        self.section = section
+
+
+class Sectioned(click.Command):
+    """A command whose help lists its options in sections."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {
+            t: [] for t in ("Options", *_SECTIONS.values())
+        }
+        for parameter in self.get_params(ctx):
+            if record := parameter.get_help_record(ctx):
+                sections[getattr(parameter, "section", "Options")].append(record)
+        for title, records in sections.items():
+            if records:
+                with formatter.section(title):
+                    formatter.write_dl(records)
+
 
 def options(
     group: type[Settings], *, skip: tuple[str, ...] = (), environment: bool = True
@@ -32,7 +63,11 @@ def options(
         )(command)
         for name, field in reversed(group.model_fields.items()):
             if field.description and name not in skip:
-                command = _option(name, field, environment)(command)
+                home = next(
+                    c for c in group.__mro__[::-1] if name in getattr(c, "model_fields", ())
+                )
+                section = _SECTIONS.get(home.__name__, "Options")
+                command = _option(name, field, section, environment)(command)
         return command
 
     return decorate
@@ -46,10 +81,17 @@ def gather(group: type[Group], values: dict[str, Any], **defaults: Any) -> Group
     return group.parse(defaults | (read_toml(config) if config else {}) | given)
 
 
-def _option(name: str, field: FieldInfo, environment: bool) -> Callable[[Command], Command]:
+def _option(
+    name: str, field: FieldInfo, section: str, environment: bool
+) -> Callable[[Command], Command]:
     word = name.replace("_", "-")
     variable = f"GRASSROOTS_{name.upper()}" if environment else None
-    common: dict[str, Any] = {"envvar": variable, "help": field.description}
+    common: dict[str, Any] = {
+        "cls": _Option,
+        "section": section,
+        "envvar": variable,
+        "help": field.description,
+    }
     if field.annotation is bool:
         flag = f"--{word}/--no-{word}" if field.default else f"--{word}"
         return click.option(flag, name, is_flag=True, default=field.default, **common)

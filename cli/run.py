@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from grassroots.cli.options import gather, options
+from grassroots.cli.options import Sectioned, gather, options
 from grassroots.core.errors import SettingsError
 from grassroots.core.settings.experiment import Experiment
 from grassroots.experiments.workers import Workers
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _data = click.argument("data", nargs=-1, required=True)
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @_data
 @options(Experiment)
 def run(data: tuple[str, ...], **values: Any) -> None:
@@ -27,7 +27,7 @@ def run(data: tuple[str, ...], **values: Any) -> None:
     finish(run_live(data, _settings(values)))
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @_data
 @options(Experiment, skip=("http", "allow_faults"))
 def simulate(data: tuple[str, ...], **values: Any) -> None:
@@ -68,6 +68,8 @@ def run_live(data: Any, settings: Experiment) -> "Outcome":
             coordinator.on_step = lambda now: update(coordinator.machine.metrics.samples)
             if coordinator.url is not None:
                 display.console.print(f"Dashboard: {coordinator.url}")
+                if (secret := cluster.state / "http-secret").exists():
+                    display.console.print(f"Off loopback, its password is in {secret}")
             if settings.allow_faults:
                 display.console.print(f"To disturb it: grassroots inject --state {cluster.state}")
 

@@ -130,7 +130,7 @@ class Metrics:
                 sum(c.rounds for c in counters) / len(counters),
                 rows,
                 sum(seen.earlier_bytes + seen.report.counters.bytes_sent for seen in everyone),
-                *self._distances(here, rows // len(everyone)),
+                *self._distances(here, len(present), rows // len(everyone)),
                 sum(c.age_total for c in counters) / (sum(c.messages_used for c in counters) or 1),
             )
         )
@@ -138,9 +138,12 @@ class Metrics:
             # The older half is thinned, so the history spans the whole run in bounded memory.
             del self.samples[1 : SAMPLES_MAX // 2 : 2]
 
-    def _distances(self, here: list[Observed], rows: int) -> tuple[float | None, float | None]:
+    def _distances(
+        self, here: list[Observed], present: int, rows: int
+    ) -> tuple[float | None, float | None]:
         here = [seen for seen in here if seen.point is not None]
-        if not here or self.manifold is None:
+        # The first agent to report agrees with itself, which says nothing of the network.
+        if len(here) < min(present, 2) or self.manifold is None:
             return None, None
         points = [seen.point for seen in here if seen.point is not None]
         reference = self.reference(rows) if self.reference else None

@@ -32,11 +32,15 @@ def write_atomically(path: Path, content: bytes, *, private: bool = False) -> No
         raise StorageError(f"cannot write {path}: {error.strerror}") from error
 
 
-def write_archive(path: Path, arrays: Arrays, *, private: bool = False) -> None:
-    """Write an `.npz` that `numpy.load` opens without pickle."""
+def archive_bytes(arrays: Arrays) -> bytes:
+    """An `.npz` that `numpy.load` opens without pickle."""
     buffer = io.BytesIO()
     np.savez(buffer, allow_pickle=False, **{**arrays, "format_version": np.array(FORMAT_VERSION)})
-    write_atomically(path, buffer.getvalue(), private=private)
+    return buffer.getvalue()
+
+
+def write_archive(path: Path, arrays: Arrays, *, private: bool = False) -> None:
+    write_atomically(path, archive_bytes(arrays), private=private)
 
 
 def read_archive(path: Path) -> dict[str, Array]:

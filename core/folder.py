@@ -1,8 +1,9 @@
 """A state folder, which one process holds at a time."""
 
 import fcntl
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from grassroots.core.errors import StorageError
@@ -24,8 +25,12 @@ def hold(folder: Path) -> Iterator[None]:
     except OSError as error:
         raise StorageError(f"cannot write in {folder}: {error.strerror}") from error
     with lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise StorageError(f"another process is using the state folder {folder}") from None
+        # `grassroots status` takes the lock for an instant, to see whether anyone holds it.
+        for _ in range(20):
+            with suppress(BlockingIOError):
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            time.sleep(0.01)
+        else:
+            raise StorageError(f"another process is using the state folder {folder}")
         yield

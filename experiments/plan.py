@@ -22,6 +22,7 @@ from grassroots.core.settings.reading import Reading
 from grassroots.experiments.reference import choose_reference
 from grassroots.learning.registry import check_names, make_learner
 from grassroots.protocol.messages import check_name
+from grassroots.streams.live.urls import parse_url
 from grassroots.streams.opening import Part, blocks, match_columns, open_source, split
 
 
@@ -83,7 +84,7 @@ def make_plan(data: Any, settings: Experiment, scratch: Path) -> Plan:
         shares = _numbered([Share(agent_rows(data, settings.seed, k)) for k in range(count)])
     else:
         sources = _name_sources(data)
-        origin = tuple(os.fspath(s) for s in sources.values() if isinstance(s, str | os.PathLike))
+        origin = tuple(_shown(s) for s in sources.values() if isinstance(s, str | os.PathLike))
         shares = _share_out(sources, settings.agents, reading, scratch)
     _check_agents(settings, list(shares))
     whole = list(shares.items())[: 1 if isinstance(data, Generated) or settings.agents else None]
@@ -96,6 +97,12 @@ def make_plan(data: Any, settings: Experiment, scratch: Path) -> Plan:
     return Plan(settings, shares, origin, columns, notes, finite)
 
 
+def _shown(source: str | os.PathLike[str]) -> str:
+    """Results get passed around, so an address loses its credentials."""
+    text = os.fspath(source)
+    return str(parse_url(text)) if "://" in text else text
+
+
 def _name_sources(data: Any) -> dict[str, Any]:
     if isinstance(data, Mapping):
         return dict(data)
@@ -105,8 +112,12 @@ def _name_sources(data: Any) -> dict[str, Any]:
         raise SettingsError("give at least one source of rows")
     if not all(isinstance(source, str | os.PathLike) for source in sources):
         return _numbered(sources)
-    paths = [Path(os.fspath(source).removesuffix(".gz")) for source in sources]
-    if twice := [path for path, n in Counter(map(os.path.abspath, sources)).items() if n > 1]:
+    paths = [Path(_shown(source).removesuffix(".gz")) for source in sources]
+    if twice := [
+        path
+        for path, n in Counter(Path(_shown(source)).absolute() for source in sources).items()
+        if n > 1
+    ]:
         raise SettingsError(f"{twice[0]} is given twice")
     # Files of one stem are told apart by their folders, then their suffixes, then their order.
     names = [path.stem for path in paths]

@@ -60,11 +60,7 @@ def recipe(summary: dict[str, Any]) -> dict[str, str]:
 
 
 def _argument(source: str) -> str:
-    """A report gets passed around, so an address loses its credentials."""
-    if "://" in source:
-        from grassroots.streams.live.urls import parse_url
-
-        return str(parse_url(source))
+    """A file whose name starts with a dash must not read as an option."""
     return f"./{source}" if source.startswith("-") and source != "-" else source
 
 

@@ -61,6 +61,7 @@ class Link:
         self._early: Delivery | None = None
         self._clock_offset: float | None = None
         self._tries, self._asked = 0, False
+        self._slowest_s = 0.0
         self._retry_at, self._answer_at, self._unanswered_since = -math.inf, math.inf, math.inf
 
     @property
@@ -198,11 +199,12 @@ class Link:
     def _time(self, sample_s: float) -> None:
         """Smooth the round trip. One wild sample, as after an outage, moves it little."""
         sample_s = min(max(sample_s, 1e-6), 60.0)
+        self._slowest_s = max(min(sample_s, 4 * self._slowest_s + 0.1), 0.9 * self._slowest_s)
         known_s = min(self.round_trip_s, 8 * sample_s) or sample_s
         self.round_trip_s = known_s + (min(sample_s, 4 * known_s + 0.1) - known_s) / 4
 
     def _patience_s(self) -> float:
-        return 1.5 * self.round_trip_s + 2 * ACK_DELAY_S
+        return max(1.5 * self.round_trip_s, self._slowest_s) + 2 * ACK_DELAY_S
 
     def _message(self, now: float, ask: bool, parcel: Parcel | tuple[()] = ()) -> Exchange:
         echo = None if self._clock_offset is None else now + self._clock_offset

@@ -1,21 +1,19 @@
 """The coordinator's HTTP pages. All are read-only."""
 
 import asyncio
-import io
 import json
 import math
 import time
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING
 
-import numpy as np
 from aiohttp import web
 
 from grassroots.coordinator.web import page
 from grassroots.coordinator.web.families import families
 from grassroots.coordinator.web.sensors import SensorGraph
 from grassroots.coordinator.web.view import view
-from grassroots.core.files import FORMAT_VERSION
+from grassroots.core.files import archive_bytes
 from grassroots.protocol.exposition import expose
 from grassroots.protocol.http import SECRET_FILE, serve_http
 
@@ -79,9 +77,5 @@ class _Site:
     async def model(self, request: web.Request) -> web.Response:
         if (model := self._live.machine.metrics.model) is None:
             raise web.HTTPNotFound(text="No agent has reported principal components yet.\n")
-        arrays, archive = (
-            model.to_arrays() | {"format_version": np.array(FORMAT_VERSION)},
-            io.BytesIO(),
-        )
-        await asyncio.to_thread(lambda: np.savez(archive, allow_pickle=False, **arrays))
-        return web.Response(body=archive.getvalue(), content_type="application/octet-stream")
+        archive = await asyncio.to_thread(archive_bytes, model.to_arrays())
+        return web.Response(body=archive, content_type="application/octet-stream")

@@ -40,6 +40,16 @@ def _to_bandwidth(value: Any) -> Any:
     raise ValueError(f"{value!r} is not a rate such as 100kB/s or 2Mbit/s")
 
 
+def _with_unit(setting: str, value: float | str) -> str:
+    if isinstance(value, str):
+        return value
+    if setting in ("delay", "jitter", "pause"):
+        return f"{value * 1000:g} ms" if value < 1 else f"{value:g} s"
+    if setting == "bandwidth":
+        return f"{value / 1000:g} kB/s"
+    return f"{value:g}" if setting in ("burst", "tail") else f"{value * 100:.3g}%"
+
+
 class Impairment(Settings):
     """What happens to the messages on a link."""
 
@@ -108,7 +118,7 @@ class Fault(Impairment):
         """A few words for a plot or a log."""
         effects = self.model_dump(exclude_defaults=True, exclude={"at", "duration"})
         agents, peers = effects.pop("agents", ()), effects.pop("peers", ())
-        words = [k if v is True else f"{k} {v}" for k, v in effects.items()]
+        words = [k if v is True else f"{k} {_with_unit(k, v)}" for k, v in effects.items()]
         where = " to ".join(", ".join(names) for names in (agents, peers) if names)
         return ", ".join(words).replace("_", "-") + (f": {where}" if where else "")
 

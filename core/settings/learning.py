@@ -32,7 +32,7 @@ class Learning(Monitoring):
         description="How many components to learn, or the share of variance to keep, such as 0.9."
     )
     method: str = Field(
-        "covariance", description="covariance, the paper's atc or cta, or an installed plug-in."
+        "covariance", description="covariance, the paper's atc or cta, drsgd, or a plug-in."
     )
     combine: str = Field(
         "frechet", description="How atc and cta combine: frechet, chordal, step or a plug-in."
@@ -44,7 +44,7 @@ class Learning(Monitoring):
         None, ge=1, le=2**20, description="The most rows that an agent learns in one round."
     )
     rank: int | None = Field(
-        None, ge=1, description="The rank that covariance keeps. By default all of 64 features."
+        None, ge=1, description="The rank that covariance keeps. By default full, or 3p + 26."
     )
     center: bool = Field(True, description="Subtract the network-wide mean.")
     scale: bool = Field(False, description="Standardise by the network-wide variances.")
