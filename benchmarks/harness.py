@@ -1,10 +1,13 @@
 """What the benchmarks share: a result, and a fair race."""
 
 import os
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+
+COMMAND = str(Path(sys.executable).with_name("grassroots"))
 
 
 @dataclass(frozen=True)
