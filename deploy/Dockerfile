@@ -3,9 +3,13 @@
 FROM python:3.11-slim-bookworm AS build
 WORKDIR /src
 COPY . .
-# Every dependency comes as a wheel for amd64 and arm64, so nothing is compiled.
+# Every dependency comes as a wheel for amd64 and arm64, so nothing is compiled. The largest ones'
+# test suites are left out, and so is Plotly's Python: only its script is used.
 RUN python -m venv --without-pip /opt/grassroots \
     && pip --python /opt/grassroots/bin/python install --no-cache-dir --only-binary :all: "./[mqtt]" \
+    && find /opt/grassroots/lib/*/site-packages/scipy /opt/grassroots/lib/*/site-packages/matplotlib \
+        /opt/grassroots/lib/*/site-packages/networkx -name tests -prune -exec rm -r {} + \
+    && rm -rf /opt/grassroots/lib/*/site-packages/plotly/graph_objs \
     && cp deploy/sensors.py /opt/grassroots/
 
 FROM python:3.11-slim-bookworm

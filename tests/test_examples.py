@@ -58,6 +58,7 @@ def test_embedded_agent(tmp_path):
         assert abs(fleet.model("pump").components[0]) == pytest.approx([0.6, 0.8, 0], abs=0.02)
 
 
-def test_the_experiment_file_is_valid():
-    grid = make_grid(tomllib.loads((EXAMPLES / "faults.toml").read_text()), EXAMPLES)
-    assert (len(grid.runs), grid.skipped) == (24, {})
+@pytest.mark.parametrize(("name", "runs"), [("faults", 24), ("live", 20)])
+def test_the_experiment_files_are_valid(name, runs):
+    grid = make_grid(tomllib.loads((EXAMPLES / f"{name}.toml").read_text()), EXAMPLES)
+    assert (len(grid.runs), grid.skipped) == (runs, {})

@@ -29,6 +29,14 @@ from support.fleet import eventually
 
 ENTRYPOINT = json.loads(instruction("ENTRYPOINT"))
 PUMP = runpy.run_path(str(DEPLOY / "sensors.py"))
+READ_DASHBOARD = """
+import re, sys, urllib.request as u
+def get(path):
+    headers = {"Authorization": f"Bearer {sys.argv[1]}"}
+    return u.urlopen(u.Request(f"http://coordinator:7480/{path}", headers=headers)).read().decode()
+scripts = re.findall(r"static/[\\w.-]+", get(""))
+assert scripts and all(map(get, [*scripts, "api/view", "metrics"]))
+"""
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -99,6 +107,9 @@ def test_the_compose_fleet_converges_in_any_order_and_survives_restarts(image, t
         eventually(lambda: converged(map(running.volume, replicas)), 120)
         assert linked(running, coordinator, replicas)
         assert all(map(healthy, ["coordinator", *replicas]))
+
+        secret = (running.volume("coordinator") / "http-secret").read_text().strip()
+        assert running.run(agent, "python", "-c", READ_DASHBOARD, secret).stderr == ""
 
         assert running.run(agent, "id", "-u").stdout == f"{USER}\n"
         assert running.run(agent, "ls", "-A", "/join").stdout == "token\n"
