@@ -88,7 +88,10 @@ def open_bytes(path: Path | None) -> Iterator[IO[bytes]]:
 
 
 def pieces(file: IO[bytes], source: BaseSource, offset: int | None = None) -> Iterator[bytes]:
-    """The file's bytes as UTF-8, from `offset` or else from where it stands."""
+    """The file's bytes as UTF-8, from `offset` or else from where it stands.
+
+    While a feed is silent, an empty piece comes every so often.
+    """
     is_utf8 = _is_utf8(source.reading.encoding)
     if offset is not None:
         with _decompressing(source):
@@ -97,12 +100,13 @@ def pieces(file: IO[bytes], source: BaseSource, offset: int | None = None) -> It
     if is_utf8:
         yield from raw
         return
+    decoder = codecs.getincrementaldecoder(source.reading.encoding)()
     try:
-        for text in codecs.iterdecode(raw, source.reading.encoding):
-            data = text.encode()
-            if len(data) > offset:
-                yield data[offset:]
+        for piece in raw:
+            data = decoder.decode(piece).encode()
+            yield data[offset:]
             offset = max(0, offset - len(data))
+        yield decoder.decode(b"", final=True).encode()[offset:]
     except UnicodeError as error:
         raise DataError(f"{source.origin} is not in {source.reading.encoding}: {error}") from None
 
@@ -110,13 +114,13 @@ def pieces(file: IO[bytes], source: BaseSource, offset: int | None = None) -> It
 def _read(file: IO[bytes], source: BaseSource) -> Iterator[bytes]:
     waits = not file.seekable() and sys.platform != "win32"
     while not source.closed.is_set():
-        if waits and not select.select([file], [], [], POLL_S)[0]:
-            continue
-        with _decompressing(source):
-            data = file.read(CHUNK_BYTES)
-        if not data:
+        data = None
+        if not waits or select.select([file], [], [], POLL_S)[0]:
+            with _decompressing(source):
+                data = file.read(CHUNK_BYTES)
+        if data == b"":
             return
-        yield data
+        yield data or b""
 
 
 @contextmanager
@@ -132,10 +136,16 @@ def _decompressing(source: BaseSource) -> Iterator[None]:
 def chunks(
     data: Iterator[bytes], source: BaseSource, offset: int = 0, line: int = 0
 ) -> Iterator[Chunk]:
-    """Whole lines, as soon as they are whole. The last line of a file needs no newline."""
+    """Whole lines, as soon as they are whole. The last line of a file needs no newline.
+
+    An empty piece gives an empty chunk, so that the reader of a silent feed can see the time.
+    """
     held = b""
     is_overlong = False
     for piece in data:
+        if not piece:
+            yield Chunk(b"", offset, line)
+            continue
         held += piece
         first_end = held.find(b"\n") + 1 or held.find(b"\r", 0, -1) + 1
         if not is_overlong and (first_end or len(held)) > LINE_BYTES_MAX:

@@ -73,18 +73,22 @@ class GrowingFile(TextSource):
 
 
 class _Tail(io.FileIO):
-    """A file whose `read` waits at the end, until the file is rotated or the source is closed."""
+    """A file that ends only once it is rotated or the source is closed.
+
+    Until then, `read` waits a moment at its end and gives None, as for any file without news.
+    """
 
     def __init__(self, path: Path, source: BaseSource) -> None:
         super().__init__(path)
         self._path, self._source = path, source
         self._last = b""
+        self._read_at = time.monotonic()
 
     def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
         self._last = b""
         return super().seek(offset, whence)
 
-    def read(self, size: int | None = -1, /) -> bytes:
+    def read(self, size: int | None = -1, /) -> Any:
         began = moved = time.monotonic()
         while not self._source.closed.is_set():
             # The last bytes are read again: a file may have been emptied and filled further.
@@ -93,14 +97,16 @@ class _Tail(io.FileIO):
             if not data.startswith(self._last):
                 break
             if fresh := data[len(self._last) :]:
-                self._last = data[-_TAIL_BYTES:]
+                self._last, self._read_at = data[-_TAIL_BYTES:], time.monotonic()
                 return fresh
             now = time.monotonic()
             if not self._is_replaced():
+                if now > began + POLL_S:
+                    return None
                 moved = now
             elif now > moved + _ROTATION_GRACE_S:
                 break
-            self._source.closed.wait(min(_BUSY_POLL_S + (now - began) / 10, _IDLE_POLL_S))
+            self._source.closed.wait(min(_BUSY_POLL_S + (now - self._read_at) / 10, _IDLE_POLL_S))
         return b""
 
     def _is_replaced(self) -> bool:

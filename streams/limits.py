@@ -10,6 +10,11 @@ SAMPLE_ROWS = 1000
 """How many of the first rows decide what each column is."""
 SAMPLE_CELLS = 5_000
 """Wide tables are judged on fewer rows."""
+FEED_SAMPLE_ROWS = 10
+"""How many rows of a feed are waited for, if fewer leave its columns in doubt."""
+FEED_WAIT_S = 3.0
+FAULT_WAIT_S = 60.0
+"""The wait while a column has held only words such as ERR."""
 CHUNK_BYTES = 2**19
 BLOCK_CELLS = 2**17
 INBOX_BYTES = 2**22

@@ -25,6 +25,7 @@ from grassroots.streams.tables.cells import quote
 from grassroots.streams.tables.columns import match_columns
 from grassroots.streams.tables.delimited import Delimited
 from grassroots.streams.tables.layout import find_layout
+from grassroots.streams.tables.patience import Patience
 from grassroots.streams.tables.records import Records, has_number, json_rows
 
 Parser = Delimited | Records
@@ -71,6 +72,7 @@ class TextSource(BaseSource):
         if place := position.mark if position else self._part:
             offset, line = place["offset"], place["line"]
             body = chunks(self._until_stop(pieces(file, self, offset), offset), self, offset, line)
+            body = _filled(body)
         yield from skip_rows(self.parse(parser, body), position.rows if position else 0)
 
     def read_head(self, file: IO[bytes]) -> tuple[Parser | None, Iterator[Chunk]]:
@@ -78,17 +80,24 @@ class TextSource(BaseSource):
         stream = chunks(pieces(file, self, 0 if self._is_resumable else None), self)
         head: list[Chunk] = []
         lines: list[str] = []
-        for chunk in stream:
-            if not head and b"\0" in chunk.data[:10]:
-                raise DataError(f"{self.origin} is not UTF-8: if it is text, {ENCODING_HINT}")
-            head.append(chunk)
-            lines += [""] * (chunk.line - len(lines))
-            lines += decode(chunk, self, is_trial=True).split("\n")[:-1]
-            if found := self._find_parser(lines):
+        patience = Patience(self)
+        for chunk in chain(stream, [None]):
+            if chunk and chunk.data:
+                if not head and b"\0" in chunk.data[:10]:
+                    raise DataError(f"{self.origin} is not UTF-8: if it is text, {ENCODING_HINT}")
+                head.append(chunk)
+                lines += [""] * (chunk.line - len(lines))
+                lines += decode(chunk, self, is_trial=True).split("\n")[:-1]
+            elif chunk and not patience.has_run_out:
+                continue
+            is_full = len(head) > SAMPLE_ROWS or sum(len(c.data) for c in head) > HEAD_BYTES_MAX
+            if chunk is None or is_full:
+                patience.end()
+            if found := self._find_parser(lines, patience):
                 self._parser, first_line = found
                 body = (chunk.after(max(0, first_line - chunk.line)) for chunk in head)
-                return self._parser, chain((chunk for chunk in body if chunk.data), stream)
-            if chunk.end - head[0].offset > HEAD_BYTES_MAX or len(head) > SAMPLE_ROWS:
+                return self._parser, _filled(chain(body, stream))
+            if is_full:
                 raise self._no_rows(lines)
         if not self.closed.is_set() and not (self.reading.follow and self._is_resumable):
             raise self._no_rows(lines)
@@ -99,8 +108,8 @@ class TextSource(BaseSource):
         reason = f"no rows of numbers; it has {quote(filled[:2][-1])}" if filled else "no rows"
         return DataError(f"{self.origin} has {reason}")
 
-    def _find_parser(self, lines: list[str]) -> tuple[Parser, int] | None:
-        """A parser and the line of the first row, or None if these lines hold no row yet.
+    def _find_parser(self, lines: list[str], patience: Patience) -> tuple[Parser, int] | None:
+        """A parser and the line of the first row, or None if these lines are too few.
 
         The file that follows a rotated one keeps its parser, unless it has another header.
         """
@@ -111,12 +120,14 @@ class TextSource(BaseSource):
         bracketed = (line for line in filled if line[0] in "{[")
         rows = [row for _, row in json_rows(bracketed, 0, None) if has_number(row)]
         if rows and (first.startswith("{") or 2 * len(rows) >= len(filled)):
-            return self._parser if isinstance(self._parser, Records) else Records(rows, self), 0
+            if isinstance(self._parser, Records):
+                return self._parser, 0
+            return None if patience.wants_more(rows) else (Records(rows, self), 0)
         if any(line.startswith('{"') for line in filled[:2]):
             list(json_rows(lines, 0, None if self.live else self))
             return None
         layout = find_layout(lines, self)
-        if layout is None:
+        if layout is None or patience.wants_more(layout.sample):
             return None
         if isinstance(self._parser, Delimited) and self._parser.continues_with(layout):
             return self._parser, layout.first_line
@@ -139,3 +150,7 @@ class TextSource(BaseSource):
                 block = replace(block, rows=block.rows[:, order])
             mark = {"offset": chunk.offset, "line": chunk.line, "chunk": fingerprint(chunk.data)}
             yield replace(block, start=Position(mark, 0)) if self._is_resumable else block
+
+
+def _filled(stream: Iterable[Chunk]) -> Iterator[Chunk]:
+    return (chunk for chunk in stream if chunk.data)

@@ -18,6 +18,7 @@ from grassroots.streams.live.messages import arrivals
 from grassroots.streams.mailbox import Mailbox
 from grassroots.streams.source import Position
 from grassroots.streams.tables.cells import BadRow
+from grassroots.streams.tables.patience import Patience
 from grassroots.streams.tables.records import Records, Row, to_row
 
 _FULL_WAIT_S = 0.005
@@ -67,9 +68,14 @@ class IteratorSource(BaseSource):
     def _batches(self) -> Iterator[list[Item]]:
         """A list is judged by its first rows, however the threads happen to take turns."""
         batches, head = arrivals(self._inbox, self), []
-        for batch in () if self.live else batches:
+        patience = Patience(self)
+        for batch in batches:
             head += batch
-            if len(head) >= SAMPLE_ROWS or sum(map(_size, head)) >= SAMPLE_CELLS:
+            if self.live and head:
+                rows = [item for item in head if isinstance(item, dict | list)]
+                if not patience.wants_more(rows) or len(head) >= SAMPLE_ROWS:
+                    break
+            elif len(head) >= SAMPLE_ROWS or sum(map(_size, head)) >= SAMPLE_CELLS:
                 break
         yield head
         yield from batches

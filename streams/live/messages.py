@@ -18,6 +18,7 @@ from grassroots.streams.mailbox import Item, Mailbox
 from grassroots.streams.tables.cells import BadRow
 from grassroots.streams.tables.delimited import Delimited
 from grassroots.streams.tables.layout import find_layout
+from grassroots.streams.tables.patience import Patience
 from grassroots.streams.tables.records import Numbered, Records, decode_json, has_number, to_row
 
 MESSAGE_OVERHEAD_BYTES = 100
@@ -25,9 +26,9 @@ _BATCH_MESSAGES_MAX = 2000
 
 
 def arrivals(inbox: Mailbox[Item], source: BaseSource) -> Iterator[list[Item]]:
-    """What has arrived each time the reader comes back, until either side closes."""
+    """What has arrived each time the reader comes back, even nothing, until either side closes."""
     while not source.closed.is_set() and (items := inbox.take(POLL_S)) is not None:
-        for first in range(0, len(items), _BATCH_MESSAGES_MAX):
+        for first in range(0, len(items) or 1, _BATCH_MESSAGES_MAX):
             yield items[first : first + _BATCH_MESSAGES_MAX]
 
 
@@ -38,25 +39,36 @@ def count_dropped(source: BaseSource) -> None:
 
 def read_messages(batches: Iterator[list[bytes]], source: BaseSource) -> Blocks:
     """The blocks of a source whose first message with a number in it sets the format."""
-    texts = _texts(batches, source)
+    polled = _texts(batches, source)
+    texts = filter(None, polled)
     head: list[tuple[int, str]] = []
-    for batch in texts:
+    patience = Patience(source)
+    for batch in polled:
+        if not (batch or patience.has_run_out):
+            continue
         head += batch
         lines = "".join(text for _, text in head).split("\n")
+        is_full = len(lines) > SAMPLE_ROWS or sum(map(len, lines)) > HEAD_BYTES_MAX
+        if is_full:
+            patience.end()
         rows = [row for _, row in _json_rows(head, None) if has_number(row)]
         if rows:
+            if patience.wants_more(rows):
+                continue
             records = Records(rows, source)
             yield from _announce(records, source)
             for messages in chain([head], texts):
                 yield from _in_blocks(records, list(_json_rows(messages, source)))
         elif not any(map(_is_json, lines)) and (layout := find_layout(lines, source)):
+            if patience.wants_more(layout.sample):
+                continue
             table = Delimited(layout, source)
             yield from _announce(table, source)
             line = layout.first_line
             for text in chain(["\n".join(lines[line:])], map(_joined, texts)):
                 yield table.parse(text, line)
                 line += text.count("\n")
-        elif len(lines) > SAMPLE_ROWS or sum(map(len, lines)) > HEAD_BYTES_MAX:
+        elif is_full:
             raise DataError(f"{source.origin} sends no rows of numbers, as JSON or as text")
         elif len(head) > 2:
             source.warn("waiting", f"none of the {len(head)} messages so far is a row of numbers")
@@ -88,8 +100,7 @@ def _texts(batches: Iterator[list[bytes]], source: BaseSource) -> Iterator[list[
                 texts.append((number, payload_text(payload, source.reading.encoding)))
             except BadRow as error:
                 source.reject(f"message {number}", error)
-        if texts:
-            yield texts
+        yield texts
 
 
 def payload_text(payload: bytes, encoding: str) -> str:

@@ -35,6 +35,9 @@ _COUNTERS = {"index", "idx", "id", "no", "no.", "nr", "#", "row", "seq", "sample
 _QUANTITY = re.compile(
     r"[-+]?[$€£¥] ?[-\d.,]+|\([\d.,]+\)|[-+]?[\d.,]+(?: ?[%€°]\w?| [\w/°µ]{1,5})"
 )
+_WORD = re.compile(r"[^\W_]+")
+_TYPO_LIKENESS = 0.75
+"""One wrong letter in four."""
 
 Sample = Sequence[Sequence[str]]
 """For each column, its first cells as stripped text."""
@@ -138,6 +141,7 @@ def select(
         numeric = [index for index in dict.fromkeys(asked) if roles[index] != "excluded"]
     else:
         numeric = [i for i, role in enumerate(roles) if role in ("numeric", "empty", "quantity")]
+    _check_exclude(names, reading.exclude, origin)
     _check(names, roles, cells, numeric, origin)
     notation.settle(
         cell for row in zip_longest(*(cells[i] for i in numeric), fillvalue="") for cell in row
@@ -243,6 +247,23 @@ def _find(names: Sequence[str], wanted: Sequence[str], option: str, origin: str)
         hint = f"did you mean {listing(close)}?" if close else f"it has {listing(names, 30)}"
         raise DataError(f"{origin} has no column {listing(absent)}, named in {option} ({hint})")
     return [index for index in found if index is not None]
+
+
+def _check_exclude(names: Sequence[str], exclude: Sequence[str], origin: str) -> None:
+    """A name may be absent, as labels are from some files of a fleet. It may not be misspelled."""
+    found = locate(names, exclude)
+    kept = {fold(name): name for index, name in enumerate(names) if index not in found}
+    for name in (name for name, index in zip(exclude, found, strict=True) if index is None):
+        close = difflib.get_close_matches(fold(name), kept, n=1, cutoff=_TYPO_LIKENESS)
+        # So are `label` for `fault_label`, and `a b` for the two columns `a` and `b`.
+        words = set(_WORD.findall(fold(name)))
+        close += [key for key in kept if words and words <= set(_WORD.findall(key))]
+        close += [key for key in re.split(r"[ ;]+", fold(name)) if key in kept]
+        if close:
+            raise DataError(
+                f"{origin} has no column {listing([name])}, named in --exclude (did you mean "
+                f"{listing([kept[close[0]]])}? If not, choose the columns with --columns instead)"
+            )
 
 
 def _check(

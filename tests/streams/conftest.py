@@ -9,6 +9,11 @@ from grassroots.streams.opening import open_source, read_table
 from support.broker import broker, wait_until  # noqa: F401
 
 
+@pytest.fixture(autouse=True)
+def short_wait(monkeypatch):
+    monkeypatch.setattr("grassroots.streams.limits.FEED_WAIT_S", 0.05)
+
+
 @pytest.fixture
 def read(tmp_path):
     """Read text, or bytes, as a file."""
