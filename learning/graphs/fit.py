@@ -24,6 +24,13 @@ class Problem:
     penalty: float
     df: float
     fineness: float = FINE
+    calibrated: bool = False
+    """Whether rows are weighed at the multiple of Θ that fits them best.
+
+    Student's likelihood holds the overall scale only with a strength of ν, so when p is large the
+    plain objective escapes its penalty by inflating Σ: its graphs jump from dense to empty.
+    Calibrated weights make λ act as it does on a Gaussian.
+    """
 
     @property
     def tolerance(self) -> float:
@@ -63,11 +70,8 @@ GaussianStep: TypeAlias = Callable[[Array, Array, float, Fit | None], Fit]
 """Solves for a mean and a scatter, to a tolerance, from a start."""
 
 
-def reweight(problem: Problem, step: GaussianStep, start: Fit | None, *, stretch: bool) -> Fit:
-    """Handle heavy tails and gaps by a sequence of Gaussian problems, each solved more finely.
-
-    `stretch` says that the model's precision may be multiplied by any positive number.
-    """
+def reweight(problem: Problem, step: GaussianStep, start: Fit | None) -> Fit:
+    """Handle heavy tails and gaps by a sequence of Gaussian problems, each solved more finely."""
     sample, final = problem.sample, problem.tolerance
     if problem.df == math.inf and not sample.gaps:
         return step(*sample.moments, final, start)
@@ -80,7 +84,9 @@ def reweight(problem: Problem, step: GaussianStep, start: Fit | None, *, stretch
         if iterations and change < final and tolerance == final:
             return replace(fit, iterations=iterations)
         previous, tolerance = objective, max(final, min(tolerance, change / 20))
-        if stretch:
+        if problem.calibrated and problem.penalty:
+            expectation.calibrate()
+        else:
             expectation.stretch(price)
         start = fit = step(*expectation.moments(), tolerance, start)
         iterations += max(1, fit.iterations)

@@ -13,4 +13,4 @@ def fit_full(problem: Problem, start: Fit | None = None) -> Fit:
             mean, *graphical_lasso(scatter, bounds, tolerance, start.state if start else None)
         )
 
-    return reweight(problem, step, start, stretch=True)
+    return reweight(problem, step, start)

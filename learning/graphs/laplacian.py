@@ -113,7 +113,7 @@ def fit_laplacian(kind: str, clusters: int, problem: Problem, start: Fit | None 
         weights, iterations, converged = spectral.descend(weights, tolerance)
         return Fit(mean, _precision(edges, weights, scatter, 1), weights, iterations, converged)
 
-    fit = reweight(problem, connected, None, stretch=True)
+    fit = reweight(problem, connected, None)
     weights, iterations = fit.state, fit.iterations
     spectral = objective(problem.sample.moments[1])
     spectral.clusters = clusters

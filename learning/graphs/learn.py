@@ -105,7 +105,8 @@ def _check_names(names: Sequence[str], settings: Graphing) -> None:
 
 def _learn(prepared: Prepared, names: Sequence[str], settings: Graphing, has_rows: bool) -> Graph:
     sample = prepared.sample
-    problem = Problem(sample, 0.0, math.inf if settings.df == "auto" else settings.df)
+    df = math.inf if settings.df == "auto" else settings.df
+    problem = Problem(sample, 0.0, df, calibrated=settings.scale or settings.penalty == "auto")
     rank = selection.estimate_rank(problem) if settings.rank == "auto" else settings.rank
     solver = _solver(settings, rank)
     smooth = rank is not None or settings.solver == "riemannian"
@@ -184,7 +185,7 @@ def _estimate_df(prepared: Prepared, settings: Graphing) -> float:
     solver = partial(fit_factor, settings.rank) if isinstance(settings.rank, int) else fit_full
     df, fit = max(PILOT_DF, prepared.df_min), None
     for _ in range(2):
-        pilot = Problem(sample, 2 * selection.first_guess(sample), df, ROUGH)
+        pilot = Problem(sample, 2 * selection.first_guess(sample), df, ROUGH, calibrated=True)
         fit = solver(pilot, fit)
         df = selection.estimate_df(pilot.expect(fit), prepared.df_min)
     return df

@@ -190,6 +190,10 @@ class Expectation:
         if self.doubt is not None:
             self.doubt /= stretch
 
+    def calibrate(self) -> None:
+        """Weigh the rows as the likeliest multiple of Θ would, and leave all else as it is."""
+        self.distances *= best_stretch(self.distances, self.sample.observed, self.df, 0)
+
     def shift(self) -> Array:
         """How far the weighted mean is from `mean`."""
         if self.sample.centered:

@@ -156,11 +156,7 @@ def by_criterion(solver: Solver, problem: Problem, threshold: float) -> float:
 
 
 def by_edges(solver: Solver, problem: Problem, threshold: float, wanted: int) -> tuple[float, Fit]:
-    """A penalty that leaves `wanted` edges, or as few more as can be found, and its fit.
-
-    Under heavy tails a high penalty can have a second optimum without edges. Starting each fit
-    from one that has too many keeps the search away from it.
-    """
+    """A penalty that leaves `wanted` edges, or as few more as can be found, and its fit."""
     guess = first_guess(problem.sample)
     penalty, low, high = 4 * guess, 0.0, math.inf
     dense = None

@@ -22,6 +22,7 @@ from grassroots.learning.graphs.likelihood import Dense, Expectation
 
 _SOFTNESSES = (3e-2, 5e-3, 1e-3, 2e-4, 4e-5)
 _ROUGH_STAGES = 2
+_REPEATS_MAX = 12
 _STEPS_MAX = 3000
 _ROUGH_STEPS_MAX = 100
 # Without it, the noise of a duplicated column would shrink for ever at a penalty of zero.
@@ -132,24 +133,41 @@ def _anneal(
     mean = start.mean if start else np.zeros(sample.size)
     stages = _SOFTNESSES[:_ROUGH_STAGES] if problem.rough else _SOFTNESSES
     steps_max = _ROUGH_STEPS_MAX if problem.rough else _STEPS_MAX
-    for softness in stages:
-        if not sample.centered:
-            mean = _recentre(problem, mean, Dense(to_precision(point)))
+    # Calibrated weights are no gradient of anything, so each stage holds them fixed.
+    frozen = problem.calibrated and problem.penalty > 0 and problem.df < math.inf
+    weights = np.ones(len(sample.rows))
+    for number, softness in enumerate(stages + stages[-1:] * _REPEATS_MAX * frozen):
+        previous = weights
+        mean, weights = _recentre(problem, mean, Dense(to_precision(point)), frozen)
+        if number >= len(stages) and np.mean((weights - previous) ** 2) < 1e3 * problem.fineness:
+            break
+        if frozen:
+            weighted = replace(sample, rows=(sample.rows - mean) * np.sqrt(weights)[:, None])
+            stage = partial(cost, replace(problem, sample=weighted, df=math.inf), 0 * mean)
+        else:
+            stage = partial(cost, problem, mean)
         # Entries of Θ shrink as 1/p in a factor model, and a stage need not outdo its own bias.
+        sharpened = partial(stage, softness * min(1.0, 50 / sample.size))
         tolerance = max(problem.fineness, 1e-3 * softness if problem.penalty else 0) * sample.size
-        stage = partial(cost, problem, mean, softness * min(1.0, 50 / sample.size))
-        point, _, steps, converged = minimise(geometry, stage, point, tolerance, steps_max)
+        point, _, steps, converged = minimise(geometry, sharpened, point, tolerance, steps_max)
         iterations += steps
+    else:
+        converged = converged and not frozen
     return Fit(mean, to_precision(point), point, iterations, converged)
 
 
-def _recentre(problem: Problem, mean: Array, precision: Dense) -> Array:
+def _recentre(
+    problem: Problem, mean: Array, precision: Dense, calibrated: bool
+) -> tuple[Array, Array]:
+    """The best mean for this precision, and the rows' weights."""
     for _ in range(20):
-        shift = Expectation(problem.sample, mean, precision, problem.df).shift()
-        mean = mean + shift
+        expectation = Expectation(problem.sample, mean, precision, problem.df)
+        if calibrated:
+            expectation.calibrate()
+        mean = mean + (shift := expectation.shift())
         if np.abs(shift).max() < 1e-4:
             break
-    return mean
+    return mean, expectation.weights
 
 
 def _alive(point: Array, rank: int) -> bool:

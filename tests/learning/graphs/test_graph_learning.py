@@ -165,3 +165,19 @@ def test_a_vast_penalty_leaves_no_edge(settings):
     graph = learn(chain_rows(50, 5), penalty=1e200, **settings)
     assert graph.converged
     assert graph.edges == []
+
+
+def test_heavy_tails_in_many_columns_do_not_empty_the_graph():
+    graph = learn(chain_rows(200, 250, df=3))
+    assert len(pairs(graph.edges) & chain_pairs(250)) > 240
+    assert len(graph.edges) < 350
+    assert graph.df == pytest.approx(3, rel=0.2)
+
+
+def test_both_solvers_calibrate_the_weights_alike():
+    rows = chain_rows(100, 12, df=3)
+    rows[::7, 2] = np.nan
+    newton, smooth = (learn(rows, penalty=0.08, df=3, solver=s) for s in ("newton", "riemannian"))
+    assert newton.converged
+    assert smooth.converged
+    np.testing.assert_allclose(smooth.precision, newton.precision, atol=0.01)
