@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PACKAGES := core geometry learning protocol streams agents coordinator experiments estimators cli
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench
 
 demo: $(VENV)/.installed
 	$(BIN)/grassroots demo
@@ -16,6 +16,11 @@ lint: $(VENV)/.installed-dev build/tree
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	PYTHONPATH=build/tree $(BIN)/lint-imports
+
+# One BLAS thread for both sides, and the kernel that OpenBLAS itself picks for this processor.
+bench: $(VENV)/.installed-dev
+	$(BIN)/pip install --quiet --editable '.[bench]'
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE OMP_NUM_THREADS=1 $(BIN)/python benchmarks/table.py $(TOPICS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

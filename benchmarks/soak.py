@@ -1,4 +1,4 @@
-"""Each process's memory over a long live run under faults: `python benchmarks/soak.py [MINUTES]`."""
+"""Memory over a long live run under faults: `python benchmarks/soak.py [MINUTES]`."""
 
 import contextlib
 import subprocess

@@ -1,0 +1,48 @@
+"""Large networks: a live coordinator's load with 200 agents, and simulations of up to 1,000."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import psutil
+from harness import COMMAND, Result
+
+_SIMULATION = """
+import resource, sys, time
+from grassroots.experiments import Generated, simulate
+before, start = resource.getrusage(0).ru_maxrss, time.perf_counter()
+data = Generated(rows=200)
+summary = simulate(data, components=5, agents=int(sys.argv[1]), reference="pooled").summary
+assert summary["ending"] == "finished" and summary["msd_db"] < -60
+print([time.perf_counter() - start, (resource.getrusage(0).ru_maxrss - before) * 1024 / 1e6])
+"""
+
+
+def measure() -> Iterator[Result]:
+    yield from _coordinator(200)
+    small, large = (
+        json.loads(subprocess.check_output([sys.executable, "-c", _SIMULATION, count]))
+        for count in ("100", "1000")
+    )
+    for name, unit, few, many in zip(("time", "memory"), ("s", "MB"), small, large, strict=True):
+        work = f"Simulate 1,000 agents until they agree: {name}"
+        yield Result(work, "ten times that of 100", many, 10 * few, unit=unit)
+
+
+def _coordinator(agents: int) -> Iterator[Result]:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "rows.npy")
+        np.save(path, np.random.default_rng(0).normal(size=(agents * 100, 10)))
+        options = f"--agents {agents} -p 5 --rate 2 --interval 1s --timeout 30 --out {folder}"
+        with psutil.Popen(
+            [COMMAND, "run", path, *options.split()], stdout=subprocess.DEVNULL
+        ) as run:
+            time.sleep(15)
+            load, size_mb = run.cpu_percent(10), run.memory_info().rss / 1e6
+    work = f"The coordinator of {agents} learning agents, in {size_mb:.0f} MB"
+    yield Result(work, "one core", load, 100, unit="%")
