@@ -27,6 +27,7 @@ _ITERATIONS_MAX = 200
 _CONJUGATE_STEPS_MAX = 100
 _FORCING = 0.2
 _REFINEMENTS = 3
+_ROUNDING = 1e-16
 _LENGTHS = 0.5 ** np.arange(1, 40)
 # Single precision doubles the speed of products, and is enough for a well-scaled direction.
 _SINGLE_PRECISION_MAX = 300.0
@@ -105,12 +106,14 @@ class _Dual:
             held = held & held.T | fixed
             sparse = precision * held
             gap = self._gap(sparse, here)
-            if (converged := gap < tolerance) or iteration == _ITERATIONS_MAX:
+            converged = gap < tolerance
+            # A warm start always takes a step: accepted as it is, it can set reweighting cycling.
+            if (converged and (iteration or signs is None)) or iteration == _ITERATIONS_MAX:
                 break
             there = self._advance(here, precision, held, _Newton(precision, held, gap < np.inf))
             if there is None:
                 # Rounding hides any further gain.
-                converged = gap < 1e-6 * len(sparse)
+                converged = gap < max(tolerance, 1e-6 * len(sparse))
                 break
             here, iteration = there, iteration + 1
         answer = sparse if gap < np.inf else precision
@@ -146,6 +149,8 @@ class _Dual:
         """Take Newton's step. If the box spoils it, pin what left the box and solve again."""
         plain = np.where(held, np.copysign(self.bounds, precision) - here.slack, newton.solve())
         step, gain = plain, 0.1 * np.vdot(precision, plain)
+        if abs(gain) < _ROUNDING * len(step):
+            return None
         best = here
         for refinement in range(_REFINEMENTS + 1):
             there = self._visit(here.slack + step)

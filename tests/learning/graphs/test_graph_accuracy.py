@@ -51,3 +51,8 @@ def test_a_thousand_variables_converge_in_little_memory():
         tracemalloc.stop()
     assert graph.converged
     assert peak_bytes < 200e6
+
+
+@pytest.mark.parametrize("name", ["animals", "gnss"])
+def test_defaults_converge_on_the_public_data(data, name):
+    assert learn(pd.read_csv(data / f"{name}.csv").to_numpy()).converged
