@@ -7,7 +7,7 @@ import numpy as np
 
 from grassroots.agents.machine import Agent
 from grassroots.core.arrays import Array, Arrays, nest, unnest
-from grassroots.core.errors import MessageError
+from grassroots.core.errors import MessageError, NetworkError
 from grassroots.protocol.codec import decode_arrays
 from grassroots.protocol.link import Delivery, Link, Parcel
 from grassroots.protocol.messages import Peer, Roster
@@ -38,6 +38,7 @@ def snapshot(agent: Agent) -> dict[str, Array]:
         "rounds": [rounds.count, rounds.number],
         "rows": intake.rows,
         "position": intake.position,
+        "scores_bytes": intake.scores_bytes,
         "links": [
             {
                 "peer": link.peer._asdict(),
@@ -64,7 +65,11 @@ def restore(agent: Agent, arrays: Arrays, now: float) -> None:
 def _restore(agent: Agent, arrays: Arrays, now: float) -> None:
     record = json.loads(arrays["record"].tobytes())
     if record["coordinator"] != agent.identity.coordinator:
-        raise ValueError("it belongs to another network than the token does")
+        raise NetworkError(
+            "this agent's checkpoint belongs to another coordinator than its token does. To keep "
+            "the model, restore that coordinator's `key` and `token`. To discard the model and "
+            "join this one, give the agent a new state folder"
+        )
     saved = Roster(**record["roster"])
     roster = saved._replace(
         columns=tuple(saved.columns), peers=tuple(Peer(*peer) for peer in saved.peers)
@@ -77,6 +82,7 @@ def _restore(agent: Agent, arrays: Arrays, now: float) -> None:
         record["rows"],
         record["position"] and Position(*record["position"]),
     )
+    intake.scores_bytes = record["scores_bytes"]
     if intake.monitor:
         intake.monitor.restore({name: np.array(a) for name, a in unnest("monitor", arrays).items()})
     if "cleared" in arrays:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from grassroots.core.arrays import Array
+from grassroots.core.errors import DataError
 from grassroots.learning.learner import Learner
 from grassroots.protocol.messages import SourceState
 from grassroots.streams.source import Block, Position
@@ -35,6 +36,12 @@ class Intake:
         """Rows that the monitor has passed for learning."""
         self.scores: list[dict[str, Array]] = []
         self.events: list[dict[str, Any]] = []
+        self.scores_bytes = 0
+        """The length of the file of scores when `rows` rows had been read."""
+        self.scored_rows = 0
+        """Rows before this one were scored by an earlier incarnation."""
+        self.misfit: str | None = None
+        """How the source's columns differ from the learner's. Until they fit, no row is taken."""
         self._has_source, self._live, self._heard_at = has_source, live, now
         self._learner: Learner | None = None
         self._order: Array | None = None
@@ -54,14 +61,16 @@ class Intake:
             self.name_columns(self.columns)
 
     def name_columns(self, columns: Sequence[str]) -> None:
-        """Raises `DataError` unless they are the network's, in any order."""
-        self.columns, self._order = tuple(columns), None
+        self.columns, self._order, self.misfit = tuple(columns), None, None
         if self._learner is not None and self.columns != self._learner.feature_names:
-            self._order = match_columns(self.columns, self._learner.feature_names)
+            try:
+                self._order = match_columns(self.columns, self._learner.feature_names)
+            except DataError as error:
+                self.misfit = str(error)
 
     @property
     def wants_rows(self) -> bool:
-        if self._learner is None or self.columns is None or self.ended:
+        if self._learner is None or self.columns is None or self.ended or self.misfit:
             return False
         return self.waiting_rows < self._learner.batch_rows() + _SPARE_CELLS // len(self.columns)
 
@@ -109,7 +118,7 @@ class Intake:
             self.waiting_rows += len(rows)
 
     def state(self, now: float) -> SourceState:
-        if self.ended:
+        if self.ended and not self.waiting_rows:
             return "ended" if self._has_source else "none"
         silent = not self.waiting_rows and now - self._heard_at > SILENT_AFTER_S
         return "silent" if silent else "flowing"
@@ -147,8 +156,11 @@ class Intake:
         first = self.rows
         rows, times = self._read(count)
         seen = monitor.observe(rows, self._learner.model)
-        self.scores.append(dict(seen.table) if times is None else {"time": times, **seen.table})
-        self._note(seen.events, first, times)
+        table = dict(seen.table) if times is None else {"time": times, **seen.table}
+        known = self.scored_rows - first
+        if known < len(rows):
+            self.scores.append({k: v[known:] for k, v in table.items()} if known > 0 else table)
+        self._note([event for event in seen.events if event.row >= known], first, times)
         self.clear(seen.learn)
         if self.ended:
             self.end()

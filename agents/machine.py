@@ -81,7 +81,7 @@ class Agent:
             self.drops.count(error, link.peer.name if link else known, now)
 
     def name_columns(self, columns: Sequence[str]) -> None:
-        """The source has named its columns. Raises `DataError` if the network has others."""
+        """The source has named its columns. The coordinator will judge them."""
         self.intake.name_columns(columns)
         self.session.rejoin()
 

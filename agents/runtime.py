@@ -7,10 +7,11 @@ import signal
 import socket
 import time
 from contextlib import AsyncExitStack, closing
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from grassroots.agents.intake import Intake
 from grassroots.agents.machine import Agent
+from grassroots.agents.outlet import Outlet
 from grassroots.agents.placing import await_token, place
 from grassroots.agents.session import Identity
 from grassroots.agents.store import Store
@@ -28,9 +29,6 @@ from grassroots.protocol.transport import Transport
 from grassroots.streams.feed import Feed
 from grassroots.streams.opening import Part, open_source
 from grassroots.streams.source import Source
-
-if TYPE_CHECKING:
-    from grassroots.streams.sinks import Sink
 
 log = logging.getLogger(__name__)
 _LEAVE_LINGER_MS = 200
@@ -53,11 +51,9 @@ class LiveAgent:
         self._store = Store(settings.state)
         self._pump = Pump(self._step)
         self._feed: Feed | None = None
-        self._sink: Sink | None = None
         self._known: tuple[object, int] | None = None
         self._throttle = Throttle(60)
         self._check_at = -math.inf
-        self._unwritten = 0
 
     @property
     def model(self) -> Model | None:
@@ -87,10 +83,7 @@ class LiveAgent:
             )
             stack.callback(self._transport.close, _LEAVE_LINGER_MS)
             self.machine = agent = await self._build(token, source)
-            if settings.scores is not None:
-                from grassroots.streams.sinks import open_sink
-
-                self._sink = stack.enter_context(closing(open_sink(settings.scores, append=True)))
+            self._outlet = stack.enter_context(closing(Outlet(agent, settings.scores)))
             if source is not None:
                 self._feed = Feed(
                     source,
@@ -164,25 +157,12 @@ class LiveAgent:
         agent.reporter.rows_skipped, agent.reporter.rows_dropped = feed.skipped, feed.dropped
 
     def _deliver(self, agent: Agent) -> None:
-        if not (agent.intake.scores or agent.events):
-            return
-        if self._sink is not None:
+        if agent.intake.scores or agent.events:
             try:
-                while agent.intake.scores:
-                    self._sink.write(agent.intake.scores[0])
-                    del agent.intake.scores[0]
-                for event in agent.events:
-                    self._sink.event({"agent": self.name, **event})
+                self._outlet.deliver()
                 agent.reporter.problems.pop("scores", None)
             except StorageError as error:
-                self._unwritten += sum(len(table["alarm"]) for table in agent.intake.scores)
                 self._complain(agent, "scores", str(error), time.monotonic())
-            agent.reporter.scores_dropped = self._sink.dropped + self._unwritten
-        for event in agent.events:
-            sensors = f" ({', '.join(event['sensors'])})" if event["sensors"] else ""
-            log.warning("alarm %s: %s%s", event["event"], event["cause"], sensors)
-        agent.intake.scores.clear()
-        agent.events.clear()
 
     def _send(self, agent: Agent) -> None:
         neighbourhood = agent.rounds.neighbourhood if agent.rounds else None
@@ -202,16 +182,18 @@ class LiveAgent:
         assert agent.rounds is not None
         publish = agent.schedule.saved(agent.rounds.steps, agent.intake.rows, now)
         try:
+            self._outlet.mark()
             self._store.save(agent)
             if publish and not self._store.publish(agent):
                 agent.schedule.publish_soon(now)
             agent.reporter.problems.pop("storage", None)
         except StorageError as error:
+            agent.schedule.failed()
             self._complain(agent, "storage", str(error), now)
 
     def _check(self, agent: Agent, now: float) -> None:
         self._check_at = now + 1
-        if self._sink is not None and agent.rounds and not agent.intake.monitor:
+        if self.settings.scores is not None and agent.rounds and not agent.intake.monitor:
             raise SettingsError("--scores needs a network that was started with --monitor")
         if not agent.session.is_lost(now):
             agent.reporter.problems.pop("coordinator", None)
@@ -220,6 +202,8 @@ class LiveAgent:
             self._complain(agent, "coordinator", problem, now)
         else:
             problem = f"no answer from the coordinator at {self._coordinator}; still trying"
+            if agent.intake.misfit:
+                problem += f". No row is learned until then, because {agent.intake.misfit}"
             self._complain(agent, "coordinator", problem, now)
         self._store.describe(
             self.name, agent.session.joined, list(agent.reporter.problems.values())
@@ -227,7 +211,7 @@ class LiveAgent:
 
     def _complain(self, agent: Agent, topic: str, problem: str, now: float) -> None:
         agent.reporter.problems[topic] = problem
-        if self._throttle.allows(topic, now):
+        if self._throttle.allows(problem, now):
             log.error("%s", problem)
 
     def _finish(self, agent: Agent, error: BaseException | None) -> None:
@@ -240,9 +224,12 @@ class LiveAgent:
         if agent.rounds is None:
             return
         intake = agent.intake
+        while self._feed and intake.wants_rows and (block := self._feed.take()):
+            intake.offer(block, time.monotonic())
         if intake.position is None and intake.waiting_rows and not agent.rounds.exhausted:
             agent.rounds.learner.adapt(intake.take(intake.waiting_rows))
             agent.rounds.learner.combine([])
         self._deliver(agent)
+        self._outlet.mark()
         self._store.save(agent)
         self._store.publish(agent)

@@ -47,6 +47,10 @@ class Schedule:
         self._published_at, self._published_steps = now, steps
         return True
 
+    def failed(self) -> None:
+        """That save did not happen, so try again after the interval even if nothing changes."""
+        self._published_steps = -1
+
     def publish_soon(self, now: float) -> None:
         """There was no model to write. The first one should not wait out a long interval."""
         self._published_at = min(self._published_at, now + 0.2 - self._interval_s)

@@ -69,14 +69,17 @@ class Store:
         """Keep `status.json` current, for when the coordinator cannot be told."""
         content = json.dumps({"name": name, "joined": joined, "problems": problems}).encode()
         if content != self._described:
-            self._described = content
             with suppress(StorageError):  # The next checkpoint reports a full disk.
                 write_atomically(self.folder / "status.json", content)
+                self._described = content
 
     def load(self, agent: Agent, now: float) -> None:
         if not self.checkpoint.exists():
             return
-        advice = "To start afresh and take up the network's model, move it away"
+        advice = (
+            "Move it away to rejoin and take up the network's model. A file source is then read "
+            "from its start, so rows that had already been learned count twice"
+        )
         try:
             restore(agent, read_archive(self.checkpoint), now)
         except StorageError as error:

@@ -1,5 +1,7 @@
 """A run's progress and its result, on a terminal. Users' names are never read as markup."""
 
+import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -16,7 +18,15 @@ from grassroots.experiments.outcome import Outcome
 from grassroots.experiments.plan import Plan
 from grassroots.protocol.messages import printable
 
-console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Nobody is reading, as after `| head`. The run goes on, and writes its results."""
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+console = _Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 _COMPONENTS_SHOWN = 12
 _COLUMNS_SHOWN = 24
 
@@ -67,12 +77,8 @@ def show_outcome(outcome: Outcome) -> None:
     summary = outcome.summary
     ending = {"finished": "Finished", "timeout": "Timed out", "interrupted": "Interrupted"}
     console.print(f"{ending[summary['ending']]}: {describe(outcome.samples[-1])}", style="bold")
-    network = summary["network"]
-    if network["parts"] > 1:
-        console.print(f"The topology is split into {network['parts']} parts, which cannot agree.")
-    for kind in ("rows_skipped", "rows_dropped"):
-        if count := sum(agent["counters"].get(kind, 0) for agent in network["agents"]):
-            console.print(f"{count:,} {kind.replace('_', ' ')}")
+    for caveat in summary["caveats"]:
+        console.print(printable(caveat), style="yellow")
     if "explained_variance_ratio" in summary:
         console.print(components_table(outcome.model))
         for note in outcome.model.extras.get("notes", ()):

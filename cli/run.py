@@ -1,6 +1,7 @@
 """`grassroots run` and `grassroots simulate`."""
 
 import logging
+import signal
 import sys
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
@@ -9,6 +10,7 @@ import click
 
 from grassroots.cli.options import Sectioned, gather, options
 from grassroots.core.errors import SettingsError
+from grassroots.core.running import run_loop, stop_on_signals, stop_signals
 from grassroots.core.settings.experiment import Experiment
 from grassroots.experiments.workers import Workers
 
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from grassroots.coordinator.runtime import LiveCoordinator
     from grassroots.experiments.outcome import Outcome
 
+INTERRUPTED = 130
 _data = click.argument("data", nargs=-1, required=True)
 
 
@@ -36,15 +39,25 @@ def simulate(data: tuple[str, ...], **values: Any) -> None:
     from grassroots.experiments.local import planned, publish
     from grassroots.experiments.simulator import Simulation
 
-    logging.getLogger("grassroots").setLevel(logging.ERROR)
+    _take_the_foreground()
     with planned(data, _settings(values)) as (plan, _):
         display.show_plan(plan)
         simulation = Simulation(plan)
+        for number in stop_signals():
+            signal.signal(number, lambda *_: simulation.interrupt())
         with display.progress() as update:
             simulation.on_sample = lambda coordinator: update(coordinator.metrics.samples)
             outcome = simulation.run()
         display.show_outcome(publish(outcome, plan))
         display.console.print(f"Written to {plan.settings.out}")
+    finish(outcome)
+
+
+def _take_the_foreground() -> None:
+    """Log nothing over the progress line, and clean up after a signal that comes early."""
+    logging.getLogger("grassroots").setLevel(logging.ERROR)
+    for number in stop_signals():
+        signal.signal(number, lambda *_: sys.exit(INTERRUPTED))
 
 
 def _settings(values: dict[str, Any]) -> Experiment:
@@ -56,10 +69,10 @@ def _settings(values: dict[str, Any]) -> Experiment:
 
 def run_live(data: Any, settings: Experiment) -> "Outcome":
     """Run a local network in the foreground, and show what it learned."""
+    _take_the_foreground()
     with closing(Workers()) as workers:
         # These imports take a while, during which the agents' nursery does its own.
         from grassroots.cli import display
-        from grassroots.core.running import run_loop, stop_on_signals
         from grassroots.experiments.cluster import Cluster
         from grassroots.experiments.local import planned, publish
 
@@ -73,8 +86,8 @@ def run_live(data: Any, settings: Experiment) -> "Outcome":
             if settings.allow_faults:
                 display.console.print(f"To disturb it: grassroots inject --state {cluster.state}")
 
-        logging.getLogger("grassroots").setLevel(logging.ERROR)
-        with planned(data, settings) as (plan, scratch):
+        # The agents must be gone before their scratch folder is.
+        with planned(data, settings) as (plan, scratch), closing(workers):
             display.show_plan(plan)
             cluster = Cluster(plan, workers, scratch)
             cluster.on_start = announce
@@ -88,4 +101,4 @@ def run_live(data: Any, settings: Experiment) -> "Outcome":
 
 def finish(outcome: "Outcome") -> None:
     if outcome.summary["ending"] == "interrupted":
-        sys.exit(130)
+        sys.exit(INTERRUPTED)

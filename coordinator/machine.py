@@ -170,6 +170,8 @@ class Coordinator:
             log.info("%s joined", member.name)
         self.contacts[key] = Contact(now, joined=True)
         self.refusals.pop(member.name, None)
+        # The roster may be a while, and the agent should know meanwhile that it was heard.
+        self._send(key, Receipt(True, self._size, False, 0))
         self.changed(now)
 
     def _refuse(self, key: str, name: str, reason: str, now: float) -> None:

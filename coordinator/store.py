@@ -1,7 +1,7 @@
 """The coordinator's state folder: its key, the join token and the membership."""
 
 import json
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -30,9 +30,10 @@ def issue_token(folder: Path, keys: KeyPair, address: Address) -> Token:
     return token
 
 
-@dataclass(frozen=True)
 class Store:
-    folder: Path
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._saved = b""
 
     @property
     def _membership(self) -> Path:
@@ -67,7 +68,9 @@ class Store:
 
     def save(self, membership: Membership) -> None:
         record = {"format_version": FORMAT_VERSION, **asdict(membership)}
-        write_atomically(self._membership, json.dumps(record, indent=1).encode())
+        if (content := json.dumps(record, indent=1).encode()) != self._saved:
+            write_atomically(self._membership, content)
+            self._saved = content
 
     def announce(self, address: Address, key: Path) -> None:
         """Say how an operator's commands reach the running coordinator."""

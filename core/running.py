@@ -8,6 +8,12 @@ from typing import Any, TypeVar
 Result = TypeVar("Result")
 
 
+def stop_signals() -> list[signal.Signals]:
+    """Those that ask a process to stop. Under `nohup`, SIGHUP is not one of them."""
+    hangs_up = signal.getsignal(signal.SIGHUP) != signal.SIG_IGN
+    return [signal.SIGINT, signal.SIGTERM, *[signal.SIGHUP] * hangs_up]
+
+
 def run_loop(main: Coroutine[Any, Any, Result]) -> Result:
     import uvloop
 
@@ -15,6 +21,6 @@ def run_loop(main: Coroutine[Any, Any, Result]) -> Result:
 
 
 def stop_on_signals(stop: Callable[[], object], *numbers: signal.Signals) -> None:
-    """Call `stop` on these signals, or by default on SIGINT and SIGTERM."""
-    for number in numbers or (signal.SIGINT, signal.SIGTERM):
+    """Call `stop` on these signals, or by default on the `stop_signals`."""
+    for number in numbers or stop_signals():
         asyncio.get_running_loop().add_signal_handler(number, stop)

@@ -37,10 +37,8 @@ class Cluster:
         self._failure: str | None = None
         settings, network = plan.settings, plan.settings.only(Network)
         workers.prepare(registered(), network.learning.model_dump(exclude_defaults=True))
-        # An operator needs the coordinator's folder, for its key or for the dashboard's secret.
-        operated = settings.allow_faults or settings.http is not None
-        self.state = (settings.out if operated and settings.out else scratch) / "state"
-        (self.state / "membership.json").unlink(missing_ok=True)
+        # `inject` finds the coordinator through its folder, which nothing else needs afterwards.
+        self.state = scratch / "state"
         self.coordinator = LiveCoordinator(
             Coordinating(
                 **dict(network),
@@ -109,15 +107,18 @@ class Cluster:
             self._gone.add(name)
         if back > elapsed_s:
             return
-        (spec, part), out = self.plan.shares[name], self.plan.settings.out
-        settings = {"name": name, "join": self.state / "token", "state": self._folder(name)}
+        spec, part = self.plan.shares[name]
+        settings: dict[str, Any] = {
+            "name": name,
+            "join": self.state / "token",
+            "state": self._folder(name),
+        }
         if isinstance(spec, str | os.PathLike):
             settings |= self.plan.reading.model_dump(exclude_defaults=True)
             settings["source"] = os.fspath(spec)
         else:
             settings |= {"source": self._spool(name, spec), "rate": self.plan.settings.rate}
-        if self.plan.settings.monitor and out is not None:
-            settings["scores"] = str(out / "scores" / f"{name}.csv")
+        settings["scores"] = self.plan.scores(name)
         self._running.add(name)
         self._workers.start(settings=settings, part=part, saves=self.plan.recovers)
 

@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+from grassroots.core.errors import SettingsError
 from grassroots.core.folder import make_folder
 from grassroots.core.settings.experiment import Experiment
 from grassroots.experiments.cluster import Cluster
@@ -30,7 +31,11 @@ def simulate(data: Any, **settings: Any) -> Outcome:
 async def run_async(data: Any, **settings: Any) -> Outcome:
     """Run real agent processes on this machine, until the rows are used up and they agree."""
     experiment = Experiment.parse(settings)
-    with closing(Workers()) as workers, planned(data, experiment) as (plan, scratch):
+    with (
+        closing(Workers()) as workers,
+        planned(data, experiment) as (plan, scratch),
+        closing(workers),
+    ):
         return publish(await Cluster(plan, workers, scratch).run(), plan)
 
 
@@ -51,12 +56,23 @@ def planned(data: Any, settings: Experiment) -> Iterator[tuple[Plan, Path]]:
     with tempfile.TemporaryDirectory(prefix="grassroots-") as scratch:
         plan = make_plan(data, settings, Path(scratch))
         if settings.out is not None:
-            make_folder(settings.out)
-        if settings.out is not None and settings.monitor:
-            make_folder(settings.out / "scores")
-            for name in plan.shares:
-                (settings.out / "scores" / f"{name}.csv").unlink(missing_ok=True)
+            _clear_the_way(plan, settings.out)
         yield plan, Path(scratch)
+
+
+def _clear_the_way(plan: Plan, out: Path) -> None:
+    """Make the output folder, unless the results would replace one of the inputs."""
+    scores = [Path(file) for name in plan.shares if (file := plan.scores(name))]
+    scores += [path.with_suffix(".events.jsonl") for path in scores]
+    results = [out / name for name in ("model.npz", "metrics.csv", "summary.json", "report.html")]
+    results += [*scores, *(out / "agents" / f"{name}.npz" for name in plan.shares)]
+    files = plan.origin if isinstance(plan.origin, tuple) else ()
+    inputs = {Path(name).resolve() for name in (*files, plan.settings.reference)}
+    if clash := next((path for path in results if path.resolve() in inputs), None):
+        raise SettingsError(f"the results would replace the input {clash}: choose another --out")
+    make_folder(out)
+    for path in scores:
+        path.unlink(missing_ok=True)
 
 
 def publish(outcome: Outcome, plan: Plan) -> Outcome:

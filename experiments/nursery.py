@@ -119,8 +119,9 @@ def _warm_up(learning: dict[str, Any]) -> None:
 
 
 def main(orders: int, news: int) -> None:
-    # Ctrl-C reaches the whole process group, and is the parent's to handle.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # These reach the whole process group, and are the parent's to handle.
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
     logging.disable(logging.CRITICAL)
     Nursery(Connection(orders), news).serve()
 

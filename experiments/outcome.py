@@ -18,6 +18,9 @@ from grassroots.core.folder import make_folder
 from grassroots.core.model import Model
 from grassroots.experiments.plan import Plan
 from grassroots.learning.alarms.monitor import mark_centred
+from grassroots.streams.tables.columns import listing
+
+_AGREED_DB = -40
 
 
 @dataclass(frozen=True)
@@ -118,7 +121,28 @@ def conclude(
         | {"seed": plan.settings.seed},
         "network": status(coordinator, now),
     }
+    summary["caveats"] = _caveats(
+        summary, [n for n in plan.shares if n not in survivors], next(iter(found))
+    )
     outcome = Outcome(found, [*metrics.samples[:-1], last], summary)
     if "point" not in next(iter(found.values())):
         summary["explained_variance_ratio"] = outcome.model.explained_variance_ratio.tolist()
     return outcome
+
+
+def _caveats(summary: dict[str, Any], absent: list[str], first: str) -> list[str]:
+    """Each way in which the model is not that of all the rows."""
+    network, caveats = summary["network"], []
+    unread = [agent["name"] for agent in network["agents"] if agent["source"] != "ended"]
+    if absent:
+        caveats.append(f"Not running at the end: {listing(absent)}.")
+    if unread := [name for name in unread if name not in absent]:
+        caveats.append(f"Rows were left unread at {listing(unread)}.")
+    for kind in ("skipped", "dropped"):
+        if count := sum(agent["counters"].get(f"rows_{kind}", 0) for agent in network["agents"]):
+            caveats.append(f"Rows {kind}: {count:,}.")
+    if network["parts"] > 1:
+        caveats.append(f"The topology is split into {network['parts']} parts.")
+    if summary["disagreement_db"] > _AGREED_DB:
+        caveats.append(f"The agents do not agree, so the network's model is only {first}'s.")
+    return caveats

@@ -55,6 +55,11 @@ class Plan:
         """Whether an agent may crash after it has started, and so needs checkpoints."""
         return self.settings.allow_faults or any(f.crash and f.at for f in self.settings.timeline)
 
+    def scores(self, name: str) -> str | None:
+        """The file for an agent's scores, if there is to be one."""
+        out = self.settings.out
+        return str(out / "scores" / f"{name}.csv") if out and self.settings.monitor else None
+
     def reference(self) -> Reference | None:
         return choose_reference(
             self.settings, list(self.shares.values()), self.origin, self.columns
@@ -120,15 +125,18 @@ def _name_sources(data: Any) -> dict[str, Any]:
     ]:
         raise SettingsError(f"{twice[0]} is given twice")
     # Files of one stem are told apart by their folders, then their suffixes, then their order.
-    names = [path.stem for path in paths]
+    names = ["stdin" if path.name == "-" else path.stem.strip() for path in paths]
     for longer in (
         [f"{path.absolute().parent.name}-{path.stem}" for path in paths],
-        [path.name for path in paths],
+        [Path(_shown(source)).name for source in sources],
         [f"{path.stem}-{number}" for number, path in enumerate(paths, start=1)],
     ):
         counts = Counter(name.casefold() for name in names)
-        names = [b if counts[a.casefold()] > 1 else a for a, b in zip(names, longer, strict=True)]
-    names = ["stdin" if name == "-" else name.strip() for name in names]
+        names = [
+            b.strip() if counts[a.casefold()] > 1 else a for a, b in zip(names, longer, strict=True)
+        ]
+    if len({name.casefold() for name in names}) < len(names):
+        raise SettingsError("two of the files would give their agents one name: rename one")
     return dict(zip(names, sources, strict=True))
 
 

@@ -8,12 +8,13 @@ import heapq
 import itertools
 import math
 from collections.abc import Callable
-from contextlib import ExitStack, closing
-from typing import TYPE_CHECKING, Any
+from contextlib import ExitStack
+from typing import Any
 
 from grassroots.agents.checkpoint import restore, snapshot
 from grassroots.agents.intake import Intake
 from grassroots.agents.machine import Agent
+from grassroots.agents.outlet import Outlet
 from grassroots.agents.session import Identity
 from grassroots.agents.store import model_arrays
 from grassroots.coordinator.ending import Ending
@@ -25,9 +26,6 @@ from grassroots.experiments.outcome import Outcome, conclude
 from grassroots.experiments.plan import Plan, return_time
 from grassroots.streams.opening import open_source
 from grassroots.streams.source import Block, Source
-
-if TYPE_CHECKING:
-    from grassroots.streams.sinks import Sink
 
 # About what a message takes on a local network, and a round on a small device.
 LATENCY_S = 0.0005
@@ -45,7 +43,7 @@ class _Host:
         self.name, self.plan = name, plan
         self.agent: Agent | None = None
         self.checkpoint: Arrays | None = None
-        self.sink: Sink | None = None
+        self._outlet: Outlet | None = None
         self.wake_at = math.inf
         self._source: Source | None = None
         self._block: Block | None = None
@@ -60,6 +58,7 @@ class _Host:
         self.agent = Agent(identity, intake, now, checkpoint_s=checkpoint_s)
         if self.checkpoint is not None:
             restore(self.agent, self.checkpoint, now)
+        self._outlet = Outlet(self.agent, plan.scores(self.name))
         self._source = open_source(spec, plan.reading, part)
         self._source.start(intake.position)
         self.agent.name_columns(self._source.columns)
@@ -67,13 +66,10 @@ class _Host:
     def step(self, agent: Agent, now: float) -> float:
         rows_at = math.inf if agent.intake.ended else self._read(agent.intake, now)
         wake = max(agent.advance(now), now + ROUND_S / 8)
-        if agent.intake.scores or agent.events:
-            if self.sink is not None:
-                for table in agent.intake.scores:
-                    self.sink.write(table)
-            agent.intake.scores.clear()
-            agent.events.clear()
+        assert self._outlet is not None
+        self._outlet.deliver()
         if agent.save_due and agent.rounds:
+            self._outlet.mark()
             self.checkpoint = snapshot(agent)
             agent.schedule.saved(agent.rounds.steps, agent.intake.rows, now)
         if rows_at == math.inf and agent.intake.wants_rows:
@@ -81,8 +77,9 @@ class _Host:
         return min(wake, rows_at)
 
     def close(self) -> None:
-        if self._source is not None:
-            self._source.close()
+        for resource in (self._source, self._outlet):
+            if resource is not None:
+                resource.close()
 
     def _read(self, intake: Intake, now: float) -> float:
         """Offer the rows that are due, and return when a paced replay has more."""
@@ -94,7 +91,7 @@ class _Host:
             block = self._block or self._source.read()
             if block is None:
                 intake.end()
-                self.close()
+                self._source.close()
                 break
             self._block = None
             if rate is not None:
@@ -128,7 +125,7 @@ class Simulation:
         }
         self._down = set(self._survivors)
         self._reference = plan.reference()
-        self._finished = self._coordinator_is_up = False
+        self._finished = self._interrupted = self._coordinator_is_up = False
         self._start_coordinator()
 
     def run(self) -> Outcome:
@@ -136,18 +133,17 @@ class Simulation:
         with ExitStack() as stack:
             for host in self.hosts.values():
                 stack.callback(host.close)
-                if settings.monitor and settings.out is not None:
-                    from grassroots.streams.sinks import open_sink
-
-                    path = settings.out / "scores" / f"{host.name}.csv"
-                    host.sink = stack.enter_context(closing(open_sink(str(path))))
                 if host.name in self._survivors:
                     self.at(return_time(settings.timeline, host.name, 0), self._start, host)
             heap, end = self._heap, math.inf if settings.timeout is None else settings.timeout
-            while not self._finished and heap[0][0] <= end:
+            while not (self._finished or self._interrupted) and heap[0][0] <= end:
                 self.now, _, action, argument = heapq.heappop(heap)
                 action(argument)
         return self._conclude()
+
+    def interrupt(self) -> None:
+        """Stop at the next event, and keep what has been learned."""
+        self._interrupted = True
 
     def at(self, time: float, action: Callable[[Any], None], argument: Any = None) -> None:
         heapq.heappush(self._heap, (time, next(self._order), action, argument))
@@ -257,6 +253,10 @@ class Simulation:
             estimates,
             self._survivors - self._down,
             self.now,
-            ending="finished" if self._finished else "timeout",
+            ending="finished"
+            if self._finished
+            else "interrupted"
+            if self._interrupted
+            else "timeout",
             simulated=True,
         )

@@ -16,8 +16,8 @@ class Workers:
     """Starts the nursery at once, so that it loads its imports while the parent does its own."""
 
     def __init__(self) -> None:
-        (orders, order), (self._news, tell) = os.pipe(), os.pipe()
-        self._orders = Connection(order, readable=False)
+        (orders, order), (news, tell) = os.pipe(), os.pipe()
+        self._orders, self._news = Connection(order, readable=False), os.fdopen(news, "rb")
         # -P keeps a stray file in the working folder from standing in for a module.
         command = [
             sys.executable,
@@ -27,9 +27,10 @@ class Workers:
             str(orders),
             str(tell),
         ]
-        self._process = subprocess.Popen(
-            command, pass_fds=(orders, tell), env=os.environ | _ONE_THREAD
-        )
+        os.set_inheritable(orders, True)
+        os.set_inheritable(tell, True)
+        # What this process inherited is passed on too, for a source such as `<(zcat rows.gz)`.
+        self._process = subprocess.Popen(command, close_fds=False, env=os.environ | _ONE_THREAD)
         os.close(orders)
         os.close(tell)
 
@@ -45,7 +46,7 @@ class Workers:
         """An agent's `error`, or its exit `status`. It ends when the nursery has."""
         lines = asyncio.StreamReader()
         pipe, _ = await asyncio.get_running_loop().connect_read_pipe(
-            lambda: asyncio.StreamReaderProtocol(lines), os.fdopen(os.dup(self._news), "rb")
+            lambda: asyncio.StreamReaderProtocol(lines), self._news
         )
         try:
             async for line in lines:
@@ -58,6 +59,7 @@ class Workers:
         self._orders.close()
 
     def close(self) -> None:
+        """Stop, and wait until every agent has gone. It may be called twice."""
         self.stop()
         self._process.wait()
-        os.close(self._news)
+        self._news.close()

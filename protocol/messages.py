@@ -34,7 +34,7 @@ Key = Annotated[str, Field(min_length=1, max_length=NAME_CHARS_MAX)]
 Name = Annotated[Key, AfterValidator(_printable)]
 Text = Annotated[str, Field(max_length=TEXT_CHARS_MAX), AfterValidator(_printable)]
 Columns = Annotated[tuple[Key, ...], Field(min_length=1, max_length=FEATURES_MAX)]
-SourceState: TypeAlias = Literal["none", "flowing", "silent", "ended", "failed"]
+SourceState: TypeAlias = Literal["none", "flowing", "silent", "ended"]
 
 
 class Exchange(NamedTuple):

@@ -11,7 +11,13 @@ from grassroots.core.settings.monitoring import Monitoring
 def _to_components(value: Any) -> Any:
     if isinstance(value, str):
         number, unit = split_unit(value)
-        value = number / 100 if unit == "%" else float(value)
+        if unit == "%" and not 0 < number < 100:
+            raise ValueError(f"give a share between 0% and 100%, or a whole number, not {value}")
+        if unit not in ("", "%") or (number == 1 and not unit and "." in value):
+            raise ValueError(f"give a whole number, or a share below 1 such as 0.9, not {value}")
+        value = number / 100 if unit else number
+    if isinstance(value, bool):
+        raise ValueError(f"give a whole number, or a share such as 0.9, not {value}")
     if isinstance(value, int | float) and not (0 < value < 1 or (value >= 1 and value % 1 == 0)):
         raise ValueError(f"give a whole number from 1, or a share such as 0.9, not {value:g}")
     return int(value) if isinstance(value, float) and value >= 1 else value
@@ -88,7 +94,9 @@ class Learning(Monitoring):
         """The settings that a stored model depends on. The others may change under it."""
         names = ("method", "components", "rank", "center", "scale", "robust", "monitor", "seed")
         return {name: getattr(self, name) for name in names} | {
-            "half_life in rows": self.half_life_rows is not None
+            "half_life in rows": self.half_life_rows is not None,
+            # The links of the paper's methods are numbered differently in lockstep.
+            "lockstep": self.waits and self.method != "covariance",
         }
 
     @model_validator(mode="after")

@@ -88,4 +88,9 @@ class Joining(Serving, Reading):
     def _check_addresses(self) -> Self:
         if self.dial_only and (self.listen or self.advertise):
             raise ValueError("a dial-only agent has no address to listen on or to advertise")
+        files = [
+            Path(name).resolve() for name in (self.source, self.scores) if name and name != "-"
+        ]
+        if len(files) == 2 and files[0] == files[1]:
+            raise ValueError("the scores cannot go to the source that they are read from")
         return self

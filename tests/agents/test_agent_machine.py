@@ -153,3 +153,13 @@ def test_no_frame_breaks_the_agent(first, second):
         np.testing.assert_allclose(np.linalg.norm(model.components, axis=1), 1)
     assert all(len(frame) < 2000 for _, frame in agent.outgoing)
     assert decode(agent.outgoing[0][1])
+
+
+def test_a_save_that_failed_is_tried_again_though_nothing_changes():
+    agent = taught()
+    agent.schedule.saved(agent.rounds.steps, agent.intake.rows, 1)
+    agent.schedule.failed()
+    agent.advance(2)
+    assert not agent.save_due
+    agent.advance(3)
+    assert agent.save_due

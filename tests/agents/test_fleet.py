@@ -238,3 +238,16 @@ def test_rows_from_a_broker_come_back_as_alarms_across_its_restart(fleet, broker
     grassroots("admin", "accept", "--state", fleet.state, "pump")
     assert json.loads(events.get(timeout=60)[1])["cause"] == "accepted"
     eventually(lambda: len(fleet.status()["alarms"]) == 4)
+
+
+def test_after_a_reset_the_columns_may_change(fleet):
+    fleet.coordinator("-p", 2)
+    converge(fleet, start(fleet, SHARES[:1]), SHARES[:1])
+    fleet.kill("a0", signal.SIGTERM)
+    fleet.restart("a0", "--columns", "s0,s1,s2")
+    assert fleet.processes["a0"].wait(60) == 1
+    assert "the columns do not match" in fleet.log("a0")
+    grassroots("admin", "reset", "--state", fleet.state)
+    fleet.restart("a0")
+    eventually(lambda: fleet.status().get("columns") == ["s0", "s1", "s2"])
+    eventually(lambda: fleet.agents()["a0"]["source"] == "ended")

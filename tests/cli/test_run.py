@@ -167,3 +167,60 @@ def test_beijing_as_it_was_saved(data, tmp_path):
     axes = np.linalg.eigh(table[columns].corr()).eigenvectors[:, -3:]
     assert msd_db(bases(tmp_path), axes) < -35
     assert summary(tmp_path)["msd_db"] == pytest.approx(msd_db(bases(tmp_path), axes), abs=0.01)
+
+
+def test_the_results_never_replace_an_input(tmp_path):
+    data = save(tmp_path, SHARES[:1], ".csv")[0].rename(tmp_path / "metrics.csv")
+    before = data.read_bytes()
+    result = grassroots("simulate", data.name, "-p", 2, "--out", ".", cwd=tmp_path, status=2)
+    assert "would replace the input" in result.stderr
+    assert data.read_bytes() == before
+
+
+def test_files_with_like_names_each_get_an_agent(tmp_path):
+    files = save(tmp_path, SHARES, ".csv")
+    (tmp_path / "x").mkdir()
+    names = ["a.csv", "a .csv", "A.txt", "x/a.csv"]
+    files = [path.rename(tmp_path / name) for path, name in zip(files, names, strict=True)]
+    grassroots("simulate", *files, "-p", 2, "--out", tmp_path)
+    assert (summary(tmp_path)["agents"], summary(tmp_path)["rows"]) == (4, 4330)
+
+
+def test_pipes_in_and_a_closed_pipe_out_lose_nothing(tmp_path):
+    save(tmp_path, SHARES[:2], ".csv")
+    (tmp_path / "scratch").mkdir()
+    line = f"TMPDIR=scratch '{COMMAND}' run <(cat a0.csv) <(cat a1.csv) -p 2 --out . | head -1"
+    subprocess.run(["bash", "-o", "pipefail", "-c", line], cwd=tmp_path, check=True, timeout=100)
+    assert msd_db(bases(tmp_path), pooled_basis(SHARES[:2], 2)) < -60
+    assert not list((tmp_path / "scratch").iterdir())
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_stopped_simulation_keeps_its_results(number, tmp_path):
+    arguments = [
+        "simulate",
+        *save(tmp_path, SHARES),
+        "-p",
+        "2",
+        "--rate",
+        "0.01",
+        "--out",
+        tmp_path,
+    ]
+    with subprocess.Popen([COMMAND, *arguments], stdout=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stdout if "disagreement" in line)
+        process.send_signal(number)
+        assert "Rows were left unread" in process.communicate(timeout=30)[0]
+    assert (process.returncode, summary(tmp_path)["ending"]) == (130, "interrupted")
+
+
+@pytest.mark.parametrize("command", ["run", "simulate"])
+def test_a_crash_leaves_one_line_of_scores_for_each_row(command, tmp_path):
+    crash = 'rate = 1000\n[[faults]]\ncrash = true\nagents = ["a0"]\nat = 2.5\nduration = 0.1\n'
+    (tmp_path / "faults.toml").write_text(crash)
+    options = ["-p", 2, "--monitor", "--config", tmp_path / "faults.toml", "--out", tmp_path]
+    grassroots(command, *save(tmp_path, SHARES[:2], ".csv"), *options)
+    assert len(pd.read_csv(tmp_path / "scores" / "a0.csv")) == 3000
+    network, own = (np.load(tmp_path / name) for name in ("model.npz", "agents/a0.npz"))
+    assert not network["mean"].any()
+    np.testing.assert_allclose(own["mean"], SHARES[0].mean(axis=0), atol=0.1)

@@ -157,3 +157,16 @@ def test_atc_is_measured_after_combining_even_in_the_middle_of_a_round():
         return np.mean([sample.msd_db for sample in outcome.samples if 300 < sample.rounds < 590])
 
     assert steady_db("atc") < steady_db("cta") - 1.5
+
+
+@pytest.mark.parametrize(
+    ("settings", "caveat"),
+    [
+        ({"loss": 1}, "do not agree"),
+        ({"rounds": 2}, "left unread at"),
+        ({"rate": 100, "faults": [{"crash": True, "agents": "a3", "at": 1}]}, "at the end: a3"),
+    ],
+)
+def test_a_model_of_only_some_rows_says_so(settings, caveat):
+    assert caveat in " ".join(simulation(SHARES, **settings).run().summary["caveats"])
+    assert simulation(SHARES).run().summary["caveats"] == []
