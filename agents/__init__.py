@@ -3,8 +3,9 @@
 The simulator needs no sockets, so the runtime is imported when it is first asked for.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from grassroots.core.exports import lazy
 
 if TYPE_CHECKING:
     from grassroots.agents.runtime import LiveAgent
@@ -12,13 +13,4 @@ if TYPE_CHECKING:
 
 __all__ = ["Joining", "LiveAgent"]
 _MODULES = {"Joining": "core.settings.network", "LiveAgent": "agents.runtime"}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"grassroots.{_MODULES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__getattr__ = lazy(__name__, _MODULES)

@@ -42,7 +42,7 @@ class Intake:
         """Rows before this one were scored by an earlier incarnation."""
         self.misfit: str | None = None
         """How the source's columns differ from the learner's. Until they fit, no row is taken."""
-        self._has_source, self._live, self._heard_at = has_source, live, now
+        self._has_source, self.live, self._heard_at = has_source, live, now
         self._learner: Learner | None = None
         self._order: Array | None = None
         self._blocks: deque[Block] = deque()
@@ -76,14 +76,14 @@ class Intake:
 
     def is_behind(self, rows: int) -> bool:
         """Whether a file has yet to deliver this many rows."""
-        return not (self._live or self.ended) and self.waiting_rows < rows
+        return not (self.live or self.ended) and self.waiting_rows < rows
 
     def offer(self, block: Block, now: float) -> None:
         self._blocks.append(block)
         self.waiting_rows += len(block.rows)
         self._heard_at = now
         # A live row is scored at once. A file's rows keep pace with what the fleet has learned.
-        while self._live and self.monitor and self._blocks:
+        while self.live and self.monitor and self._blocks:
             self._observe(self.monitor, len(block.rows))
 
     def end(self) -> None:
@@ -125,7 +125,7 @@ class Intake:
 
     def watch_silence(self, now: float) -> float:
         """Tell the monitor of a live source that gives nothing. Returns when to look again."""
-        if not (self.monitor and self._live) or self.ended:
+        if not (self.monitor and self.live) or self.ended:
             return math.inf
         if not self.wants_rows and self.columns is not None:
             self._heard_at = now

@@ -93,6 +93,8 @@ class Agent:
         while self.intake.events:
             self.events.append(self.intake.events.pop(0))
             self.session.note(self.events[-1])
+            # A restart must know of an alarm that was raised, or it would never be cleared.
+            self.schedule.save_now = True
         changed = self.reporter.has_news(self.rounds, idle=wake == math.inf)
         if now >= self.session.due(changed=changed):
             self._talk(now)
@@ -167,6 +169,8 @@ class Agent:
                 if self.rounds and message.members:
                     self.rounds.learner.members = message.members
             case Refusal(reason):
+                if self.intake.live and ": missing" in reason:
+                    reason += ". If a sensor is only silent for now, name them all in --columns"
                 raise NetworkError(f"the coordinator refused this agent: {reason}")
             case _:
                 raise MessageError("malformed", "a coordinator does not send this")

@@ -29,6 +29,7 @@ from grassroots.protocol.transport import Transport
 from grassroots.streams.feed import Feed
 from grassroots.streams.opening import Part, open_source
 from grassroots.streams.source import Source
+from grassroots.streams.tables.columns import listing
 
 log = logging.getLogger(__name__)
 _LEAVE_LINGER_MS = 200
@@ -144,6 +145,7 @@ class LiveAgent:
     def _read(self, feed: Feed, agent: Agent, now: float) -> None:
         intake = agent.intake
         if intake.columns is None and feed.columns is not None:
+            log.info("%d columns: %s", len(feed.columns), listing(feed.columns))
             for note in feed.notes:
                 log.info("%s", note)
             agent.name_columns(feed.columns)

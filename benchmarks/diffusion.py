@@ -11,7 +11,7 @@ from harness import Result, race
 from grassroots.core.arrays import Array
 from grassroots.core.settings.generating import Generated
 from grassroots.experiments.generated import agent_rows
-from grassroots.experiments.reproduction import default_graph, weight_matrix
+from grassroots.experiments.reproductions.diffusion import default_graph, weight_matrix
 from grassroots.geometry.grassmann import Grassmann
 from grassroots.learning.diffusion import batched, seeded_start
 from grassroots.learning.diffusion.combining import Combiner, chordal, frechet

@@ -12,7 +12,7 @@ from harness import Result
 
 from grassroots.core.settings.generating import Generated
 from grassroots.experiments import run, simulate
-from grassroots.experiments.reproduction import default_graph
+from grassroots.experiments.reproductions.diffusion import default_graph
 
 _ATC = {"method": "atc", "combine": "chordal", "agents": 20, "reference": "none"}
 _SMALL = Generated(rows=3000)

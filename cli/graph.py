@@ -7,6 +7,7 @@ import click
 
 from grassroots.cli.options import gather, options
 from grassroots.core.errors import SettingsError
+from grassroots.core.folder import make_folder
 from grassroots.core.settings.graphing import GraphCommand, Graphing
 from grassroots.core.settings.reading import Reading
 
@@ -24,9 +25,9 @@ def graph(data: tuple[str, ...], **values: Any) -> None:
     """
     settings = gather(GraphCommand, values)
 
-    from grassroots.experiments.graph_input import graph_of_files
-    from grassroots.experiments.graph_output import FILES, make_folder, write_graph
-    from grassroots.experiments.graph_picture import describe, printable
+    from grassroots.experiments.graphs.input import graph_of_files
+    from grassroots.experiments.graphs.output import FILES, write_graph
+    from grassroots.experiments.graphs.picture import describe, printable
 
     outputs = {(settings.out / name).resolve() for name in FILES}
     if lost := [spec for spec in data if Path(spec).resolve() in outputs]:

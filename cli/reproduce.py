@@ -27,7 +27,7 @@ def reproduce(figure: Literal["synthetic", "mnist", "graphs"], **values: Any) ->
 
 
 def _graphs(settings: Reproducing) -> None:
-    from grassroots.experiments.graph_reproduction import reproduce_graphs
+    from grassroots.experiments.reproductions.graphs import reproduce_graphs
 
     if unused := sorted(settings.model_fields_set & {"topology", "combine"}):
         raise SettingsError(f"{unused[0]} applies to synthetic and mnist, not to graphs")
@@ -41,7 +41,7 @@ def _diffusion(figure: Literal["synthetic", "mnist"], settings: Reproducing) -> 
     from rich.console import Console
     from rich.progress import Progress
 
-    from grassroots.experiments.reproduction import message_note, reproduce_diffusion
+    from grassroots.experiments.reproductions.diffusion import message_note, reproduce_diffusion
 
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:

@@ -13,8 +13,8 @@ from grassroots.core.settings.base import read_toml
 from grassroots.core.settings.sweeping import Sweeping
 
 if TYPE_CHECKING:
-    from grassroots.experiments.sweep_grid import Grid
-    from grassroots.experiments.sweep_results import Results
+    from grassroots.experiments.sweeps.grid import Grid
+    from grassroots.experiments.sweeps.results import Results
 
 _LINES_SHOWN = 60
 
@@ -28,7 +28,7 @@ def sweep(file: Path, **values: Any) -> None:
     FILE is TOML, with data and any of simulate's options as keys. Give the same command again to
     go on with a sweep that was interrupted or extended.
     """
-    from grassroots.experiments.sweep_grid import make_grid
+    from grassroots.experiments.sweeps.grid import make_grid
 
     table = read_toml(file)
     defaults = {name: table.pop(name) for name in Sweeping.model_fields if name in table}
@@ -55,7 +55,7 @@ def _run(grid: "Grid", place: Sweeping) -> "Results":
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
-    from grassroots.experiments.sweep_running import run_grid
+    from grassroots.experiments.sweeps.running import run_grid
 
     console = Console(stderr=True)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
@@ -67,7 +67,7 @@ def _run(grid: "Grid", place: Sweeping) -> "Results":
 
 
 def _show(results: "Results") -> None:
-    from grassroots.experiments.sweep_figure import describe
+    from grassroots.experiments.sweeps.figure import describe
 
     if results.reused:
         click.echo(f"Kept {results.reused:,} from before")
@@ -86,7 +86,7 @@ def _show(results: "Results") -> None:
 
 
 def _show_failures(results: "Results") -> None:
-    from grassroots.experiments.sweep_figure import describe
+    from grassroots.experiments.sweeps.figure import describe
 
     examples = {reason: run for run, reason in reversed(results.failed)}
     for reason, count in Counter(reason for _, reason in results.failed).most_common(_LINES_SHOWN):

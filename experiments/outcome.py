@@ -1,7 +1,5 @@
 """What a local or simulated network ended with, and the files that hold it."""
 
-import csv
-import io
 import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -13,9 +11,10 @@ from grassroots.coordinator.metrics import Sample, decibels, squared_distances
 from grassroots.coordinator.status import status
 from grassroots.core.arrays import Array, Arrays
 from grassroots.core.errors import DataError
-from grassroots.core.files import write_archive, write_atomically
+from grassroots.core.files import write_archive
 from grassroots.core.folder import make_folder
 from grassroots.core.model import Model
+from grassroots.experiments.files import write_json, write_table
 from grassroots.experiments.plan import Plan
 from grassroots.learning.alarms.monitor import mark_centred
 from grassroots.streams.tables.columns import listing
@@ -55,10 +54,8 @@ class Outcome:
             write_archive(out / "agents" / f"{name}.npz", arrays)
         first = next(iter(self.estimates.values()))
         write_archive(out / "model.npz", first if "point" in first else self.model.to_arrays())
-        table = io.StringIO()
-        csv.writer(table, lineterminator="\n").writerows([Sample._fields, *self.samples])
-        write_atomically(out / "metrics.csv", table.getvalue().encode())
-        write_atomically(out / "summary.json", json.dumps(self.summary, indent=1).encode())
+        write_table(out / "metrics.csv", Sample._fields, self.samples)
+        write_json(out / "summary.json", self.summary)
 
 
 def _replace_files(folder: Path, suffix: str, names: Collection[str]) -> None:

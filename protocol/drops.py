@@ -9,6 +9,8 @@ from grassroots.protocol.messages import printable
 log = logging.getLogger(__name__)
 # These come of ordinary resends, joins and resets.
 _ROUTINE = ("replayed", "stranger", "epoch")
+# A few resends cross their acknowledgements on any link.
+_REPLAYS_UNREMARKED = 20
 
 
 class Drops:
@@ -18,6 +20,8 @@ class Drops:
 
     def count(self, error: MessageError, sender: str, now: float) -> None:
         total = self.counts[error.kind] = self.counts.get(error.kind, 0) + 1
+        if error.kind == "replayed" and total < _REPLAYS_UNREMARKED:
+            return
         level = logging.INFO if error.kind in _ROUTINE else logging.WARNING
         if self._throttles[level].allows(error.kind, now):
             detail = printable(str(error))

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from grassroots.experiments.sweep_grid import make_grid
+from grassroots.experiments.sweeps.grid import make_grid
 from grassroots.learning import registry
 from support.fleet import Fleet
 

@@ -163,3 +163,12 @@ def test_a_save_that_failed_is_tried_again_though_nothing_changes():
     assert not agent.save_due
     agent.advance(3)
     assert agent.save_due
+
+
+def test_an_alarm_is_saved_at_once():
+    agent = taught(600, monitor=True)
+    agent.schedule.saved(agent.rounds.steps, agent.intake.rows, 1)
+    agent.intake.offer(Block(ROWS[:100] + 20), 1)
+    work(agent, 1.5)
+    assert [event["event"] for event in agent.events] == ["raised"]
+    assert agent.save_due

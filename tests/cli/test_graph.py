@@ -81,7 +81,7 @@ def test_rows_in_an_npz_are_not_taken_for_a_model(tmp_path):
     ("arguments", "message"),
     [
         (["nodes.csv", "--out", "."], "would replace nodes.csv"),
-        (["nodes.csv", "--out", "model.npz"], "cannot make the folder"),
+        (["nodes.csv", "--out", "model.npz"], "as a folder"),
         (["nodes.csv", "model.npz", "--out", "out"], "give it alone"),
         (["nodes.csv", "other.csv", "--out", "out"], "other.csv cannot be pooled"),
         (["model.npz", "--columns", "flow", "--out", "out"], "no column flow"),

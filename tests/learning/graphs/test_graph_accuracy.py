@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from grassroots.experiments.graph_recovery import FAMILIES, area, draw_problem, roc_curve
+from grassroots.experiments.reproductions.recovery import FAMILIES, area, draw_problem, roc_curve
 from grassroots.learning.elliptical import sample
 from support.graphs import learn, objective
 

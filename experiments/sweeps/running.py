@@ -17,9 +17,9 @@ from grassroots.core.errors import DataError, GrassrootsError, NetworkError, Set
 from grassroots.core.folder import hold
 from grassroots.core.settings.sweeping import Sweeping
 from grassroots.experiments import local
-from grassroots.experiments.sweep_grid import Grid, Run, make_grid
-from grassroots.experiments.sweep_results import Results, clear_outputs
-from grassroots.experiments.sweep_store import Result, Store, file_digest
+from grassroots.experiments.sweeps.grid import Grid, Run, make_grid
+from grassroots.experiments.sweeps.results import Results, clear_outputs
+from grassroots.experiments.sweeps.store import Result, Store, file_digest
 from grassroots.learning.registry import adopt, registered
 
 _CONNECT_S = 10

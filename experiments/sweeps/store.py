@@ -14,7 +14,7 @@ import cloudpickle
 from grassroots.coordinator.metrics import Sample
 from grassroots.core.errors import DataError
 from grassroots.core.files import write_atomically
-from grassroots.experiments.sweep_grid import Run
+from grassroots.experiments.sweeps.grid import Run
 from grassroots.learning.registry import registered
 
 

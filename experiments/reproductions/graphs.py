@@ -11,18 +11,16 @@ from matplotlib.figure import Figure
 
 from grassroots.core.arrays import Array
 from grassroots.core.errors import DataError
-from grassroots.core.files import write_atomically
+from grassroots.core.folder import make_folder
 from grassroots.core.settings.graphing import Graphing
 from grassroots.core.settings.reading import Reading
-from grassroots.experiments import graph_recovery as recovery
-from grassroots.experiments.graph_output import (
-    make_folder,
+from grassroots.experiments.files import write_figure, write_json, write_table
+from grassroots.experiments.graphs.output import (
     summarise,
     write_graph,
-    write_json,
-    write_table,
 )
-from grassroots.experiments.graph_picture import add_legend, draw_graph, render
+from grassroots.experiments.graphs.picture import add_legend, draw_graph
+from grassroots.experiments.reproductions import recovery
 from grassroots.learning.graphs.learn import learn_graph
 from grassroots.streams.opening import Table, read_table
 
@@ -72,7 +70,7 @@ def reproduce_graphs(out: Path, runs: int | None, data: Path | None, seed: int) 
         for false, true in zip(_FALSE_RATES, curve.T, strict=True)
     ]
     write_table(out / "roc.csv", ("family", "false_positive_rate", *methods), lines)
-    write_atomically(out / "roc.png", render(_draw_curves(curves, areas, runs), "png"))
+    write_figure(out / "roc.png", _draw_curves(curves, areas, runs))
     summary = {"experiment": "graphs", "runs": runs, "seed": seed, "auc": areas}
     summary |= {name: _compare(name, table, out) for name, table in tables.items()}
     write_json(out / "summary.json", summary)
@@ -129,5 +127,5 @@ def _compare(name: str, table: Table, out: Path) -> dict[str, Any]:
         write_graph(graph, out / name / method)
         summaries[method] = summarise(graph)
     add_legend(figure)
-    write_atomically(out / f"{name}.png", render(figure, "png"))
+    write_figure(out / f"{name}.png", figure)
     return summaries

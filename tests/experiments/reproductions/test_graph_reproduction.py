@@ -5,30 +5,30 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from grassroots.core.errors import DataError
-from grassroots.experiments import graph_recovery, graph_reproduction
+from grassroots.experiments.reproductions import graphs, recovery
 from grassroots.learning.graphs.graph import partial_correlations
 from support.graphs import chain_rows, learn, names
 
 
 def test_the_area_agrees_with_scikit_learn_despite_ties():
-    rows, linked = graph_recovery.draw_problem("Erdős–Rényi", 0)
+    rows, linked = recovery.draw_problem("Erdős–Rényi", 0)
     precision = learn(rows, penalty=0.2).precision
     upper = np.triu_indices(len(linked), 1)
     expected = roc_auc_score(linked[upper], partial_correlations(precision)[upper])
-    found = graph_recovery.area(*graph_recovery.roc_curve(precision, linked))
+    found = recovery.area(*recovery.roc_curve(precision, linked))
     assert found == pytest.approx(expected)
 
 
 def test_all_eight_methods_are_compared(tmp_path, monkeypatch):
     family = "Barabási–Albert"
-    monkeypatch.setattr(graph_recovery, "FAMILIES", {family: graph_recovery.FAMILIES[family]})
-    monkeypatch.setattr(graph_recovery, "VARIABLES", 10)
-    monkeypatch.setattr(graph_reproduction, "_RECOVERY_RANK", 4)
-    monkeypatch.setattr(graph_reproduction, "_JOBS", 1)
+    monkeypatch.setattr(recovery, "FAMILIES", {family: recovery.FAMILIES[family]})
+    monkeypatch.setattr(recovery, "VARIABLES", 10)
+    monkeypatch.setattr(graphs, "_RECOVERY_RANK", 4)
+    monkeypatch.setattr(graphs, "_JOBS", 1)
     header = ",".join(names(6))
     np.savetxt(tmp_path / "gnss.csv", chain_rows(60, 6), delimiter=",", header=header, comments="")
     out = tmp_path / "out"
-    summary = graph_reproduction.reproduce_graphs(out, 1, tmp_path, 0)
+    summary = graphs.reproduce_graphs(out, 1, tmp_path, 0)
     assert json.loads((out / "summary.json").read_text(encoding="utf-8")) == summary
     assert len(summary["auc"][family]) == len(summary["gnss"]) == 8
     assert min(summary["auc"][family].values()) > 0.8
@@ -37,4 +37,4 @@ def test_all_eight_methods_are_compared(tmp_path, monkeypatch):
 
 def test_a_folder_without_the_data_is_refused_at_once(tmp_path):
     with pytest.raises(DataError, match=r"animals\.csv"):
-        graph_reproduction.reproduce_graphs(tmp_path, 1, tmp_path, 0)
+        graphs.reproduce_graphs(tmp_path, 1, tmp_path, 0)

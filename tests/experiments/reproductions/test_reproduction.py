@@ -9,9 +9,13 @@ import pytest
 
 from grassroots.core.errors import DataError, SettingsError, StorageError
 from grassroots.core.settings.reproducing import Reproducing
-from grassroots.experiments import reproduction_curves as curves
-from grassroots.experiments.reproduction import default_graph, reproduce_diffusion, weight_matrix
-from grassroots.experiments.reproduction_mnist import read_images
+from grassroots.experiments.reproductions import curves
+from grassroots.experiments.reproductions.diffusion import (
+    default_graph,
+    reproduce_diffusion,
+    weight_matrix,
+)
+from grassroots.experiments.reproductions.mnist import read_images
 from grassroots.learning.diffusion.combining import chordal
 from support.rounds import KITE
 from support.shell import grassroots
@@ -122,5 +126,5 @@ def test_bad_settings_are_explained_before_any_work(tmp_path):
         reproduce_diffusion("synthetic", Reproducing(out=tmp_path, topology=split))
     with pytest.raises(SettingsError, match="needs --data"):
         reproduce_diffusion("mnist", Reproducing(out=tmp_path))
-    with pytest.raises(StorageError, match="cannot make the folder"):
+    with pytest.raises(StorageError, match="as a folder"):
         reproduce_diffusion("synthetic", Reproducing(out=split))

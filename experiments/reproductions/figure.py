@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from grassroots.core.arrays import Array
-from grassroots.experiments.graph_picture import printable
+from grassroots.experiments.graphs.picture import printable
 
 # label, colour (Okabe and Ito's palette) and dashes
 STYLES = {

@@ -13,14 +13,13 @@ from numpy.typing import ArrayLike
 from grassroots.coordinator.topology import load_graph, metropolis, natural
 from grassroots.core.arrays import Array
 from grassroots.core.errors import SettingsError
-from grassroots.core.files import write_atomically
+from grassroots.core.folder import make_folder
 from grassroots.core.limits import NEIGHBOURS_MAX
 from grassroots.core.settings.reproducing import Reproducing
-from grassroots.experiments import reproduction_curves as paper
-from grassroots.experiments.graph_output import make_folder, write_json, write_table
-from grassroots.experiments.graph_picture import render
-from grassroots.experiments.reproduction_figure import draw
-from grassroots.experiments.reproduction_mnist import read_images
+from grassroots.experiments.files import write_figure, write_json, write_table
+from grassroots.experiments.reproductions import curves as paper
+from grassroots.experiments.reproductions.figure import draw
+from grassroots.experiments.reproductions.mnist import read_images
 from grassroots.learning.diffusion.combining import guarded
 from grassroots.learning.registry import find_combiner
 
@@ -156,5 +155,5 @@ def _write(
     )
     figure = draw(graph, curves_db, title, message_note(summary))
     for kind in ("png", "pdf"):
-        write_atomically(out / f"{name}.{kind}", render(figure, kind))
+        write_figure(out / f"{name}.{kind}", figure)
     write_json(out / "summary.json", summary)

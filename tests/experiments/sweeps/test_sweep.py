@@ -12,12 +12,13 @@ from scipy import stats
 from grassroots.coordinator.metrics import Sample
 from grassroots.core.errors import NetworkError, SettingsError
 from grassroots.core.settings.sweeping import Sweeping
-from grassroots.experiments import Generated, simulate, sweep, sweep_figure, sweep_running
-from grassroots.experiments.graph_picture import render
-from grassroots.experiments.sweep_figure import draw
-from grassroots.experiments.sweep_grid import make_grid
-from grassroots.experiments.sweep_results import Group, band
-from grassroots.experiments.sweep_store import Result
+from grassroots.experiments import Generated, simulate, sweep
+from grassroots.experiments.files import write_figure
+from grassroots.experiments.sweeps import running
+from grassroots.experiments.sweeps.figure import draw
+from grassroots.experiments.sweeps.grid import make_grid
+from grassroots.experiments.sweeps.results import Group, band
+from grassroots.experiments.sweeps.store import Result
 from grassroots.learning import registry
 
 DATA = Generated(features=4, rows=30)
@@ -28,7 +29,7 @@ FAULTS = {"loss": [0, 0.3], "delay": ["0ms", "20ms"], "seed": [0, 1]}
 @pytest.fixture(autouse=True)
 def _no_plots_or_plugins(monkeypatch):
     """Drawing takes longer than these sweeps do. The command's tests cover it."""
-    monkeypatch.setattr(sweep_figure, "draw", lambda groups, measure: ())
+    monkeypatch.setattr("grassroots.experiments.sweeps.figure.draw", lambda groups, measure: ())
     monkeypatch.setattr(registry._COMBINERS, "registered", {})
 
 
@@ -64,7 +65,7 @@ def test_dask_gives_the_same_numbers_as_local_cores(tmp_path):
 
 def test_an_absent_scheduler_is_named(tmp_path, monkeypatch):
     pytest.importorskip("distributed")
-    monkeypatch.setattr(sweep_running, "_CONNECT_S", 0.2)
+    monkeypatch.setattr(running, "_CONNECT_S", 0.2)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{deaf.getsockname()[1]}"
@@ -83,7 +84,7 @@ def test_an_interrupted_sweep_resumes_to_the_same_table(tmp_path):
     sweep(DATA, out=tmp_path, jobs=1, **SMALL, seed=9)
     grid = make_grid(SMALL | {"seed": range(5), "data": DATA}, tmp_path)
     with pytest.raises(KeyboardInterrupt):
-        sweep_running.run_grid(grid, Sweeping(out=tmp_path, jobs=1), interrupt)
+        running.run_grid(grid, Sweeping(out=tmp_path, jobs=1), interrupt)
     assert not (tmp_path / "results.csv").exists()
     assert sweep(DATA, out=tmp_path, jobs=1, **SMALL, seed=range(5)).reused == 3
     assert (tmp_path / "results.csv").read_bytes() == (tmp_path / "whole/results.csv").read_bytes()
@@ -142,7 +143,7 @@ def test_a_file_that_changes_meanwhile_spoils_no_result(tmp_path, rows):
             np.save(rows, np.load(rows) + 1)
 
     grid = make_grid(SMALL | {"seed": [0, 1], "data": rows}, tmp_path)
-    results = sweep_running.run_grid(grid, Sweeping(out=tmp_path, jobs=1), change)
+    results = running.run_grid(grid, Sweeping(out=tmp_path, jobs=1), change)
     ((_, reason),) = results.failed
     assert "changed during the sweep" in reason
     assert len(list((tmp_path / "runs").glob("*.json"))) == 1
@@ -181,13 +182,14 @@ def test_a_run_that_ends_early_keeps_its_last_value():
     assert mean_db == pytest.approx(10 * np.log10([1, 0.1, 0.055]))
 
 
-def test_a_baseline_is_drawn_in_every_row_and_labels_stay_text():
+def test_a_baseline_is_drawn_in_every_row_and_labels_stay_text(tmp_path):
     groups = [group([0, -1], method="$\\bad{$")]
     groups += [group([0, -2], method="atc", step=str(step)) for step in range(5)]
     pages = list(draw(groups, "msd_db"))
     assert [len(page.axes) for page in pages] == [12, 3]
     assert {len(axes.lines) for page in pages for axes in page.axes} == {2}
-    assert b"method $\\bad{$" in render(pages[1], "svg")
+    write_figure(tmp_path / "page.svg", pages[1])
+    assert "method $\\bad{$" in (tmp_path / "page.svg").read_text()
 
 
 def test_importing_the_packages_loads_nothing_heavy():

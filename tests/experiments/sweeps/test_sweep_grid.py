@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from grassroots.core.errors import GrassrootsError
 from grassroots.experiments import Generated
-from grassroots.experiments.sweep_grid import make_grid
+from grassroots.experiments.sweeps.grid import make_grid
 
 
 def grid(folder=Path(), **table):

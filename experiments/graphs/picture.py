@@ -1,11 +1,8 @@
 """A picture of a learned graph: its strongest edges, with nodes coloured by community."""
 
-import io
 import math
-import warnings
 from collections.abc import Sequence
 
-import matplotlib as mpl
 import networkx as nx
 import numpy as np
 from matplotlib.axes import Axes
@@ -35,15 +32,6 @@ def describe(graph: Graph) -> str:
     parts += [f"df {graph.df:.3g}"] * (graph.df < math.inf)
     parts += [f"rank {graph.rank}"] * (graph.rank is not None)
     return ", ".join(parts)
-
-
-def render(figure: Figure, kind: str) -> bytes:
-    """In an SVG the names stay text, so the viewer's fonts show scripts that ours lack."""
-    buffer = io.BytesIO()
-    with warnings.catch_warnings(), mpl.rc_context({"svg.fonttype": "none"}):
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(buffer, format=kind, dpi=130)
-    return buffer.getvalue()
 
 
 def printable(name: str) -> str:

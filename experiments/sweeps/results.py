@@ -10,9 +10,9 @@ import numpy as np
 from grassroots.coordinator.metrics import Sample
 from grassroots.core.arrays import Array
 from grassroots.core.errors import SettingsError
-from grassroots.core.files import write_atomically
-from grassroots.experiments.sweep_grid import Grid, Run
-from grassroots.experiments.sweep_store import Result
+from grassroots.experiments.files import write_figure, write_table
+from grassroots.experiments.sweeps.grid import Grid, Run
+from grassroots.experiments.sweeps.store import Result
 from grassroots.streams.formatting import spreadsheet_text
 
 TABLE = "results.csv"
@@ -110,9 +110,7 @@ class Results:
                 yield swept | dict(zip(fields, sample, strict=True)) | last
 
     def write(self, out: Path) -> None:
-        from grassroots.experiments.graph_output import write_table
-        from grassroots.experiments.graph_picture import render
-        from grassroots.experiments.sweep_figure import draw
+        from grassroots.experiments.sweeps.figure import draw
 
         if not self.finished:
             return
@@ -121,7 +119,7 @@ class Results:
         for page, figure in enumerate(draw(self.groups, self.measure), start=1):
             for kind in ("png", "pdf"):
                 name = f"msd-{page}.{kind}" if page > 1 else f"msd.{kind}"
-                write_atomically(out / name, render(figure, kind))
+                write_figure(out / name, figure)
 
 
 def _cell(value: Any) -> Any:

@@ -13,9 +13,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from grassroots.experiments.graph_picture import printable
-from grassroots.experiments.reproduction_figure import STYLES
-from grassroots.experiments.sweep_results import Group
+from grassroots.experiments.graphs.picture import printable
+from grassroots.experiments.reproductions.figure import STYLES
+from grassroots.experiments.sweeps.results import Group
 
 _ALONG = {"rounds": "Round", "time_s": "Time (s)", "bytes_sent": "Bytes sent by all agents"}
 _MEASURES = {"msd_db": "Mean square deviation (dB)", "disagreement_db": "Disagreement (dB)"}

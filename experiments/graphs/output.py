@@ -1,38 +1,20 @@
 """The files that describe a learned graph."""
 
-import csv
 import io
-import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import networkx as nx
 
-from grassroots.core.errors import StorageError
 from grassroots.core.files import write_atomically
-from grassroots.experiments.graph_picture import picture, printable, render
+from grassroots.core.folder import make_folder
+from grassroots.experiments.files import write_figure, write_json, write_table
+from grassroots.experiments.graphs.picture import picture, printable
 from grassroots.learning.graphs.graph import Edge, Graph
 from grassroots.streams.formatting import spreadsheet_text
 
 FILES = ("edges.csv", "nodes.csv", "graph.graphml", "graph.png", "graph.svg", "graph.json")
-
-
-def make_folder(folder: Path) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise StorageError(f"cannot make the folder {folder}: {error.strerror}") from error
-
-
-def write_table(path: Path, header: Sequence[str], lines: Iterable[Sequence[object]]) -> None:
-    csv.writer(text := io.StringIO(), lineterminator="\n").writerows([header, *lines])
-    write_atomically(path, text.getvalue().encode())
-
-
-def write_json(path: Path, content: Mapping[str, Any]) -> None:
-    write_atomically(path, f"{json.dumps(content, indent=2, ensure_ascii=False)}\n".encode())
 
 
 def summarise(graph: Graph) -> dict[str, Any]:
@@ -67,5 +49,5 @@ def write_graph(graph: Graph, out: Path) -> None:
     write_atomically(out / "graph.graphml", graphml.getvalue())
     figure = picture(graph)
     for kind in ("png", "svg"):
-        write_atomically(out / f"graph.{kind}", render(figure, kind))
+        write_figure(out / f"graph.{kind}", figure)
     write_json(out / "graph.json", summarise(graph))

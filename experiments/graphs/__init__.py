@@ -1,0 +1,1 @@
+"""What `grassroots graph` reads, writes and draws."""
