@@ -8,9 +8,10 @@ They travel as one vector, so that a message stays two arrays:
 and sums are this agent's share of the network's, which averaging keeps. A mean starts at a
 real reading and moves by differences, so a constant feature has a variance of exactly 0.
 
-`scatter` sums `z zᵀ` over the rows' coordinates z in the basis, and `support` sums the identity.
-Both are projected onto each new basis, so what was measured in directions that the subspace has
-left fades from both alike. Their quotient is the covariance within the subspace.
+`scatter` sums `z zᵀ` over the rows' coordinates z in the basis, and `support` sums the identity
+times each row's squared length. Both are projected onto each new basis, so what was measured in
+directions that the subspace has left fades from both alike. Their quotient is the subspace's share
+of the recent rows' variance, which stays a share even when those rows are larger than most.
 """
 
 import numpy as np
@@ -75,15 +76,15 @@ class Moments:
         cells[:] = total
         return centred
 
-    def add_coordinates(self, summary: Array, coordinates: Array) -> None:
-        """Count the rows' (m, p) coordinates into `summary`."""
+    def add_coordinates(self, summary: Array, rows: Array, coordinates: Array) -> None:
+        """Count the centred rows' (m, p) coordinates into `summary`."""
         inner = summary[self._inner]
         # The first rounds measured a basis that was still far from its goal.
         maturity = summary.item(0)
         inner *= min(_SCATTER_KEPT_PER_ROW ** len(coordinates), maturity / (maturity + 4))
         scatter, diagonal = inner[: self._p**2], inner[self._p**2 :: self._p + 1]
         scatter += coordinates.T.dot(coordinates).ravel()
-        diagonal += float(len(coordinates))
+        diagonal += np.vdot(rows, rows)
 
     def merge(self, basis: Array, bases: Array, summaries: Array, weights: Array) -> Array:
         """Pool k summaries, each measured in one of (k, n, p) `bases`, into one for `basis`.
@@ -108,13 +109,15 @@ class Moments:
             squares += weights.dot(gaps * gaps * cells)
         return summary
 
-    def spectrum(self, summary: Array) -> tuple[Array, Array]:
-        """The falling variances (p,) within the subspace, and their axes (p, p) in its basis."""
+    def spectrum(self, summary: Array, total: float) -> tuple[Array, Array]:
+        """The falling variances (p,) in the subspace, out of `total`, and their (p, p) axes."""
         scatter, support = summary[self._inner].reshape(2, self._p, self._p)
         counts, axes = np.linalg.eigh(support)
-        root = axes / np.sqrt(np.maximum(counts, max(1e-12 * counts[-1], 1e-30))) @ axes.T
-        variances, axes = np.linalg.eigh(root @ scatter @ root)
-        return np.maximum(variances[::-1], 0), axes[:, ::-1]
+        floor = max(1e-12 * counts[-1], 1e-12 * np.abs(scatter).max(), _TINY)
+        root = axes / np.sqrt(np.maximum(counts, floor)) @ axes.T
+        shares, axes = np.linalg.eigh(root @ scatter @ root)
+        shares = np.maximum(shares[::-1], 0)
+        return shares * (total / max(shares.sum(), 1)), axes[:, ::-1]
 
 
 def _column_sums(rows: Array) -> Array:

@@ -52,7 +52,7 @@ class SubspaceLearner(DiffusionLearner):
         if missing is not None:
             self._fill(rows, missing, basis, summary)
         coordinates = rows.dot(basis)
-        moments.add_coordinates(summary, coordinates)
+        moments.add_coordinates(summary, rows, coordinates)
         return self._ascend(basis, rows, self._step(summary, coordinates)).T, summary
 
     def _unusable(self, missing: Array) -> Array:
@@ -80,9 +80,9 @@ class SubspaceLearner(DiffusionLearner):
     def _fill(self, rows: Array, missing: Array, basis: Array, summary: Array) -> None:
         """Give each missing cell its expected value, under the components plus each feature's
         own noise."""
-        variances, axes = self._moments.spectrum(summary)
-        loadings = basis @ axes * np.sqrt(variances)
         variance = self._variance(summary)
+        variances, axes = self._moments.spectrum(summary, variance.sum())
+        loadings = basis @ axes * np.sqrt(variances)
         explained = np.vecdot(loadings, loadings)
         noise = np.maximum(variance - explained, 0.01 * np.maximum(variance, explained)) + 1e-280
         for index in np.flatnonzero(missing.any(axis=1)):
@@ -122,13 +122,10 @@ class SubspaceLearner(DiffusionLearner):
         if (estimate := self._estimate) is None:
             return None
         moments, summary = self._moments, estimate["summary"]
-        variances, axes = moments.spectrum(summary)
+        variances, axes = moments.spectrum(summary, self._variance(summary).sum())
         components = orient(axes.T @ estimate["point"], self.settings.seed)
         scale = moments.scale(summary) if self._scaled else np.ones(len(self.feature_names))
         variance = moments.variance(summary)
-        # The components' variances come from recent rows, and the features' from all of them.
-        if variances.sum() > (total := self._variance(summary).sum()):
-            variances *= total / variances.sum()
         factor = components.T * np.sqrt(variances) * scale[:, None]
         lengths = np.vecdot(factor, factor)
         factor *= np.sqrt(np.minimum(variance, lengths) / (lengths + 1e-280))[:, None]

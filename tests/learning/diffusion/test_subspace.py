@@ -9,7 +9,7 @@ from grassroots.core.settings.learning import Learning
 from grassroots.geometry.grassmann import Grassmann
 from grassroots.learning.diffusion import seeded_start
 from grassroots.learning.learner import Neighbour
-from grassroots.learning.registry import check_names
+from grassroots.learning.registry import check_names, make_learner
 from support import paper
 from support.rounds import KITE, learners, play, settle
 
@@ -232,3 +232,13 @@ def test_more_components_than_features_are_refused():
 def test_a_model_too_large_for_a_message_is_refused_before_it_is_made():
     with pytest.raises(SettingsError, match="limit is 16 MiB"):
         learners(1, 20_000, components=20_000, method="atc")
+
+
+def test_rows_that_grow_do_not_inflate_the_share_explained():
+    rows = np.random.default_rng(0).standard_normal((3000, 10)) * 0.9 ** np.arange(10)
+    rows[-300:] *= 3
+    learner = make_learner(Learning.parse({"components": 2, "method": "atc"}), list("abcdefghij"))
+    for row in rows:
+        learner.adapt(row[None])
+        learner.combine([])
+    assert 0.25 < learner.model().explained_variance_ratio.sum() < 0.45
