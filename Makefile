@@ -3,12 +3,12 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PACKAGES := core geometry learning protocol streams agents coordinator experiments estimators cli
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench bytecode
 
 demo: $(VENV)/.installed
 	$(BIN)/grassroots demo
 
-test: $(VENV)/.installed-dev
+test: bytecode
 	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: $(VENV)/.installed-dev build/tree
@@ -18,9 +18,13 @@ lint: $(VENV)/.installed-dev build/tree
 	PYTHONPATH=build/tree $(BIN)/lint-imports
 
 # One BLAS thread for both sides, and the kernel that OpenBLAS itself picks for this processor.
-bench: $(VENV)/.installed-dev
+bench: bytecode
 	$(BIN)/pip install --quiet --editable '.[bench]'
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE OMP_NUM_THREADS=1 $(BIN)/python benchmarks/table.py $(TOPICS)
+
+# An editable install is not compiled as a wheel is, and the tests start hundreds of processes.
+bytecode: $(VENV)/.installed-dev
+	$(BIN)/python -m compileall -q $(PACKAGES)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
