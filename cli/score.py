@@ -26,7 +26,7 @@ class _Scoring(Monitoring, Reading):
 @click.command()
 @click.argument("model_path", metavar="MODEL", type=PATH)
 @click.argument("data")
-@options(_Scoring, skip=("monitor", "silence"))
+@options(_Scoring, skip=("monitor", "silence", "rate"))
 def score(model_path: Path, data: str, **values: Any) -> None:
     """Score the rows of DATA against a saved MODEL, as CSV on standard output.
 
@@ -37,9 +37,11 @@ def score(model_path: Path, data: str, **values: Any) -> None:
     model = Model.load(model_path)
     scorer = make_scorer(model, settings)
     with blocks(data, settings.only(Reading)) as stream:
-        index = _select(stream.columns, model.feature_names, data)
-        for note in (*stream.notes, f"scoring the rows against {scorer.method}"):
+        # The notes come first, since they may say why a column is missing.
+        for note in stream.notes:
             click.echo(note, err=True)
+        index = _select(stream.columns, model.feature_names, data)
+        click.echo(f"scoring the rows against {scorer.method}", err=True)
         # A reader such as `head` may leave when it has seen enough.
         with suppress(BrokenPipeError), open_sink("-") as sink:
             empty = True

@@ -98,19 +98,18 @@ class CovarianceLearner(Learner):
         count, weights = len(rows), None
         if self._clock and count:
             kept, weights = self._clock.tick(self.slot, count)
-            self._decay(kept)
+            self._forget(kept)
         self._own_rows += count
         self._rows += count if weights is None else float(weights.sum())
-        if self._judge and (count or len(self._judge.held)):
-            rows, trust = self._judge.weigh(rows, self._merged(), self._evidence_rows())
-            if weights is not None:
-                trust[-count:] *= weights
+        if self._judge:
+            rows, trust = self._judge.weigh(rows, weights, self._merged(), self._evidence_rows())
             rows, weights = rows[trust > 0], trust[trust > 0]
             gappy = check_rows(rows)
         if not len(rows):
             return
         if gappy:
             prior, prior_rows = self._merged(), self._evidence_rows()
+            prior_rows = self._judge.evidence(prior_rows) if self._judge else prior_rows
             self._add(summarise_with_gaps(self._form, rows, weights, prior, prior_rows))
         else:
             self._add(self._form.summarise(rows, weights))
@@ -135,7 +134,7 @@ class CovarianceLearner(Learner):
             self._share += fraction * share
             if self._clock:
                 kept, parcel_kept = self._clock.meet(message["clock"])
-                self._decay(kept)
+                self._forget(kept)
                 fraction *= parcel_kept
             self._rows += fraction * rows
             self._parcels += rows > 0
@@ -143,7 +142,7 @@ class CovarianceLearner(Learner):
 
     def elapse(self, seconds: float) -> None:
         if self._half_life_s and seconds > 0:
-            self._decay(decay(seconds, self._half_life_s))
+            self._forget(decay(seconds, self._half_life_s))
 
     def check(self, message: Arrays) -> None:
         self._checker.check(message)
@@ -172,7 +171,7 @@ class CovarianceLearner(Learner):
         state = nest("message", self.message())
         state["counts"] = np.array([self._own_rows, self._parcels])
         if self._judge:
-            state |= {"held": self._judge.held, "recent": self._judge.recent}
+            state |= nest("judge", self._judge.state())
         return state
 
     def restore(self, state: Arrays) -> None:
@@ -184,8 +183,7 @@ class CovarianceLearner(Learner):
                 raise ValueError("it is not finite")
             own_rows, parcels = map(int, state["counts"])
             if self._judge:
-                held = state["held"].reshape(-1, len(self.feature_names))
-                self._judge.held, self._judge.recent = held, state["recent"].ravel()
+                self._judge.restore(unnest("judge", state))
         except (MessageError, KeyError, TypeError, ValueError) as error:
             raise ValueError(f"the state does not fit this learner: {error}") from error
         self._summary, self._queue, self._model = messages.to_summary(message), [], None
@@ -215,6 +213,11 @@ class CovarianceLearner(Learner):
             self._summary = self._form.merge(own + self._queue)
             self._queue, self._model = [], None
         return self._summary
+
+    def _forget(self, kept: float) -> None:
+        self._decay(kept)
+        if self._judge:
+            self._judge.forget(kept)
 
     def _decay(self, kept: float) -> None:
         self._rows *= kept

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from grassroots.core.arrays import Array
+from grassroots.core.arrays import Array, Arrays
 from grassroots.learning.covariance.gaps import shrinkage, standardise
 from grassroots.learning.covariance.summary import (
     COVERAGE,
@@ -24,37 +24,90 @@ _DEVIATIONS_PER_MAD = 1.4826
 class Judge:
     """Weighs one agent's rows.
 
-    A row that is learned spreads and cannot be taken back. So the first few get a negligible
-    weight, which still gives a model if no more ever come, and are held for a second hearing.
+    A row that is learned spreads and cannot be taken back, and a sensor may well start up with a
+    run of nonsense. So the first `RECENT_ROWS` are on probation: they get a negligible weight,
+    which still gives a model if no more ever come, and are heard again once there are enough of
+    them, or once another agent's have passed. The first `ROWS_MIN` of all are held likewise.
     """
 
     def __init__(self, form: Form, *, scaled: bool) -> None:
         self._form = form
         self._scaled = scaled
-        self.held = np.zeros((0, form.blank.shape[1]))
-        self.recent = np.zeros(0)
+        self._nothing = np.zeros((0, form.blank.shape[1]))
+        self._on_probation = True
+        self._first = self._held = self._nothing
+        self._first_weights = np.zeros(0)
+        self._recent = np.zeros(0)
         """The latest rows' squared distances per cell."""
 
-    def weigh(self, rows: Array, prior: Summary, prior_rows: float) -> tuple[Array, Array]:
-        """The rows to learn now, which start with any that were held, and their weights."""
-        waiting = np.vstack([self.held, rows], dtype=float)
-        if max(prior_rows, len(waiting)) < ROWS_MIN:
-            self.held = waiting
-            return rows, np.full(len(rows), _PROVISIONAL_WEIGHT)
-        rows, self.held = waiting, np.zeros((0, waiting.shape[1]))
+    def state(self) -> Arrays:
+        return {
+            "on_probation": np.array(self._on_probation),
+            "first": self._first,
+            "first_weights": self._first_weights,
+            "held": self._held,
+            "recent": self._recent,
+        }
 
+    def restore(self, state: Arrays) -> None:
+        n = self._nothing.shape[1]
+        self._on_probation = bool(state["on_probation"])
+        self._first, self._held = state["first"].reshape(-1, n), state["held"].reshape(-1, n)
+        self._first_weights = state["first_weights"].reshape(len(self._first))
+        self._recent = state["recent"].ravel()
+
+    def forget(self, kept: float) -> None:
+        self._first_weights = self._first_weights * kept
+
+    def evidence(self, prior_rows: float) -> float:
+        """How many rows stand behind a summary of this weight, counting those on probation."""
+        return prior_rows / _PROVISIONAL_WEIGHT if self._is_early(prior_rows) else prior_rows
+
+    def _is_early(self, prior_rows: float) -> bool:
+        return self._on_probation and prior_rows < _PROVISIONAL_WEIGHT**0.5
+
+    def weigh(
+        self, rows: Array, weights: Array | None, prior: Summary, prior_rows: float
+    ) -> tuple[Array, Array]:
+        """The rows to learn now, which start with any that were held, and their weights."""
+        weights = np.ones(len(rows)) if weights is None else weights
+        if self._on_probation:
+            first = np.vstack([self._first, rows], dtype=float)
+            first_weights = np.append(self._first_weights, weights)
+            if len(first) < RECENT_ROWS and self._is_early(prior_rows):
+                self._first, self._first_weights = first, first_weights
+                rows, weights = self._hear(rows, weights, prior, self.evidence(prior_rows))
+                return rows, weights * _PROVISIONAL_WEIGHT
+            rows, weights, self._on_probation = first, first_weights, False
+            self._first = self._held = self._nothing
+            # Until the agent has enough rows of its own, the usual distance is the network's.
+            self._first_weights, self._recent = np.zeros(0), np.ones(RECENT_ROWS)
+        return self._hear(rows, weights, prior, prior_rows)
+
+    def _hear(
+        self, rows: Array, weights: Array, prior: Summary, prior_rows: float
+    ) -> tuple[Array, Array]:
+        waiting = np.vstack([self._held, rows], dtype=float)
+        if not len(waiting) or max(prior_rows, len(waiting)) < ROWS_MIN:
+            self._held = waiting
+            return rows, np.full(len(rows), _PROVISIONAL_WEIGHT)
+        weights = np.append(np.ones(len(self._held)), weights)
+        self._held = self._nothing
+        return waiting, weights * self._trust(waiting, prior, prior_rows)
+
+    def _trust(self, rows: Array, prior: Summary, prior_rows: float) -> Array:
         gaps = np.isnan(rows)
         if prior_rows < max(ROWS_MIN, len(rows) / 4):
             squares, cells = self._from_medians(rows, gaps)
         else:
             squares, cells = self._from_prior(rows, gaps, prior, prior_rows)
         cells = np.maximum(cells, 1)
-        recent = np.append(self.recent, squares / cells)[-max(RECENT_ROWS, len(rows)) :]
-        self.recent = recent[-RECENT_ROWS:]
+        recent = np.append(self._recent, squares / cells)[-max(RECENT_ROWS, len(rows)) :]
+        self._recent = recent[-RECENT_ROWS:]
         # Five times the usual distance, and more where few cells make it vary by chance.
         limits = (5 * cells + 20) * (np.median(recent) or 1)
         weights = (DEGREES_OF_FREEDOM + cells) / (DEGREES_OF_FREEDOM + squares)
-        return rows, np.where(squares > limits, 0, weights)
+        return np.where(squares > limits, 0, weights)
 
     def _from_prior(
         self, rows: Array, gaps: Array, prior: Summary, prior_rows: float

@@ -65,6 +65,7 @@ def test_the_false_alarm_rate_sets_a_plain_models_limits(folder):
         (["plain.npz", "rows.csv", "--exclude", "s2"], 1, "missing s2"),
         (["agent.npz", "rows.csv", "--false-alarm-rate", "0.1"], 2, "its own baseline"),
         (["plain.npz", "rows.csv", "--warm-up", "50"], 2, "without --monitor"),
+        (["plain.npz", "rows.csv", "--rate", "5"], 2, "No such option"),
         (["rows.csv", "plain.npz"], 1, "rows.csv"),
         (["damaged.npz", "rows.csv"], 1, "baseline is damaged"),
     ],
@@ -74,6 +75,12 @@ def test_mistakes_are_named(folder, arguments, status, message):
     result = grassroots("score", *arguments, cwd=folder, status=status)
     assert message in result.stderr
     assert not result.stdout
+
+
+def test_says_why_a_column_of_the_model_is_missing(folder):
+    pd.DataFrame(ROWS, columns=NAMES).assign(s2="ERR").to_csv(folder / "dead.csv", index=False)
+    result = grassroots("score", "plain.npz", "dead.csv", cwd=folder, status=1)
+    assert "left out as text: s2" in result.stderr
 
 
 def test_a_reader_may_leave_early(folder):

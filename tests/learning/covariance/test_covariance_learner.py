@@ -96,8 +96,20 @@ def test_a_column_that_stopped_moving_long_ago_counts_as_constant():
 
 def test_the_first_sparse_rows_keep_their_weight_under_robust():
     rng, learner = np.random.default_rng(0), new_learner(60, components=1, robust=True)
-    learner.adapt(rng.normal(size=(16, 60)) * (rng.random((16, 60)) < [0.9, *[0.2] * 59]))
-    assert learner.message()["totals"][0] > 8
+    learner.adapt(rng.normal(size=(128, 60)) * (rng.random((128, 60)) < [0.9, *[0.2] * 59]))
+    assert learner.message()["totals"][0] > 64
+
+
+def test_rows_on_probation_age_and_survive_a_restart():
+    rng, settings = np.random.default_rng(0), {"components": 1, "robust": True, "half_life": "1s"}
+    learner = feed(new_learner(4, **settings), rng.normal(size=(64, 4)) + 1)
+    learner.elapse(30)
+    restarted = new_learner(4, **settings)
+    restarted.restore(learner.state())
+    rows = rng.normal(size=(64, 4))
+    model = feed(restarted, rows).model()
+    assert_allclose(model.mean, feed(learner, rows).model().mean)
+    assert_allclose(model.mean, rows.mean(axis=0), atol=0.2)
 
 
 @pytest.mark.parametrize("rank", [None, 4])

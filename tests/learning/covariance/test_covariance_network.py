@@ -166,6 +166,30 @@ def test_robust_learning_is_as_good_as_on_clean_rows(n, agents, batch):
     assert learn(spoil(rng, clean, "sensor"), robust=False) > baseline + 10
 
 
+@pytest.mark.parametrize(
+    ("n", "batch", "starts"), [(20, None, None), (20, 1, None), (100, None, None), (20, 4, [60, 0])]
+)
+def test_robust_learning_ignores_a_sensor_that_starts_with_nonsense(n, batch, starts):
+    rng = np.random.default_rng(5)
+    basis = random_basis(rng, n, 5)
+    streams = [signal(rng, 800, basis) for _ in range(2)]
+
+    def learn():
+        network = Network(2, n, components=5, robust=True, batch=batch)
+        return network.run(streams, starts).deviation_db(basis)
+
+    baseline = learn()
+    streams[0][:40, 2] = -200
+    assert learn() < baseline + 3
+
+
+def test_a_short_stream_gets_its_weight_beside_a_long_one_under_robust():
+    rng = np.random.default_rng(6)
+    streams = [rng.normal(size=(count, 8)) for count in (100, 300)]
+    network = Network(2, 8, components=2, robust=True).run(streams)
+    assert_allclose(sum(each.message()["totals"][0] for each in network.learners), 400, rtol=0.15)
+
+
 def test_robust_learning_ignores_glitches_in_a_sensor_that_never_moves():
     rng = np.random.default_rng(3)
     clean = signal(rng, 2000, random_basis(rng, 10, 3))
