@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import networkx as nx
 import numpy as np
-from joblib import Parallel, delayed, parallel_config
+from joblib import delayed, parallel_config
 from numpy.typing import ArrayLike
 
 from grassroots.coordinator.topology import load_graph, metropolis, natural
@@ -121,7 +121,7 @@ def _measure(
     pieces = [(f, range(runs)[i : i + size]) for f in paper.FAMILIES for i in range(0, runs, size)]
     curves = {method: np.zeros(experiment.rounds) for method in _PAPER_METHODS + _BASELINES}
     with parallel_config("loky", inner_max_num_threads=1):
-        results = Parallel(n_jobs=-1, return_as="generator")(
+        results = pool(return_as="generator")(
             delayed(paper.deviations)(experiment, family, weights, rule, settings.seed, some)
             for family, some in pieces
         )

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed, parallel_config
+from joblib import delayed, parallel_config
 from matplotlib.figure import Figure
 
 from grassroots.core.arrays import Array
@@ -54,7 +54,7 @@ def reproduce_graphs(out: Path, runs: int | None, data: Path | None, seed: int) 
     runs = runs or _RUNS
     methods = list(_methods(_RECOVERY_RANK, 1))
     with parallel_config("loky", inner_max_num_threads=1):
-        results = Parallel(n_jobs=_JOBS)(
+        results = pool(_JOBS)(
             delayed(_recover)(family, seed + run)
             for family in recovery.FAMILIES
             for run in range(runs)

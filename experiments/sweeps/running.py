@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import cloudpickle
-from joblib import Parallel, delayed
+from joblib import delayed
 from threadpoolctl import threadpool_limits
 
 from grassroots.core.errors import DataError, GrassrootsError, NetworkError, SettingsError
 from grassroots.core.folder import hold
 from grassroots.core.settings.sweeping import Sweeping
 from grassroots.experiments import local
+from grassroots.experiments.cores import pool
 from grassroots.experiments.sweeps.grid import Grid, Run, make_grid
 from grassroots.experiments.sweeps.results import Results, clear_outputs
 from grassroots.experiments.sweeps.store import Result, Store, file_digest
@@ -86,9 +87,9 @@ def _perform_all(tasks: Sequence[_Task], place: Sweeping) -> Generator[Answer, N
 
 
 def _on_cores(tasks: Sequence[_Task], jobs: int | None) -> Iterator[Answer]:
-    pool = Parallel(jobs or -1, return_as="generator_unordered", batch_size=1)
+    workers = pool(jobs or -1, return_as="generator_unordered", batch_size=1)
     try:
-        yield from pool(map(delayed(_perform), tasks))
+        yield from workers(map(delayed(_perform), tasks))
     except BrokenExecutor as error:
         raise NetworkError(
             "a worker was killed, perhaps for lack of memory: go on with fewer jobs"

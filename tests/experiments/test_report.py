@@ -11,8 +11,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from grassroots.core.settings.experiment import Experiment
 from grassroots.core.settings.generating import Generated
 from grassroots.experiments.local import simulate
+from grassroots.experiments.plan import make_plan
 from grassroots.experiments.report import recipe, write_report
 from grassroots.geometry.euclidean import Euclidean
 from grassroots.learning import registry
@@ -47,7 +49,7 @@ def show(page, outcome, folder):
 def test_the_report_shows_the_run_offline_with_names_as_text(page, outcome, tmp_path):
     show(page, outcome, tmp_path)
     assert page.locator("#state").inner_text() == "Finished"
-    assert "loss 0.5: <!--<script>" in page.locator("#curves .legend").inner_text()
+    assert "loss 50%: <!--<script>" in page.locator("#curves .legend").inner_text()
     assert page.locator("#curves .shapelayer path").count() == 3
     assert set(page.locator("#topology .textpoint").all_text_contents()) == set(outcome.estimates)
     labels = [text.strip() for text in page.locator("#loadings .ytick").all_text_contents()]
@@ -114,9 +116,11 @@ def test_any_name_survives_the_toml_file(name):
     assert tomllib.loads(recipe(summary_of("a.csv", **settings))["toml"]) == settings
 
 
-def test_a_feeds_credentials_stay_out():
-    steps = recipe(summary_of("mqtt://me:hunter2@broker/pumps?token=hunter2"))
-    assert "mqtt://broker/pumps" in steps["shell"]
+def test_a_feeds_credentials_stay_out(tmp_path):
+    source = "http://me:hunter2@127.0.0.1:9100/metrics?token=hunter2"
+    plan = make_plan(source, Experiment.parse({"components": 1}), tmp_path)
+    steps = recipe(summary_of(*plan.origin))
+    assert "http://127.0.0.1:9100/metrics" in steps["shell"]
     assert "hunter2" not in json.dumps(steps)
 
 
