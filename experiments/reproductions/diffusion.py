@@ -16,6 +16,7 @@ from grassroots.core.errors import SettingsError
 from grassroots.core.folder import make_folder
 from grassroots.core.limits import NEIGHBOURS_MAX
 from grassroots.core.settings.reproducing import Reproducing
+from grassroots.experiments.cores import pool
 from grassroots.experiments.files import write_figure, write_json, write_table
 from grassroots.experiments.reproductions import curves as paper
 from grassroots.experiments.reproductions.figure import draw

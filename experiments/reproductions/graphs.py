@@ -14,6 +14,7 @@ from grassroots.core.errors import DataError
 from grassroots.core.folder import make_folder
 from grassroots.core.settings.graphing import Graphing
 from grassroots.core.settings.reading import Reading
+from grassroots.experiments.cores import pool
 from grassroots.experiments.files import write_figure, write_json, write_table
 from grassroots.experiments.graphs.output import (
     summarise,
