@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from grassroots.core.arrays import Array
 from grassroots.core.settings.graphing import Graphing
-from grassroots.learning.graphs.graph import Edge, partial_correlations
+from grassroots.learning.graphs.graph import Edge
 from grassroots.learning.graphs.learn import learn_graph
 
 if TYPE_CHECKING:
@@ -109,7 +109,7 @@ class GraphicalModel(BaseEstimator):  # type: ignore[misc]
     @property
     def partial_correlation_(self) -> Array:
         check_is_fitted(self)
-        return partial_correlations(self.precision_)
+        return self._graph.partial_correlations()
 
     @property
     def edges_(self) -> list[Edge]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from grassroots.core.arrays import Array
+from grassroots.learning.graphs.copies import Copy
 from grassroots.learning.graphs.lasso import cholesky, invert
 from grassroots.learning.graphs.likelihood import Dense, Expectation, Sample, log_normalisers
 
@@ -53,6 +54,17 @@ class Graph:
     converged: bool
     notes: tuple[str, ...]
     """What a person should be told, such as the columns that were constant."""
+    copies: tuple[Copy, ...] = ()
+
+    def partial_correlations(self) -> Array:
+        """(p, p). A copy has ±1 with its original, and is not taken as known for other pairs."""
+        precision = self.precision.copy()
+        for column, original, slope, *_ in self.copies:
+            precision[original, original] += slope * precision[column, original]
+        correlations = partial_correlations(precision)
+        for column, original, slope, *_ in self.copies:
+            correlations[column, original] = correlations[original, column] = np.sign(slope)
+        return correlations
 
     def covariance(self) -> Array:
         """The inverse of `precision`. Under Student's law it is the scatter matrix."""
@@ -68,7 +80,7 @@ class Graph:
     @cached_property
     def edges(self) -> list[Edge]:
         """Strongest first."""
-        correlations = partial_correlations(self.precision)
+        correlations = self.partial_correlations()
         first, second = np.nonzero(np.triu(np.abs(correlations) > self.threshold, 1))
         values = correlations[first, second]
         order = np.argsort(-np.abs(values), kind="stable")[: self.edges_max]

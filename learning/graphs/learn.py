@@ -13,6 +13,13 @@ from grassroots.core.errors import DataError, SettingsError
 from grassroots.core.model import Model
 from grassroots.core.settings.graphing import Graphing
 from grassroots.learning.graphs import selection
+from grassroots.learning.graphs.copies import (
+    Copy,
+    attach,
+    copies_in_moments,
+    copies_in_rows,
+    merge,
+)
 from grassroots.learning.graphs.fit import ROUGH, Fit, Problem, Solver
 from grassroots.learning.graphs.full import fit_full
 from grassroots.learning.graphs.graph import Graph
@@ -32,6 +39,8 @@ LAPLACIAN_VARIABLES_MAX = 300
 _SMOOTH_THRESHOLD = 0.01
 # Of the mean share of variance that a truncated model leaves unexplained.
 _NOISE_SHARE_MIN = 0.5
+# A column is all but determined by the others if they leave less than this of its variance.
+_FREE_SHARE_MIN = 0.02
 _LAPLACIANS = {"ngl": "NGL", "sgl": "SGL", "stgl": "StGL"}
 
 
@@ -41,12 +50,18 @@ def learn_graph(rows: Array, names: Sequence[str], settings: Graphing | None = N
     _check_names(names, settings)
     rows = np.asarray(rows, dtype=float)
     prepared = prepare_rows(rows, names, settings)
+    copies = []
+    if _merges_copies(settings):
+        copies = copies_in_rows(rows, prepared.varies, selection.thinned(prepared.sample).rows)
+    if copies:
+        rows = merge(rows, copies)
+        prepared = prepare_rows(rows, names, settings)
     _check_size(prepared.sample.size, settings)
     if settings.df == "auto":
         settings = settings.model_copy(update={"df": _estimate_df(prepared, settings)})
         # The spreads depend on ν.
         prepared = prepare_rows(rows, names, settings)
-    return _learn(prepared, names, settings, has_rows=True)
+    return _learn(prepared, copies, names, settings, has_rows=True)
 
 
 def graph_of_model(
@@ -63,8 +78,14 @@ def graph_of_model(
         )
     if settings.assume_centered:
         raise SettingsError("a model has its own mean: assume-centered applies to rows")
-    covariance = _covariance(model, kept)
-    prepared = prepare_covariance(model.mean[kept], covariance, model.rows, names, settings)
+    mean, covariance = model.mean[kept], _covariance(model, kept)
+    prepared = prepare_covariance(mean, covariance, model.rows, names, settings)
+    copies = []
+    if _merges_copies(settings):
+        copies = copies_in_moments(mean, covariance, model.rows, prepared.varies)
+    if repeats := [copy.column for copy in copies]:
+        covariance[repeats, repeats] = 0
+        prepared = prepare_covariance(mean, covariance, model.rows, names, settings)
     size, held = model.factor.shape
     notes: tuple[str, ...] = ()
     if held < size:
@@ -74,9 +95,16 @@ def graph_of_model(
             settings = settings.model_copy(update={"rank": min(held, prepared.sample.size)})
         kind = "the graph rests on that" if settings.laplacian else "this is a factor model's graph"
         notes = (f"the model holds only rank {held} of the covariance of {size} columns: {kind}",)
+    if "robust.df" in model.extras:
+        notes += ("the model was learned with --robust: this is its heavy-tailed graph",)
     _check_size(prepared.sample.size, settings)
-    graph = _learn(prepared, names, settings, has_rows=False)
+    graph = _learn(prepared, copies, names, settings, has_rows=False)
     return replace(graph, notes=notes + graph.notes)
+
+
+def _merges_copies(settings: Graphing) -> bool:
+    """A given penalty, a zero mean and a Laplacian each ask for one model of all the columns."""
+    return settings.penalty == "auto" and not settings.assume_centered and not settings.laplacian
 
 
 def _covariance(model: Model, kept: Array) -> Array:
@@ -103,7 +131,13 @@ def _check_names(names: Sequence[str], settings: Graphing) -> None:
         raise DataError(f"more than one column is named {repeated[0]}")
 
 
-def _learn(prepared: Prepared, names: Sequence[str], settings: Graphing, has_rows: bool) -> Graph:
+def _learn(
+    prepared: Prepared,
+    copies: Sequence[Copy],
+    names: Sequence[str],
+    settings: Graphing,
+    has_rows: bool,
+) -> Graph:
     sample = prepared.sample
     df = math.inf if settings.df == "auto" else settings.df
     problem = Problem(sample, 0.0, df, calibrated=settings.scale or settings.penalty == "auto")
@@ -115,6 +149,7 @@ def _learn(prepared: Prepared, names: Sequence[str], settings: Graphing, has_row
     if settings.threshold is None and _keeps_noise(settings, rank):
         threshold = max(threshold, selection.noise_threshold(sample, penalty))
     mean, precision = _restore(prepared, fit)
+    attach(mean, precision, copies)
     plain = f"{'G' if problem.df == math.inf else 'E'}G{'F' * (rank is not None)}M"
     graph = Graph(
         names=tuple(names),
@@ -130,8 +165,12 @@ def _learn(prepared: Prepared, names: Sequence[str], settings: Graphing, has_row
         iterations=fit.iterations,
         converged=fit.converged,
         notes=(),
+        copies=tuple(copies),
     )
-    return replace(graph, notes=_notes(graph, prepared))
+    determined = np.zeros(len(names), bool)
+    if _keeps_noise(settings, rank) and sample.count > sample.size:
+        determined[prepared.varies] = fit.precision.diagonal() > 1 / _FREE_SHARE_MIN
+    return replace(graph, notes=_notes(graph, prepared.varies, determined))
 
 
 def _fit(
@@ -158,7 +197,7 @@ def _keeps_noise(settings: Graphing, rank: int | None) -> bool:
 
 def _check_size(size: int, settings: Graphing) -> None:
     if isinstance(settings.rank, int) and settings.rank > size:
-        raise DataError(f"rank {settings.rank} is too high for {size} feature(s) that vary")
+        raise DataError(f"rank {settings.rank} is too high for {size} feature(s) that differ")
     needed = 2 * settings.clusters if settings.laplacian == "stgl" else settings.clusters + 1
     if settings.laplacian and size < needed:
         raise DataError(
@@ -202,11 +241,17 @@ def _restore(prepared: Prepared, fit: Fit) -> tuple[Array, Array]:
     return mean, precision / np.outer(spread, spread)
 
 
-def _notes(graph: Graph, prepared: Prepared) -> tuple[str, ...]:
-    notes = []
-    if not prepared.varies.all():
+def _notes(graph: Graph, varies: Array, determined: Array) -> tuple[str, ...]:
+    notes, names, constant = [], graph.names, ~varies
+    constant[[copy.column for copy in graph.copies]] = False
+    if constant.any():
+        notes.append(f"constant or empty, so without edges: {list_names(names, constant)}")
+    if pairs := [f"{names[copy.column]} (of {names[copy.original]})" for copy in graph.copies]:
+        notes.append(f"copies, so with one edge each: {list_names(pairs, np.ones(len(pairs)))}")
+    if determined.any():
         notes.append(
-            f"constant or empty, so without edges: {list_names(graph.names, ~prepared.varies)}"
+            f"the other columns all but determine {list_names(names, determined)}, which can "
+            "hide edges: exclude any column that is computed from others, such as a total"
         )
     if graph.edges_max is not None and len(graph.edges) < graph.edges_max:
         notes.append(f"only {len(graph.edges)} of the {graph.edges_max} edges could be found")

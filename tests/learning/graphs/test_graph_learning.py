@@ -64,6 +64,32 @@ def test_duplicates_in_wide_data_are_the_strongest_edge():
     assert graph.edges[0][:2] == ("v3", "v20")
 
 
+def test_copies_in_other_units_hide_no_edge():
+    rows = chain_rows(200, 5)
+    copies = np.column_stack([np.round(rows[:, 2] * 18 + 32, 2), -1e6 * rows[:, 2], rows[:, 0]])
+    both = np.column_stack([rows, copies])
+    both[::7, 0] = np.nan
+    graph, plain = learn(both), learn(rows)
+    assert graph.notes == ("copies, so with one edge each: v5 (of v2), v6 (of v2), v7 (of v0)",)
+    assert set(graph.edges[:3]) == {("v2", "v5", 1), ("v2", "v6", -1), ("v0", "v7", 1)}
+    assert [edge[:2] for edge in graph.edges[3:]] == [edge[:2] for edge in plain.edges]
+    np.testing.assert_allclose(graph.partial_correlations()[:5, :5], plain.partial_correlations())
+    np.testing.assert_allclose(graph.covariance()[6, 2], -1e6 * plain.covariance()[2, 2], 1e-6)
+    np.testing.assert_allclose(graph.mean[5], 18 * plain.mean[2] + 32, atol=0.01)
+
+
+def test_one_gross_row_makes_no_copies():
+    rows = chain_rows(100, 4)
+    rows[0] = 65535
+    assert not learn(rows, df=math.inf).copies
+
+
+def test_a_total_and_its_parts_are_named():
+    rows = chain_rows(300, 5)
+    (note,) = learn(np.column_stack([rows, rows[:, 1] + rows[:, 4]])).notes
+    assert "determine v1, v4, v5," in note
+
+
 def test_constant_and_empty_columns_are_named_and_stand_alone():
     rows = chain_rows(200, 4)
     graph = learn(np.column_stack([rows, np.full(200, 0.1), np.full(200, np.nan)]))
@@ -138,6 +164,16 @@ def test_a_model_gives_the_graph_of_its_rows():
     expected = learn(rows, penalty=graph.penalty, df=math.inf)
     np.testing.assert_allclose(graph.precision, expected.precision, atol=1e-4)
     np.testing.assert_allclose(graph.mean, expected.mean)
+
+
+def test_a_models_copies_hide_no_edge_and_a_robust_model_says_so():
+    rows = chain_rows(2000, 5)
+    model = model_of(np.column_stack([rows, 3 - 2 * rows[:, 2]]))
+    model.extras["robust.df"] = np.array(4)
+    graph = graph_of_model(model)
+    assert graph.edges[0] == ("v2", "v5", -1)
+    assert pairs(graph.edges[1:5]) == chain_pairs(5)
+    assert "--robust" in graph.notes[0]
 
 
 def test_a_truncated_model_gives_a_factor_model_and_says_so():
