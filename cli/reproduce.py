@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 import click
+from click.core import ParameterSource
 
 from grassroots.cli.options import gather, options
 from grassroots.core.errors import SettingsError
@@ -43,6 +44,10 @@ def _diffusion(figure: Literal["synthetic", "mnist"], settings: Reproducing) -> 
 
     from grassroots.experiments.reproductions.diffusion import message_note, reproduce_diffusion
 
+    # GRASSROOTS_DATA may be set for the other figures.
+    typed = click.get_current_context().get_parameter_source("data") is ParameterSource.COMMANDLINE
+    if figure == "synthetic" and typed:
+        raise SettingsError("data applies to mnist and graphs: synthetic generates its rows")
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task(f"Reproducing {figure}", total=None)

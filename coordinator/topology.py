@@ -17,7 +17,9 @@ from grassroots.core.errors import SettingsError
 from grassroots.core.limits import AGENTS_MAX, NEIGHBOURS_MAX
 
 _FILE_BYTES_MAX = 64 * 2**20
-_HEADERS = (["source", "target"], ["from", "to"])
+_HEADERS = (("source", "target"), ("from", "to"))
+# The apostrophe that keeps a spreadsheet from taking a name for a formula.
+_GUARD = re.compile(r"^'(?=\s*[=+\-@＝＋－＠])")
 
 
 def _grid(count: int, seed: int) -> nx.Graph:
@@ -70,6 +72,8 @@ def load_graph(path: Path) -> nx.Graph:
         raise SettingsError(f"cannot read the topology {path}: {error.strerror}") from error
     except (ValueError, KeyError, ParseError, csv.Error, nx.NetworkXError) as error:
         raise SettingsError(f"cannot read the topology {path}: {error}") from error
+    if not graph and graph.graph["learned"]:
+        raise SettingsError(f"{path} lists no edge: graph.graphml also holds the unlinked nodes")
     if not 0 < len(graph) <= AGENTS_MAX:
         raise SettingsError(f"{path} has {len(graph)} agents: it needs from 1 to {AGENTS_MAX}")
     graph.remove_edges_from(list(nx.selfloop_edges(graph)))
@@ -78,28 +82,61 @@ def load_graph(path: Path) -> nx.Graph:
 
 def _read_graphml(path: Path) -> nx.Graph:
     graph = nx.Graph(nx.read_graphml(path))
-    graph.graph["learned"] = bool(nx.get_edge_attributes(graph, "partial_correlation"))
+    graph.graph["learned"] = bool(
+        graph.graph.get("learned") or nx.get_edge_attributes(graph, "partial_correlation")
+    )
     return graph
 
 
 def _read_edges(path: Path) -> nx.Graph:
-    graph = nx.Graph(learned=False)
-    for number, line in enumerate(path.read_text(encoding="utf-8-sig").splitlines(), start=1):
-        separator = next((mark for mark in "\t;," if mark in line.partition("{")[0]), " ")
-        cells = next(csv.reader([line.strip()], delimiter=separator, skipinitialspace=True), [])
-        cells = [cell.strip() for cell in cells if cell.strip()]
-        if not cells or cells[0].startswith("#"):
-            continue
-        if not graph and [cell.lower() for cell in cells[:2]] in _HEADERS:
-            graph.graph["learned"] = "partial_correlation" in cells
-        elif len(cells) < 2 or not re.match(r"[-+.\d{#]", "".join(cells[2:]) or "0"):
+    text = path.read_text(encoding="utf-8-sig")
+    lines = [(n, line) for n, line in enumerate(text.split("\n"), start=1) if line.strip(" \t,;")]
+    rows = [(number, line, _cells(line, _separator(line))) for number, line in lines]
+    rows = [row for row in rows if not row[1].lstrip(' \t"').startswith("#")]
+    for number, line, cells in rows[:1]:
+        header = [cell.lower().replace(" ", "_") for cell in cells]
+        for ends in _HEADERS:
+            if set(ends) <= set(header):
+                body = [(n, below) for n, below in lines if n > number]
+                return _read_columns(body, _separator(line), header, ends)
+    graph, table = nx.Graph(learned=False), [list(filter(None, cells)) for *_, cells in rows]
+    if len(table) > 2 and table == [list(column) for column in zip(*table, strict=False)]:
+        raise ValueError("it is an adjacency matrix: give a pair of agents on each line")
+    for (number, line, _), cells in zip(rows, table, strict=True):
+        if len(cells) < 2 or not re.match(r"[-+.\d{#]", "".join(cells[2:]) or "0"):
             raise ValueError(f"line {number} is not a pair of agents: {line[:80]!r}")
-        else:
-            graph.add_edge(*cells[:2])
+        graph.add_edge(*cells[:2])
     return graph
 
 
-def _join_up(graph: nx.Graph) -> nx.Graph:
+def _read_columns(
+    lines: Sequence[tuple[int, str]], separator: str, header: list[str], ends: Sequence[str]
+) -> nx.Graph:
+    """The lines under a header, which fixes the separator and the two columns."""
+    graph = nx.Graph(learned="partial_correlation" in header)
+    for number, line in lines:
+        cells = dict(zip(header, _cells(line, separator), strict=False))
+        # A learned graph's names come from a table's columns, and may start with anything.
+        if line.lstrip().startswith("#") and not cells.get("partial_correlation"):
+            continue
+        pair = [_GUARD.sub("", cells.get(end, "")) for end in ends]
+        if not all(pair):
+            raise ValueError(f"line {number} is not a pair of agents: {line[:80]!r}")
+        graph.add_edge(*pair)
+    return graph
+
+
+def _separator(line: str) -> str:
+    unquoted = re.sub(r'"[^"]*"', "", line.strip())
+    return next((mark for mark in "\t;," if mark in re.split(r"\{| #", unquoted)[0]), " ")
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    cells = next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True))
+    return [cell.strip() for cell in cells]
+
+
+def join_up(graph: nx.Graph) -> nx.Graph:
     """A connected copy: its parts are chained through their least linked nodes."""
     joined = nx.Graph(graph)
     parts = sorted(map(sorted, nx.connected_components(joined)))
@@ -183,14 +220,18 @@ class Topology:
             return self._place(self._file, names)
         if len(names) < 2:
             return nx.empty_graph(names)
-        graph = _join_up(_SHAPES[self._shape](len(names), self._seed))
+        graph = join_up(_SHAPES[self._shape](len(names), self._seed))
         return nx.relabel_nodes(graph, dict(enumerate(names)))
 
     def _place(self, graph: nx.Graph, names: Sequence[str]) -> nx.Graph:
         """Match the file's nodes to agents: by name or, failing that, both in sorted order."""
+        if learned := graph.graph["learned"]:
+            # A column called North is the agent of north.csv.
+            spare = {name.casefold(): name for name in names if name not in graph}
+            renamed = {node: spare.get(node.casefold(), node) for node in graph.nodes - set(names)}
+            graph = nx.relabel_nodes(graph, renamed)
         absent = [name for name in names if name not in graph]
         numbered = all(node.isdigit() for node in graph)
-        learned = graph.graph["learned"]
         if absent and (numbered or (learned and len(absent) == len(names))):
             if len(names) > len(graph):
                 raise SettingsError(f"{self._spec} has {len(graph)} agents, not {len(names)}")
@@ -200,4 +241,4 @@ class Topology:
             raise SettingsError(f"the topology {self._spec} has no agent {', '.join(absent[:10])}")
         if not learned:
             return graph
-        return _join_up(nx.compose(nx.empty_graph(names), graph.subgraph(names)))
+        return join_up(nx.compose(nx.empty_graph(names), graph.subgraph(names)))

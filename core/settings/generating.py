@@ -45,4 +45,6 @@ class Generated(Settings):
             raise ValueError(f"rows times features is past the limit of {_CELLS_MAX:,} an agent")
         if self.jump_every and self.rows > _JUMPS_MAX * self.jump_every:
             raise ValueError(f"jump-every gives more than the limit of {_JUMPS_MAX:,} jumps")
+        if self.tail_shape is not None and self.tails == "gaussian":
+            raise ValueError("tail-shape needs tails to be student, k or generalised")
         return self

@@ -45,7 +45,8 @@ def write_graph(graph: Graph, out: Path) -> None:
         (spreadsheet_text(name), c, network.degree(name)) for name, c in network.nodes("community")
     ]
     write_table(out / "nodes.csv", ("name", "community", "degree"), nodes)
-    nx.write_graphml_xml(nx.relabel_nodes(network, printable), graphml := io.BytesIO())
+    marked = nx.Graph(nx.relabel_nodes(network, printable), learned=True)
+    nx.write_graphml_xml(marked, graphml := io.BytesIO())
     write_atomically(out / "graph.graphml", graphml.getvalue())
     figure = picture(graph)
     for kind in ("png", "svg"):

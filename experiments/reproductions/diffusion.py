@@ -10,7 +10,7 @@ import numpy as np
 from joblib import delayed, parallel_config
 from numpy.typing import ArrayLike
 
-from grassroots.coordinator.topology import load_graph, metropolis, natural
+from grassroots.coordinator.topology import join_up, load_graph, metropolis, natural
 from grassroots.core.arrays import Array
 from grassroots.core.errors import SettingsError
 from grassroots.core.folder import make_folder
@@ -99,6 +99,8 @@ def message_note(summary: Mapping[str, Any]) -> str:
 
 def _read_graph(path: Path) -> nx.Graph:
     loaded = load_graph(path)
+    if loaded.graph["learned"]:
+        loaded = join_up(loaded)
     if not nx.is_connected(loaded):
         parts = nx.number_connected_components(loaded)
         raise SettingsError(f"the topology {path} is not connected: it has {parts} parts")

@@ -28,7 +28,10 @@ def draw(graph: nx.Graph, curves_db: Mapping[str, Array], title: str, note: str)
     _draw_topology(left, graph)
     for method, (label, colour, dashes) in STYLES.items():
         measured = np.flatnonzero(np.isfinite(curves_db[method]))
-        right.plot(measured + 1, curves_db[method][measured], dashes, c=colour, lw=1.3, label=label)
+        # DRSGD follows CTA closely, and both show only if it is thin and on top.
+        width, layer = (0.6, 3) if method == "drsgd" else (1.3, 2)
+        values = curves_db[method][measured]
+        right.plot(measured + 1, values, dashes, c=colour, lw=width, zorder=layer, label=label)
     right.set(xlabel="Round (one row for each agent)", ylabel="Mean square deviation (dB)")
     right.set(title=title, xlim=(0, len(curves_db["atc"])))
     right.grid(alpha=0.3)

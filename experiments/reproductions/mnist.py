@@ -51,7 +51,10 @@ def _files(path: Path) -> list[Path]:
 
 
 def _read(path: Path) -> list[Array]:
-    return _read_npz(path) if path.suffix.lower() == ".npz" else [_read_idx(path)]
+    """A browser may unpack a download and leave its name, so the first bytes decide."""
+    with path.open("rb") as file:
+        start = file.read(2)
+    return _read_npz(path) if start == b"PK" else [_read_idx(path, packed=start == b"\x1f\x8b")]
 
 
 def _read_npz(path: Path) -> list[Array]:
@@ -69,8 +72,8 @@ def _read_npz(path: Path) -> list[Array]:
     ]
 
 
-def _read_idx(path: Path) -> Array:
-    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+def _read_idx(path: Path, packed: bool) -> Array:
+    with gzip.open(path) if packed else path.open("rb") as file:
         magic, count, height, width = struct.unpack(">4I", file.read(16).ljust(16, b"\0"))
         if magic != _IDX_IMAGES or not (size := count * height * width):
             raise ValueError(f"{path.name} is neither an .npz nor an IDX file of images")

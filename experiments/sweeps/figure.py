@@ -11,7 +11,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
+from matplotlib.ticker import EngFormatter, NullFormatter
 
 from grassroots.experiments.graphs.picture import printable
 from grassroots.experiments.reproductions.figure import STYLES
@@ -25,7 +25,9 @@ _COLOURS = [
 ]
 _ROWS_A_PAGE, _PAGES_MAX, _CURVES_MAX = 4, 12, 24
 # Curves whose lengths differ by more than this are all legible only on a logarithmic axis.
-_LINEAR_RATIO_MAX = 8
+_LINEAR_RATIO_MAX = 10
+# The band of two seeds can be so wide that it flattens every curve.
+_BAND_ROOM_DB = 10
 
 
 def draw(groups: Sequence[Group], measure: str) -> Iterator[Figure]:
@@ -48,6 +50,11 @@ def draw(groups: Sequence[Group], measure: str) -> Iterator[Figure]:
             row[0].set_ylabel(_MEASURES[measure])
             row[1].set_title(textwrap.fill(title, 100), parse_math=False)
             _draw_legend(row[-1])
+        if means := [np.asarray(line.get_ydata()) for axes in panels.flat for line in axes.lines]:
+            (low, high), drawn = panels[0, 0].get_ylim(), np.concatenate(means)
+            panels[0, 0].set_ylim(
+                max(low, drawn.min() - _BAND_ROOM_DB), min(high, drawn.max() + _BAND_ROOM_DB)
+            )
         figure.supxlabel(note, fontsize="small", color="#555555")
         yield figure
 
@@ -90,6 +97,7 @@ def _draw_panel(
             ends.append(places[-1])
     if ends and 0 < _LINEAR_RATIO_MAX * min(ends) < max(ends):
         axes.set_xscale("log")
+        axes.xaxis.set_minor_formatter(NullFormatter())
     else:
         axes.set_xlim(left=0)
     if along == "bytes_sent":

@@ -24,7 +24,12 @@ _LISTS = {"data"} | {
 }
 _NOT_SWEPT = ("http", "allow_faults", "follow")
 # Where methods are compared, each goes without the others' tuning, so it runs once for all of it.
-_UNUSED = {"covariance": ("step", "combine"), **dict.fromkeys(("atc", "cta", "drsgd"), ("rank",))}
+_UNUSED = {
+    "covariance": ("step", "combine"),
+    "atc": ("rank",),
+    "cta": ("rank",),
+    "drsgd": ("rank", "combine"),
+}
 
 
 @dataclass(frozen=True)
@@ -66,7 +71,12 @@ def make_grid(table: Mapping[str, Any], folder: Path) -> Grid:
 
     A combination that is not valid is left out. A value that is valid in none is an error.
     """
-    choices = dict(_choices(table))
+    choices: dict[str, list[Any]] = {}
+    for name, listed in _choices(table):
+        if choices.setdefault(name, listed) is not listed:
+            raise SettingsError(f"{name.replace('_', '-')} is given twice")
+    if "data" in choices and (stray := [name for name in choices if name.startswith("data.")]):
+        raise SettingsError(f"{stray[0]} describes generated rows, but data names files")
     axes = tuple(name for name, values in choices.items() if len(values) > 1)
     if (count := math.prod(map(len, choices.values()))) > RUNS_MAX:
         raise SettingsError(f"{count:,} combinations are past the limit of {RUNS_MAX:,}")
@@ -78,6 +88,8 @@ def make_grid(table: Mapping[str, Any], folder: Path) -> Grid:
         values = {name: value for name, (_, value) in zip(choices, picks, strict=True)}
         if "method" in axes:
             values = _for_method(values)
+        if "data.tails" in axes and values["data.tails"] == "gaussian":
+            values.pop("data.tail_shape", None)
         used = [(name, i) for name, (i, _) in zip(choices, picks, strict=True) if name in values]
         try:
             run = _make_run(values, axes, paths)

@@ -75,11 +75,21 @@ def test_a_fixed_topology_is_kept_even_if_it_splits():
         "\ufeffSource;Target;Weight\npump0;pump1;0,5\npump1;pump2;1\n;;\n",
         'source, target\n"pump0", "pump1"\npump2, pump1\n',
         "pump0 pump1 {'weight': 2, 'a': 1}\npump1 pump2 {}\n",
+        ",weight,target,source\n0,n/a,pump0,pump1\n# the rest\n1,,pump1,pump2\n",
+        "pump0 pump1 # north, by the gate\npump1\tpump2\n",
+        "Source,Target,Partial Correlation\nPump1,PUMP0,0.5\nPump1,Pump2,0.4\nPump2,Aux,0.3\n",
     ],
 )
 def test_edge_lists_as_people_save_them(text, tmp_path):
     (tmp_path / "edges").write_text(text)
     assert edges(links(tmp_path / "edges", names(3))) == edges(nx.path_graph(names(3)))
+
+
+def test_a_learned_edge_list_keeps_odd_names(tmp_path):
+    lines = ["source,target,partial_correlation", "#id,a;b,0.5", "a;b,'-5V,0.4", '\'-5V,"c,d",0.3']
+    (tmp_path / "edges.csv").write_text("\n".join(lines))
+    chain = nx.path_graph(["#id", "a;b", "-5V", "c,d"])
+    assert edges(load_graph(tmp_path / "edges.csv")) == edges(chain)
 
 
 def test_a_learned_graph_is_joined_up_and_any_other_is_not(tmp_path):
@@ -95,7 +105,14 @@ def test_a_learned_graph_is_joined_up_and_any_other_is_not(tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("a b\nc\n", "line 2"), ("", "0 agents"), ("My own fine topology\na b\n", "line 1")],
+    [
+        ("a b\nc\n", "line 2"),
+        ("", "0 agents"),
+        ("My own fine topology\na b\n", "line 1"),
+        ("source,target,weight\na,b,1\nTotal,,1\n", "line 3"),
+        ("0 1 0\n1 0 1\n0 1 0\n", "adjacency matrix"),
+        ("source,target,partial_correlation\n", "graph.graphml"),
+    ],
 )
 def test_a_wrong_file_names_its_cause(text, cause, tmp_path):
     (tmp_path / "edges").write_text(text)

@@ -6,17 +6,22 @@ import struct
 import networkx as nx
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
+from grassroots.cli.reproduce import reproduce
 from grassroots.core.errors import DataError, SettingsError, StorageError
 from grassroots.core.settings.reproducing import Reproducing
+from grassroots.experiments.graphs.output import write_graph
 from grassroots.experiments.reproductions import curves
 from grassroots.experiments.reproductions.diffusion import (
+    _read_graph,
     default_graph,
     reproduce_diffusion,
     weight_matrix,
 )
 from grassroots.experiments.reproductions.mnist import read_images
 from grassroots.learning.diffusion.combining import chordal
+from support.graphs import learn
 from support.rounds import KITE
 from support.shell import grassroots
 
@@ -96,7 +101,9 @@ def test_mnist_is_read_as_it_is_usually_kept(tmp_path):
     (folder / "t10k-images.idx3-ubyte").write_bytes(idx(IMAGES[:50]))
     (folder / "train-images-idx3-ubyte").write_bytes(idx(IMAGES[50:]))
     (folder / "train-labels-idx1-ubyte").write_bytes(b"\0\0\x08\x01")
-    for name in ("flat.npz", "split.npz", "raw"):
+    (tmp_path / "unpacked.gz").write_bytes(idx(IMAGES))
+    (tmp_path / "packed").write_bytes(gzip.compress(idx(IMAGES)))
+    for name in ("flat.npz", "split.npz", "raw", "unpacked.gz", "packed"):
         np.testing.assert_array_equal(read_images(tmp_path / name), IMAGES.reshape(200, 16))
 
 
@@ -106,8 +113,8 @@ def test_mnist_is_read_as_it_is_usually_kept(tmp_path):
         ("a", b"", "neither"),
         ("a", idx(IMAGES)[:-1], "ends before"),
         ("a", struct.pack(">4I", 0x803, 2**31, 28, 28), "limit"),
-        ("a.gz", b"plain", "gzip"),
-        ("a.npz", b"plain", "zip"),
+        ("a.gz", gzip.compress(idx(IMAGES))[:50], "ended before"),
+        ("a.npz", b"PK plain", "zip"),
         ("a", idx(IMAGES[:30]), "at least 200 images"),
         ("a", idx(0 * IMAGES), "blank"),
     ],
@@ -118,6 +125,17 @@ def test_bad_images_are_explained(tmp_path, name, content, cause):
     with pytest.raises(DataError, match=cause):
         reproduce_diffusion("mnist", Reproducing(out=tmp_path / "out", data=tmp_path / name))
     assert not (tmp_path / "out").exists()
+
+
+def test_a_learned_graph_without_edges_is_joined_up(tmp_path):
+    write_graph(learn(np.random.default_rng(0).standard_normal((50, 4)), penalty=9), tmp_path)
+    graph = _read_graph(tmp_path / "graph.graphml")
+    assert (len(graph), len(graph.edges), nx.is_connected(graph)) == (4, 3, True)
+
+
+def test_synthetic_refuses_data(tmp_path):
+    result = CliRunner().invoke(reproduce, ["synthetic", "--data", "a.npz", "--out", str(tmp_path)])
+    assert "generates its rows" in str(result.exception)
 
 
 def test_bad_settings_are_explained_before_any_work(tmp_path):

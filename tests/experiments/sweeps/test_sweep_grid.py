@@ -43,6 +43,12 @@ def test_a_method_runs_once_for_all_the_tuning_of_the_others():
     found = [(run.settings.method, run.value("step"), run.value("late")) for run in swept.runs]
     assert found[:2] == [("covariance", None, None), ("covariance", None, "wait")]
     assert (len(found), swept.skipped) == (6, {})
+    assert len(grid(method=["drsgd", "atc"], combine=["chordal", "step"]).runs) == 3
+
+
+def test_the_gaussian_law_runs_once_for_all_the_shapes_of_the_others():
+    runs = grid(data={"tails": ["gaussian", "student"], "tail_shape": [3, 5]}).runs
+    assert [run.data.tail_shape for run in runs] == [None, 3, 5]
 
 
 def test_combinations_that_cannot_run_are_left_out_and_counted():
@@ -93,6 +99,9 @@ def test_paths_start_from_the_files_folder(tmp_path):
         ({"data": {"seed": [0, 1]}}, "move it above"),
         ({"data": {"row": 5}}, "did you mean rows"),
         ({"data": "absent/*.csv"}, "no file matches"),
+        ({"data": {"tail_shape": 3}}, "tail-shape needs tails"),
+        ({"data": "a.csv", "data.rows": 5}, "but data names files"),
+        ({"half-life": 5, "half_life": 9}, "half-life is given twice"),
         ({"data": []}, "data is files"),
         ({"data": np.eye(3)}, "data is files"),
         ({"seed": range(10**12)}, "give from 1 to"),
