@@ -77,11 +77,8 @@ class Rounds:
         served += links
 
     def _try_to_end(self, now: float) -> bool:
-        if self._deadline == math.inf and self._served != self.neighbourhood.active:
-            # In lockstep, a link that was not ready at the start is served as soon as it is.
-            self._send(now)
-            if any(link.owes for link in self.neighbourhood.active if link not in self._served):
-                return False
+        if self._deadline == math.inf and not self._serve_stragglers(now):
+            return False
         if now < self._deadline:
             while self._awaited and self._has_answered(self._awaited[-1]):
                 self._awaited.pop()
@@ -93,6 +90,24 @@ class Rounds:
         self.open, self._ended_at = False, now
         self.waiting_s += now - self._started_at
         return True
+
+    def _serve_stragglers(self, now: float) -> bool:
+        """In lockstep, serve each link as soon as it is ready, and return whether all are served.
+
+        A neighbour that asks again is kept waiting only if it is in a later round. So the rounds
+        fall along any chain of waiting agents, and no such chain can close into a deadlock.
+        """
+        active = self.neighbourhood.active
+        self._served = [
+            link
+            for link in self._served
+            if link.received <= link.sent
+            or (link.inbox and link.inbox[-1].parcel.round > self.number)
+        ]
+        if self._served == active:
+            return True
+        self._send(now)
+        return not any(link.owes for link in active if link not in self._served)
 
     def _combine(self) -> None:
         neighbours = self.neighbourhood.take_back()

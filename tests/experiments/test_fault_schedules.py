@@ -14,7 +14,9 @@ from grassroots.experiments.plan import make_plan
 from grassroots.experiments.simulator import Simulation
 from support.pooled import msd_db, pooled_basis, uneven_rows
 
-SEEDS = range(int(os.environ.get("GRASSROOTS_SCHEDULES", 60)))
+# In this one, agents in lockstep come to wait for one another in a circle.
+DEADLOCK = 951
+SEEDS = sorted({*range(int(os.environ.get("GRASSROOTS_SCHEDULES", 60))), DEADLOCK})
 
 
 def random_fault(rng, names):
