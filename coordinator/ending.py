@@ -38,12 +38,15 @@ class Ending:
             return False
         if (seen.report.incarnation, seen.report.serial) != (member.incarnation, roster.serial):
             return False
+        limit = coordinator.settings.rounds or math.inf
         for link in seen.report.links:
             if link.peer not in names or self._is_cut_for_good(member.name, link.peer):
                 continue
             other = coordinator.metrics.agents.get(link.peer)
             back = [end for end in other.report.links if end.peer == member.name] if other else []
-            if back and link.pending:
+            # A peer that has used up its rounds will never ask for the parcel that it is owed.
+            spent = other and other.report.counters.rounds >= limit
+            if back and link.pending and not spent:
                 return False
             if (
                 back

@@ -170,3 +170,10 @@ def test_atc_is_measured_after_combining_even_in_the_middle_of_a_round():
 def test_a_model_of_only_some_rows_says_so(settings, caveat):
     assert caveat in " ".join(simulation(SHARES, **settings).run().summary["caveats"])
     assert simulation(SHARES).run().summary["caveats"] == []
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_limit_on_rounds_ends_a_lossy_network(seed):
+    settings = {"agents": 3 + seed, "rounds": 20, "loss": 0.3, "delay": "2ms", "timeout": 60}
+    outcome = simulate(Generated(rows=20), components=2, seed=seed, **settings)
+    assert outcome.summary["ending"] == "finished"
