@@ -7,15 +7,18 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from rich.columns import Columns
 from rich.console import Console
 from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from grassroots.coordinator.metrics import Sample
+from grassroots.cli.status import cause, size
+from grassroots.coordinator.metrics import ALARMS_MAX, Sample
 from grassroots.core.model import Model
 from grassroots.experiments.outcome import Outcome
 from grassroots.experiments.plan import Plan
+from grassroots.experiments.report import caveats
 from grassroots.protocol.messages import printable
 
 
@@ -29,6 +32,7 @@ class _Console(Console):
 console = _Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 _COMPONENTS_SHOWN = 12
 _COLUMNS_SHOWN = 24
+_AGENTS_SHOWN = 12
 
 
 def show_plan(plan: Plan) -> None:
@@ -45,7 +49,7 @@ def describe(sample: Sample) -> str:
         f"{sample.time_s:.1f} s",
         f"{sample.rows:,} rows",
         f"{sample.rounds:,.0f} rounds",
-        f"{sample.bytes_sent / 1e6:,.1f} MB sent",
+        f"{size(sample.bytes_sent)} sent",
     ]
     if sample.disagreement_db is not None:
         parts.append(f"disagreement {sample.disagreement_db:.0f} dB")
@@ -77,12 +81,34 @@ def show_outcome(outcome: Outcome) -> None:
     summary = outcome.summary
     ending = {"finished": "Finished", "timeout": "Timed out", "interrupted": "Interrupted"}
     console.print(f"{ending[summary['ending']]}: {describe(outcome.samples[-1])}", style="bold")
-    for caveat in summary["caveats"]:
+    for caveat in caveats(outcome):
         console.print(printable(caveat), style="yellow")
     if "explained_variance_ratio" in summary:
         console.print(components_table(outcome.model))
         for note in outcome.model.extras.get("notes", ()):
             console.print(printable(str(note)))
+    if summary["network"]["settings"]["monitor"]:
+        for line in _alarms(summary["network"]):
+            console.print(printable(line))
+
+
+def _alarms(network: dict[str, Any]) -> Iterator[str]:
+    raised: dict[str, list[dict[str, Any]]] = {}
+    for alarm in network["alarms"]:
+        if alarm["event"] == "raised":
+            raised.setdefault(alarm["agent"], []).append(alarm)
+    if not raised:
+        yield "No alarm was raised."
+        return
+    among = f", among the last {ALARMS_MAX} events" * (len(network["alarms"]) == ALARMS_MAX)
+    yield f"Alarms{among} (their rows are in scores/NAME.events.jsonl):"
+    lasting = {agent["name"] for agent in network["agents"] if agent["alarm"]}
+    for name in sorted(raised)[:_AGENTS_SHOWN]:
+        count, last = len(raised[name]), cause(raised[name][-1])
+        what = last if count == 1 else f"{count} alarms, the last for {last}"
+        yield f"  {name}: {what}, {'still on' if name in lasting else 'cleared'}"
+    if (others := len(raised) - _AGENTS_SHOWN) > 0:
+        yield f"  and {others:,} more"
 
 
 def components_table(model: Model) -> Table:
@@ -95,12 +121,13 @@ def components_table(model: Model) -> Table:
     for index in sorted({*range(min(count, _COMPONENTS_SHOWN)), count - 1}):
         component = model.components[index]
         leading = np.argsort(-np.abs(component), kind="stable")[:3]
-        loadings = "  ".join(f"{component[j]:+.2f} {model.feature_names[j]}" for j in leading)
+        loadings = [printable(f"{component[j]:+.2f} {model.feature_names[j]}") for j in leading]
         table.add_row(
             str(index + 1),
             f"{model.explained_variance[index]:.4g}",
             f"{ratios[index]:.1%}",
             f"{ratios[: index + 1].sum():.1%}",
-            Text(printable(loadings)),
+            # A line breaks between loadings, not between a figure and its name.
+            Columns(map(Text, loadings), padding=(0, 2)),
         )
     return table

@@ -3,6 +3,7 @@
 import asyncio
 import fcntl
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,11 @@ from grassroots.protocol.messages import printable
 
 _STYLES = {"ok": "green", "unwell": "yellow", "suspect": "red", "dead": "red", "left": "dim"}
 _LINES_MAX = 10
+_LOSSES = {
+    "rows_skipped": "lines that could not be read (see its log)",
+    "rows_dropped": "rows that came too fast",
+    "scores_dropped": "scores that were not delivered",
+}
 
 
 @click.command()
@@ -72,6 +78,17 @@ def _is_held(state: Path) -> bool:
     return False
 
 
+def size(count: float) -> str:
+    for unit, scale in (("GB", 1e9), ("MB", 1e6)):
+        if count >= scale:
+            return f"{count / scale:,.1f} {unit}"
+    return f"{count / 1e3:.0f} kB"
+
+
+def cause(alarm: dict[str, Any]) -> str:
+    return str(alarm["cause"]) + f" ({', '.join(alarm['sensors'])})" * bool(alarm["sensors"])
+
+
 def _say(console: Console, line: str, style: str = "") -> None:
     console.print(printable(line), style=style, soft_wrap=True)
 
@@ -99,6 +116,7 @@ def _show_network(console: Console, network: dict[str, Any], /) -> None:
     # What needs attention comes last, where a long table cannot scroll it away.
     sections = {
         "Faults": _faults(network),
+        "Left out": _some(list(_left_out(agents))),
         "Recent alarms": _alarms(network),
         "Links that are down": _some([" – ".join(k["agents"]) for k in links if not k["up"]]),
         "Problems": [f"{a['name']}: {problem}" for a in agents for problem in a["problems"]]
@@ -115,7 +133,7 @@ def _progress(network: dict[str, Any]) -> list[str]:
     lines = []
     if latest := network["latest"]:
         parts = [f"{latest['rows']:,} rows", f"{latest['rounds']:,.0f} rounds"]
-        parts.append(f"{latest['bytes_sent'] / 1e6:,.1f} MB sent")
+        parts.append(f"{size(latest['bytes_sent'])} sent")
         for name, field in (("disagreement", "disagreement_db"), ("MSD", "msd_db")):
             if latest[field] is not None:
                 parts.append(f"{name} {latest[field]:.1f} dB")
@@ -142,12 +160,19 @@ def _agents_table(agents: list[dict[str, Any]]) -> Table:
             Text(printable(agent["name"])),
             Text(health + ", alarm" * (present and agent["alarm"]), _STYLES[health]),
             agent["source"] if present and agent["source"] else "-",
-            f"{counters.get('rows', 0):,}",
-            f"{counters.get('rounds', 0):,}",
-            f"{counters.get('bytes_sent', 0) / 1e6:,.1f} MB",
+            f"{counters['rows']:,}" if counters else "-",
+            f"{counters['rounds']:,}" if counters else "-",
+            size(counters["bytes_sent"]) if counters else "-",
             "-" if agent["distance"] is None else f"{agent['distance']:.1e}",
         )
     return table
+
+
+def _left_out(agents: list[dict[str, Any]]) -> Iterator[str]:
+    for agent in agents:
+        for counter, what in _LOSSES.items():
+            if count := agent["counters"].get(counter):
+                yield f"{agent['name']}: {what}: {count:,}"
 
 
 def _faults(network: dict[str, Any]) -> list[str]:
@@ -165,8 +190,7 @@ def _faults(network: dict[str, Any]) -> list[str]:
 def _alarms(network: dict[str, Any]) -> list[str]:
     return [
         f"{network['time_s'] - alarm['time_s']:,.0f} s ago, {alarm['agent']} {alarm['event']}: "
-        + alarm["cause"]
-        + f" ({', '.join(alarm['sensors'])})" * bool(alarm["sensors"])
+        + cause(alarm)
         for alarm in network["alarms"][-_LINES_MAX:]
     ]
 

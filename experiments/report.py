@@ -13,9 +13,12 @@ from grassroots.core.files import write_atomically
 from grassroots.core.settings.generating import Generated
 from grassroots.core.settings.monitoring import Monitoring
 from grassroots.experiments.outcome import Outcome
+from grassroots.learning.alarms.monitor import BASELINE
+from grassroots.streams.tables.columns import listing
 
 _CONFIG = "repeat.toml"
 _NOTES_MAX = 24
+_DOMINANT_SHARE = 0.95
 
 
 def write_report(outcome: Outcome, path: Path) -> None:
@@ -23,20 +26,54 @@ def write_report(outcome: Outcome, path: Path) -> None:
     model = outcome.model if "explained_variance_ratio" in summary else None
     # The last sample was measured on the saved models, more exactly than the status's.
     network = summary["network"] | {"latest": outcome.samples[-1]._asdict()}
+    if not summary["simulated"]:
+        network["agents"] = [_before_the_end(agent) for agent in network["agents"]]
     settings = network["settings"] | summary["settings"]
     unused = () if settings["monitor"] else Monitoring.model_fields
     run = {
         "ending": summary["ending"],
         "simulated": summary["simulated"],
-        "notes": [*_caveats(summary), *summary["notes"][:_NOTES_MAX]],
+        "notes": [*_recipe_notes(summary), *summary["notes"][:_NOTES_MAX]],
         "settings": {name: value for name, value in settings.items() if name not in unused},
         "version": version("grassroots"),
         "recipe": recipe(summary),
     }
-    write_atomically(path, standalone(view(network, outcome.samples, model) | {"run": run}))
+    content = view(network, outcome.samples, model)
+    write_atomically(path, standalone(content | {"run": run, "notices": caveats(outcome)}))
 
 
-def _caveats(summary: dict[str, Any]) -> Iterator[str]:
+def _before_the_end(agent: dict[str, Any]) -> dict[str, Any]:
+    """`run` stops its agents itself, and fails if one leaves sooner. So leaving is no trouble."""
+    return agent | {"health": "ok", "problems": []} if agent["health"] == "left" else agent
+
+
+def caveats(outcome: Outcome) -> list[str]:
+    """What a reader should know before trusting the result."""
+    summary = outcome.summary
+    found, settings = list(summary["caveats"]), summary["network"]["settings"]
+    if settings["monitor"]:
+        unscored = [
+            name
+            for name, arrays in outcome.estimates.items()
+            if not any(key.startswith(BASELINE) for key in arrays)
+        ]
+        if unscored:
+            found.append(
+                f"Still warming up, so with no scores: {listing(unscored)}. "
+                "Give more rows, or a lower --warm-up."
+            )
+    elif "explained_variance_ratio" in summary and not settings["scale"]:
+        model = outcome.model
+        widest, total = model.variance.argmax(), model.variance.sum()
+        if len(model.variance) > 1 and model.variance[widest] > _DOMINANT_SHARE * total:
+            found.append(
+                f"{model.feature_names[widest]} alone has {model.variance[widest] / total:.1%} of "
+                "the variance. If the columns are in different units, give --scale."
+            )
+    return found
+
+
+def _recipe_notes(summary: dict[str, Any]) -> Iterator[str]:
     if summary["settings"].get("allow_faults"):
         yield "Faults from `grassroots inject` are not repeated."
     if isinstance(summary["data"], list) and any("://" in source for source in summary["data"]):

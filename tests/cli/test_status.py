@@ -29,7 +29,7 @@ def fleet(tmp_path_factory):
         eventually(fleet.agents)
 
         quiet = fleet.agent("quiet", "--source", "-", stdin=subprocess.PIPE)
-        quiet.stdin.write(rows.read_bytes())
+        quiet.stdin.write(rows.read_bytes() + b"1,2\n")
         quiet.stdin.flush()
         advertised = f"127.0.0.1:{deaf.getsockname()[1]}"
         fleet.agent(
@@ -84,6 +84,11 @@ def test_an_unreachable_address(fleet):
 
 def test_a_silent_source(fleet):
     assert line_about(fleet, "quiet", "is silent") == "  quiet: its source is silent"
+
+
+def test_lines_that_were_skipped(fleet):
+    eventually(lambda: fleet.agents()["quiet"]["counters"].get("rows_skipped"))
+    assert "quiet: lines that could not be read (see its log): 1\n" in status(fleet.state)
 
 
 def test_a_healthy_agent(fleet):

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 
 from grassroots.core.settings.experiment import Experiment
 from grassroots.core.settings.generating import Generated
-from grassroots.experiments.local import simulate
+from grassroots.experiments.local import run, simulate
 from grassroots.experiments.plan import make_plan
-from grassroots.experiments.report import recipe, write_report
+from grassroots.experiments.report import caveats, recipe, write_report
 from grassroots.geometry.euclidean import Euclidean
 from grassroots.learning import registry
 from grassroots.learning.diffusion import Diffusion
@@ -60,6 +60,19 @@ def test_the_report_shows_the_run_offline_with_names_as_text(page, outcome, tmp_
     assert page.locator("#links tr").count() == 1 + len(outcome.summary["network"]["links"])
     assert "--seed=7" in page.locator("#recipe").inner_text()
     assert fits_a_phone(page)
+
+
+def test_a_real_run_ends_healthy_and_shows_its_caveats(page, tmp_path):
+    rows = np.random.default_rng(0).normal(size=(200, 3)) * [1, 100, 1]
+    outcome = run(rows, components=1, agents=2)
+    outcome.summary["caveats"].append("Rows skipped: 3.")
+    show(page, outcome, tmp_path)
+    assert "2 of 2\nall well" in page.locator("#tiles").inner_text()
+    skipped, units = page.locator("#notices li").all_inner_texts()
+    assert skipped == "Rows skipped: 3."
+    assert units.startswith("x1 alone has 100.0% of the variance")
+    assert min(page.evaluate("document.querySelector('#curves .plot').data.at(-1).y")) >= -100
+    assert caveats(simulate(rows, components=1, scale=True)) == []
 
 
 def test_a_thousand_agents_can_be_searched(page, outcome, tmp_path):

@@ -3,6 +3,8 @@
 
 const FAULTS_SHOWN = 8;
 const EXACT_DB = -250;
+// Lower values are as good as exact, and their swings would flatten the rest of the curve.
+const FLOOR_DB = -100;
 const topologyLayout = new Layout();
 const sensorLayout = new Layout();
 const drawn = new WeakMap();
@@ -150,11 +152,12 @@ function drawCurves(curves, status) {
   const traces = series.map(([field, tone, name]) => ({
     mode: curves.time_s.length < 12 ? "lines+markers" : "lines",
     x: curves.time_s.map((time) => time / size),
-    y: withoutFalseStart(curves[field]),
+    y: withoutFalseStart(curves[field]).map((value) => value && Math.max(value, FLOOR_DB)),
+    customdata: curves[field],
     // The two often coincide, so the one underneath is wider.
     line: { color: colour(tone), width: field === "msd_db" ? 3.2 : 1.8 },
     cliponaxis: false,
-    hovertemplate: `${name}: %{y:.1f} dB<extra></extra>`,
+    hovertemplate: `${name}: %{customdata:.1f} dB<extra></extra>`,
   }));
   const faults = status.faults.filter((fault) => fault.at <= end).sort((a, b) => a.at - b.at);
   const named = faults.slice(-FAULTS_SHOWN);
@@ -171,7 +174,7 @@ function drawCurves(curves, status) {
       hoverformat: ".1f",
       ...zoomable(),
     }),
-    yaxis: axis({ ticksuffix: " dB " }),
+    yaxis: axis({ ticksuffix: " dB ", labelalias: { "−100 dB ": "≤ −100 dB " } }),
     margin: { l: 4, r: 16, t: faults.length ? 22 : 8, b: 4 },
     hovermode: "x unified",
     shapes: faults.slice(-100).flatMap((fault) => faultShapes(fault, end, size)),

@@ -47,17 +47,21 @@ function recentRate({ time_s: times, ...curves }, field, now) {
 function drawTiles({ status, curves, run }) {
   const { agents, time_s: now } = status;
   const latest = status.latest ?? { rows: 0, rounds: 0, bytes_sent: 0 };
-  const count = (state) => agents.filter((agent) => agentState(agent) === state).length;
-  const healthy = agents.filter((agent) => agent.health === "ok").length;
+  // An alarm is about the machine, so its agent counts under its own health too.
+  const count = (state) =>
+    agents.filter((agent) => agent.health === state || agentState(agent) === state).length;
   const troubles = Object.keys(AGENT_STATES).filter((state) => state !== "ok" && count(state));
+  const words = (states) => states.map((state) => countState(count(state), state)).join(", ");
+  const unhealthy = words(troubles.filter((state) => state !== "alarm"));
+  const alarmed = words(troubles.filter((state) => state === "alarm"));
   const calm = agents.length ? "all well" : "none has joined";
   const rate = (field, format) =>
     run ? "by all agents" : `${format(recentRate(curves, field, now))} a second`;
   const tiles = [
     [
       "Agents healthy",
-      `${whole(healthy)} of ${whole(agents.length)}`,
-      troubles.map((state) => countState(count(state), state)).join(", ") || calm,
+      `${whole(count("ok"))} of ${whole(agents.length)}`,
+      [unhealthy, alarmed].filter(Boolean).join(" · ") || calm,
       AGENT_STATES[troubles[0]]?.tone,
     ],
     ["Rows learned", whole(latest.rows), rate("rows", whole)],
