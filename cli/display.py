@@ -15,6 +15,7 @@ from rich.text import Text
 
 from grassroots.cli.status import cause, size
 from grassroots.coordinator.metrics import ALARMS_MAX, Sample
+from grassroots.coordinator.topology import natural
 from grassroots.core.model import Model
 from grassroots.experiments.outcome import Outcome
 from grassroots.experiments.plan import Plan
@@ -103,7 +104,8 @@ def _alarms(network: dict[str, Any]) -> Iterator[str]:
     among = f", among the last {ALARMS_MAX} events" * (len(network["alarms"]) == ALARMS_MAX)
     yield f"Alarms{among} (their rows are in scores/NAME.events.jsonl):"
     lasting = {agent["name"] for agent in network["agents"] if agent["alarm"]}
-    for name in sorted(raised)[:_AGENTS_SHOWN]:
+    order = sorted(raised, key=lambda name: (name not in lasting, natural(name)))
+    for name in order[:_AGENTS_SHOWN]:
         count, last = len(raised[name]), cause(raised[name][-1])
         what = last if count == 1 else f"{count} alarms, the last for {last}"
         yield f"  {name}: {what}, {'still on' if name in lasting else 'cleared'}"

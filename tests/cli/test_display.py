@@ -20,7 +20,6 @@ def test_alarms_and_agents_that_never_scored_are_named():
     assert "warming up" not in healthy
     mended[500:600, 0] += 12
     broken[500:, 2] += 12
-    text = printed({"mended": mended, "broken": broken, "short": short})
-    assert "mended: shift (x0), cleared" in text
-    assert "broken: shift (x2), still on" in text
+    text = printed({"mended": mended, "worn": broken, "short": short})
+    assert "worn: shift (x2), still on\n  mended: shift (x0), cleared" in text
     assert "with no scores: short." in text
