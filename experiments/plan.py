@@ -99,6 +99,10 @@ def make_plan(data: Any, settings: Experiment, scratch: Path) -> Plan:
     if finite and settings.interval is None and settings.rate is None:
         # Nothing is gained by pausing between rounds when all the rows are already there.
         settings = settings.model_copy(update={"interval": 0.0})
+        calm = not (settings.timeline or settings.allow_faults or settings.deadline)
+        if settings.half_life_rows and calm and "lockstep" not in settings.model_fields_set:
+            # Otherwise the files get ahead of one another, and the last to end outweighs the rest.
+            settings = settings.model_copy(update={"lockstep": True})
     return Plan(settings, shares, origin, columns, notes, finite)
 
 

@@ -224,3 +224,11 @@ def test_a_crash_leaves_one_line_of_scores_for_each_row(command, tmp_path):
     network, own = (np.load(tmp_path / name) for name in ("model.npz", "agents/a0.npz"))
     assert not network["mean"].any()
     np.testing.assert_allclose(own["mean"], SHARES[0].mean(axis=0), atol=0.1)
+
+
+def test_files_read_at_full_speed_are_forgotten_together(tmp_path):
+    before, after = uneven_rows(2, [1250] * 4), uneven_rows(3, [1250] * 4)
+    files = save(tmp_path, [np.concatenate(pair) for pair in zip(before, after, strict=True)])
+    grassroots("run", *files, "-p", 2, "--half-life", 500, "--out", tmp_path)
+    assert summary(tmp_path)["settings"]["lockstep"]
+    assert msd_db(bases(tmp_path), pooled_basis(after, 2)) < -18
