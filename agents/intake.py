@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 SILENT_AFTER_S = 10.0
 # Beyond a batch and this many cells, the source is held back.
-_SPARE_CELLS = 2**16
+_SPARE_CELLS = 2**15
 
 
 class Intake:

@@ -158,9 +158,12 @@ def _mnist(path: Path) -> Iterator[Result]:
 
     rows = np.load(path)["X"]
     with tempfile.TemporaryDirectory() as out:
-        ours = partial(grassroots, "run", path, "--agents", 20, "-p", 10, "--out", out)
-        times = race(ours, lambda: IncrementalPCA(10).fit(rows), repeats=2)
-    yield Result("Whole command `run mnist.npz --agents 20 -p 10`", "`IncrementalPCA`", *times, 0.5)
+        options = (path, "--agents", 20, "-p", 10, "--out", out)
+        commands = (partial(grassroots, name, *options) for name in ("run", "simulate"))
+        live, virtual, peer = race(*commands, lambda: IncrementalPCA(10).fit(rows), repeats=2)
+    work = "Whole command `run mnist.npz --agents 20 -p 10`"
+    yield Result(work, "`IncrementalPCA`", live, peer, target=0.5)
+    yield Result("The same with `simulate`", "`IncrementalPCA`", virtual, peer)
 
     settings = {"components": 10, "agents": 20, "reference": "pooled"}
     samples = simulate(path, report=0.002, **settings).samples

@@ -6,14 +6,16 @@ Each runs at its default tolerance. A race counts only if ours ends at an object
 import contextlib
 import io
 import math
+import subprocess
+import tempfile
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
 from gglasso.solver.single_admm_solver import block_SGL
-from harness import Result, race
-from sklearn.covariance import GraphicalLasso
+from harness import COMMAND, Result, race
+from sklearn.covariance import GraphicalLasso, GraphicalLassoCV
 
 from grassroots.core.arrays import Array
 from grassroots.estimators.graphical_model import GraphicalModel
@@ -75,3 +77,21 @@ def measure() -> Iterator[Result]:
             work = f"Gaussian graph, p = {size}, {name}"
             yield Result(work, "scikit-learn", ours, scikit_learn, target=5)
             yield Result(work, "GGLasso", ours, gglasso, target=2)
+    yield from _tuning(_sparse(100, np.random.default_rng(1)))
+
+
+def _tuning(rows: Array) -> Iterator[Result]:
+    """With the penalty chosen by cross-validation. The defaults also estimate the tails."""
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        np.savetxt(path := f"{folder}/rows.csv", rows, delimiter=",")
+        command = [COMMAND, "graph", path, "--out", folder]
+        peer, *ours = race(
+            partial(GraphicalLassoCV().fit, rows / rows.std(0)),
+            partial(GraphicalModel(df=math.inf).fit, rows),
+            partial(GraphicalModel().fit, rows),
+            partial(subprocess.run, command, check=True, capture_output=True),
+            repeats=2,
+        )
+    works = ("Gaussian graph", "`GraphicalModel()`", "Whole command `graph`, pictures included")
+    for work, seconds in zip(works, ours, strict=True):
+        yield Result(f"{work}, p = 100, tuning itself", "`GraphicalLassoCV`", seconds, peer)

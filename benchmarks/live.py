@@ -4,6 +4,7 @@ import resource
 import tempfile
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import bare
@@ -32,13 +33,16 @@ def measure() -> Iterator[Result]:
         nx.write_edgelist(graph, topology, data=False)
         for data, p, target in ((_SMALL, 5, 0.45), (_LARGE, 10, 0.35)):
             settings = {"components": p, "lockstep": True, "rounds": data.rows}
-            ours, peer = [], []
+            ours, peer, encrypted = [], [], []
+            exchange = partial(bare.round_s, graph, 8 * data.features * p, data.rows)
             for _ in range(2):
                 outcome = run(data, topology=str(topology), **_ATC, **settings)
                 ours.append(outcome.summary["time_s"] / data.rows)
-                peer.append(bare.round_s(graph, 8 * data.features * p, data.rows))
+                peer.append(exchange())
+                encrypted.append(exchange(encrypted=True))
             work = f"20 live agents, lockstep, encrypted, {data.features} × {p}: a round"
             yield Result(work, "bare exchange", min(ours), min(peer), target)
+            yield Result(work, "bare exchange under CURVE", min(ours), min(encrypted))
 
     costs = []
     for driver in (simulate, run):

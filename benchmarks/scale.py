@@ -13,13 +13,15 @@ import psutil
 from harness import COMMAND, Result
 
 _SIMULATION = """
-import resource, sys, time
+import sys, time
 from grassroots.experiments import Generated, simulate
-before, start = resource.getrusage(0).ru_maxrss, time.perf_counter()
+peak_mb = lambda: int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+before, start = peak_mb(), time.perf_counter()
 data = Generated(rows=200)
 summary = simulate(data, components=5, agents=int(sys.argv[1]), reference="pooled").summary
 assert summary["ending"] == "finished" and summary["msd_db"] < -60
-print([time.perf_counter() - start, (resource.getrusage(0).ru_maxrss - before) * 1024 / 1e6])
+seconds = time.perf_counter() - start
+print([seconds, seconds / summary["rounds"], peak_mb() - before])
 """
 
 
@@ -29,7 +31,8 @@ def measure() -> Iterator[Result]:
         json.loads(subprocess.check_output([sys.executable, "-c", _SIMULATION, count]))
         for count in ("100", "1000")
     )
-    for name, unit, few, many in zip(("time", "memory"), ("s", "MB"), small, large, strict=True):
+    units = {"time": "s", "time a round": "s", "memory": "MB"}
+    for (name, unit), few, many in zip(units.items(), small, large, strict=True):
         work = f"Simulate 1,000 agents until they agree: {name}"
         yield Result(work, "ten times that of 100", many, 10 * few, unit=unit)
 

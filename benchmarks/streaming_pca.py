@@ -47,6 +47,13 @@ def _partial_fit(m: int, n: int) -> Result:
     return Result(work, beside, ours / count, cut * peer / count, target=2)
 
 
+def _transform(m: int, n: int) -> Result:
+    rows = _rows(max(m, 200), n)
+    fitted = [kind(5).fit(rows[:200]) for kind in (StreamingPCA, IncrementalPCA)]
+    times = race(*(partial(estimator.transform, rows[:m]) for estimator in fitted), repeats=9)
+    return Result(f"`transform`, {m:,} × {n:,}", _PEER, *times)
+
+
 def _learn(rows: Array) -> None:
     learner = CovarianceLearner(Learning(components=3), [str(i) for i in range(rows.shape[1])])
     while len(rows):
@@ -76,3 +83,5 @@ def measure() -> Iterator[Result]:
     for n in (10, 100, 5_000):
         for m in (1, 100, 10_000):
             yield _partial_fit(m, n)
+    yield _transform(1, 100)
+    yield _transform(10_000, 784)

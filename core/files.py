@@ -4,7 +4,10 @@ import io
 import os
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
@@ -15,14 +18,20 @@ FORMAT_VERSION = 1
 
 
 def write_atomically(path: Path, content: bytes, *, private: bool = False) -> None:
+    with _replacing(path, private) as file:
+        file.write(content)
+
+
+@contextmanager
+def _replacing(path: Path, private: bool) -> Iterator[IO[bytes]]:
     """Replace `path` whole or not at all. A `private` file is readable by its owner only."""
     draft = path.with_name(f".{path.name}.draft")
     try:
         try:
             draft.unlink(missing_ok=True)
-            flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
+            flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
             with os.fdopen(os.open(draft, flags, 0o600 if private else 0o666), "wb") as file:
-                file.write(content)
+                yield file
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)
@@ -32,15 +41,19 @@ def write_atomically(path: Path, content: bytes, *, private: bool = False) -> No
         raise StorageError(f"cannot write {path}: {error.strerror}") from error
 
 
-def archive_bytes(arrays: Arrays) -> bytes:
+def _pack(file: IO[bytes], arrays: Arrays) -> None:
     """An `.npz` that `numpy.load` opens without pickle."""
-    buffer = io.BytesIO()
-    np.savez(buffer, allow_pickle=False, **{**arrays, "format_version": np.array(FORMAT_VERSION)})
+    np.savez(file, allow_pickle=False, **{**arrays, "format_version": np.array(FORMAT_VERSION)})
+
+
+def archive_bytes(arrays: Arrays) -> bytes:
+    _pack(buffer := io.BytesIO(), arrays)
     return buffer.getvalue()
 
 
 def write_archive(path: Path, arrays: Arrays, *, private: bool = False) -> None:
-    write_atomically(path, archive_bytes(arrays), private=private)
+    with _replacing(path, private) as file:
+        _pack(file, arrays)
 
 
 def read_archive(path: Path) -> dict[str, Array]:

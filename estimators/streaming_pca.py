@@ -18,10 +18,12 @@ from grassroots.core.model import Model
 from grassroots.core.settings.learning import Learning
 from grassroots.learning.alarms.statistics import Subspace, t2_and_q
 from grassroots.learning.covariance import CovarianceLearner
-from grassroots.learning.covariance.learner import BATCH_CELLS_MAX, check_rows
+from grassroots.learning.covariance.learner import check_rows
 
 _FLOATS = (np.float64, np.float32)
-_LARGE_BATCH_ROWS_MIN = 256
+_STEP_CELLS = 2**19
+_STEP_ROWS_MIN = 256
+_CACHED_CELLS = 2**16
 
 
 class StreamingPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -84,7 +86,7 @@ class StreamingPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         first = not hasattr(self, "_learner")
         rows = self._validate(X, reset=first)
         # Alone, only the robust weights gain from small batches.
-        step = max(BATCH_CELLS_MAX // rows.shape[1], _LARGE_BATCH_ROWS_MIN)
+        step = max(_STEP_CELLS // rows.shape[1], _STEP_ROWS_MIN)
         if first or len(rows) > step or self._learner.settings.robust:
             check_rows(rows)
         if first:
@@ -104,9 +106,14 @@ class StreamingPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
     def transform(self, X: Any) -> Array:
         """(m, p) coordinates. A NaN cell counts as the value that the rest of its row predicts."""
-        model, rows = self.model_, self._validate(X, finite=True)
-        scores = Subspace.of(model).score((rows - model.mean) / model.scale)
-        coordinates: Array = scores.coordinates / self._units()
+        model, rows = self.model_, self._validate(X)
+        parts = [
+            Subspace.of(model).score((part - model.mean) / model.scale).coordinates
+            if check_rows(part)
+            else model.transform(part)
+            for part in _in_cache(rows)
+        ]
+        coordinates: Array = np.concatenate(parts) / self._units()
         return coordinates.astype(np.float32) if rows.dtype == np.float32 else coordinates
 
     def inverse_transform(self, X: Any) -> Array:
@@ -119,7 +126,10 @@ class StreamingPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
     def anomaly_scores(self, X: Any) -> tuple[Array, Array]:
         """Each row's Hotelling's T² within the components, and squared residual Q outside them."""
-        return t2_and_q(self.model_, self._validate(X, finite=True))
+        model, rows = self.model_, self._validate(X)
+        check_rows(rows)
+        t2, q = zip(*(t2_and_q(model, part) for part in _in_cache(rows)), strict=True)
+        return np.concatenate(t2), np.concatenate(q)
 
     def get_covariance(self) -> Array:
         """(n, n), as probabilistic PCA has it: the components, and equal noise across them."""
@@ -242,15 +252,13 @@ class StreamingPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         self._fitted_at_s = time.time()
         self.n_samples_seen_ = 0
 
-    def _validate(self, X: Any, *, reset: bool = False, finite: bool = False) -> Array:
+    def _validate(self, X: Any, *, reset: bool = False) -> Array:
         """Plain arrays skip scikit-learn's checks, which cost more than learning a small batch."""
         plain = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "iuf"
         if not plain:
             X = validate_data(self, X, reset=reset, dtype=_FLOATS, ensure_all_finite="allow-nan")
         elif reset or hasattr(self, "feature_names_in_") or X.shape[1] != self.n_features_in_:
             validate_data(self, X, reset=reset, skip_check_array=True)
-        if finite:
-            check_rows(X)
         rows: Array = X
         return rows
 
@@ -263,6 +271,12 @@ class StreamingPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
             return 1.0
         variances = self.explained_variance_
         return np.sqrt(np.where(variances > 0, variances, 1))
+
+
+def _in_cache(rows: Array) -> list[Array]:
+    """Pieces whose temporary copies stay in the processor's cache."""
+    step = max(_CACHED_CELLS // rows.shape[1], 32)
+    return [rows[start : start + step] for start in range(0, len(rows), step)]
 
 
 def _parameters_of(model: Model) -> dict[str, Any]:

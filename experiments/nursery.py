@@ -123,6 +123,9 @@ def main(orders: int, news: int) -> None:
     for number in (signal.SIGINT, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     logging.disable(logging.CRITICAL)
+    # Many agents share few cores. A message should not push aside an agent that is mid-round.
+    with contextlib.suppress(AttributeError, OSError):
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     Nursery(Connection(orders), news).serve()
 
 

@@ -23,7 +23,7 @@ class Euclidean(Manifold):
         tangent_vector: Array = other - point
         return tangent_vector
 
-    def random_point(self, rng: np.random.Generator) -> Array:
+    def random_point(self, rng: "np.random.Generator") -> Array:
         return rng.standard_normal(self.shape)
 
     def contains(self, point: Array) -> bool:

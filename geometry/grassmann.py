@@ -105,7 +105,7 @@ class Grassmann(Manifold):
         distance: Array = np.sqrt(np.vecdot(angles, angles))
         return distance
 
-    def random_point(self, rng: np.random.Generator) -> Array:
+    def random_point(self, rng: "np.random.Generator") -> Array:
         return polar(rng.standard_normal(self.shape))
 
     def contains(self, point: Array) -> bool:

@@ -32,7 +32,7 @@ class Manifold(ABC):
         """The shortest tangent vector at `point` whose `exp` is `other`."""
 
     @abstractmethod
-    def random_point(self, rng: np.random.Generator) -> Array:
+    def random_point(self, rng: "np.random.Generator") -> Array:
         """One point, which depends on `rng` alone."""
 
     @abstractmethod

@@ -66,7 +66,7 @@ class SPD(Manifold):
         distance: Array = np.linalg.norm(logs, axis=-1)
         return distance
 
-    def random_point(self, rng: np.random.Generator) -> Array:
+    def random_point(self, rng: "np.random.Generator") -> Array:
         n = self.shape[0]
         return self.exp(np.eye(n), symmetric(rng.standard_normal(self.shape)) / np.sqrt(2 * n))
 

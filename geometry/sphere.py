@@ -50,7 +50,7 @@ class Sphere(Manifold):
         angle: Array = 2 * np.arctan2(_length(point - other), _length(point + other))[..., 0]
         return angle
 
-    def random_point(self, rng: np.random.Generator) -> Array:
+    def random_point(self, rng: "np.random.Generator") -> Array:
         return _unit(rng.standard_normal(self.shape))
 
     def contains(self, point: Array) -> bool:

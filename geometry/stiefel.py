@@ -55,7 +55,7 @@ class Stiefel(Manifold):
         # Where the logarithm falls short, the straight line is still a lower bound.
         return np.maximum(super().distance(point, other), self.norm(point, other - point))
 
-    def random_point(self, rng: np.random.Generator) -> Array:
+    def random_point(self, rng: "np.random.Generator") -> Array:
         return polar(rng.standard_normal(self.shape))
 
     def contains(self, point: Array) -> bool:

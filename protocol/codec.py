@@ -22,11 +22,12 @@ _KINDS = {kind.__name__.lower(): kind for kind in get_args(Message)}
 _NAMES = {kind: name for name, kind in _KINDS.items()}
 _DTYPES = {code: np.dtype(code) for code in ("<f4", "<f8", "<i8")}
 _CODES = {dtype: code for code, dtype in _DTYPES.items()}
+# One packer keeps its buffer, where each new one would fault in fresh pages.
+_pack: Callable[[object], bytes] = msgpack.Packer().pack
 
 
 def encode(message: Message) -> bytes:
-    frame: bytes = msgpack.packb((VERSION, _NAMES[type(message)], message))
-    return frame
+    return _pack((VERSION, _NAMES[type(message)], message))
 
 
 def decode(frame: bytes) -> Message:
@@ -48,10 +49,7 @@ def decode(frame: bytes) -> Message:
 
 
 def encode_arrays(arrays: Arrays) -> bytes:
-    packed: bytes = msgpack.packb(
-        {name: (_CODES[a.dtype], a.shape, a.tobytes()) for name, a in arrays.items()}
-    )
-    return packed
+    return _pack({name: (_CODES[a.dtype], a.shape, a.tobytes()) for name, a in arrays.items()})
 
 
 def decode_arrays(packed: bytes) -> dict[str, Array]:

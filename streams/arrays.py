@@ -16,6 +16,7 @@ import numpy as np
 
 from grassroots.core.arrays import Array
 from grassroots.core.errors import DataError
+from grassroots.core.limits import FEATURES_MAX
 from grassroots.core.settings.reading import Reading
 from grassroots.streams.base import BaseSource, Blocks, Part
 from grassroots.streams.limits import block_rows, sample_rows
@@ -27,6 +28,8 @@ from grassroots.streams.tables.records import as_text
 
 Batch = Array | list[Array]
 """A matrix, or one vector for each column."""
+# A record array's header names every column, and NumPy's own limit allows only about 600.
+_HEADER_BYTES_MAX = 64 * FEATURES_MAX
 
 
 @dataclass(frozen=True)
@@ -243,6 +246,7 @@ class NumpySource(StoredSource):
             if dtype.hasobject:
                 raise DataError(f"{self.origin} holds pickled objects, which are never loaded")
             base, length, per_row = file.tell(), shape[0], math.prod(shape[1:])
+            is_uniform = dtype.names and dtype == np.dtype([(n, float) for n in dtype.names])
             if by_column and isinstance(file, zipfile.ZipExtFile):
                 # Going back in a compressed member means decompressing it again.
                 copy = stack.enter_context(tempfile.TemporaryFile())
@@ -256,7 +260,9 @@ class NumpySource(StoredSource):
             def batches(start: int, stop: int, size: int) -> Iterator[Batch]:
                 for first in range(start, stop, size):
                     count = min(size, stop - first)
-                    if dtype.names:
+                    if is_uniform:
+                        yield read(first, count).view(dtype[0]).reshape(count, -1)
+                    elif dtype.names:
                         yield as_batch(read(first, count), self.origin)[1]
                     elif by_column:
                         yield np.stack([read(j * length + first, count) for j in range(per_row)], 1)
@@ -280,5 +286,5 @@ def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]
     formats: Any = np.lib.format
     is_first = formats.read_magic(file) == (1, 0)
     read = formats.read_array_header_1_0 if is_first else formats.read_array_header_2_0
-    shape, by_column, dtype = read(file)
+    shape, by_column, dtype = read(file, max_header_size=_HEADER_BYTES_MAX)
     return shape, by_column, dtype

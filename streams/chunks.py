@@ -5,7 +5,6 @@ import os
 import re
 import select
 import stat
-import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -112,7 +111,7 @@ def pieces(file: IO[bytes], source: BaseSource, offset: int | None = None) -> It
 
 
 def _read(file: IO[bytes], source: BaseSource) -> Iterator[bytes]:
-    waits = not file.seekable() and sys.platform != "win32"
+    waits = not file.seekable()
     while not source.closed.is_set():
         data = None
         if not waits or select.select([file], [], [], POLL_S)[0]:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from grassroots.core.errors import DataError, GrassrootsError
 from grassroots.streams.source import Block, Position, Source
 
-_BLOCKS_MAX = 4
+_BLOCKS_MAX = 2
 _TICK_S = 0.01
 """A paced file comes in pieces of this long, or of one row if that is longer."""
 _CATCH_UP_S = 1.0

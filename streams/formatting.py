@@ -13,6 +13,7 @@ _FORMULA = re.compile(r"\s*[=+\-@\t\r＝＋－＠]")
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 _SUSPECT = re.compile(r'[",;\t\r\n]|\0\s*[=+\-@＝＋－＠]')
+_FLAG_DIGITS = bytes.maketrans(b"\0\1", b"01")
 
 
 def spreadsheet_text(text: str) -> str:
@@ -26,15 +27,21 @@ def _cell(text: str) -> str:
 
 
 def _cells(column: Array) -> list[str]:
-    if column.dtype.kind in "biuf":
+    kind = column.dtype.kind
+    if kind in "biu" and column.itemsize == 1 and not (raw := column.tobytes()).strip(b"\0\1"):
+        return list(raw.translate(_FLAG_DIGITS).decode())
+    if kind in "iuf":
         # A JSON encoder writes the shortest exact digits several times faster than `repr`.
-        values = (column.astype(np.uint8) if column.dtype.kind == "b" else column).tolist()
-        text = to_json(values)[1:-1].decode()
-        return text.replace("NaN", "").replace("Infinity", "inf").split(",")
-    texts = column.tolist() if column.dtype.kind == "U" else list(map(str, column.tolist()))
+        text = to_json(column.tolist())[1:-1].decode()
+        if "N" in text or "I" in text:
+            text = text.replace("NaN", "").replace("Infinity", "inf")
+        return text.split(",")
+    texts: list[str] = column.tolist()
+    if kind != "U" and set(map(type, texts)) != {str}:
+        texts = list(map(str, texts))
     distinct = set(texts)
     if not _SUSPECT.search("\0" + "\0".join(distinct)):
-        return list(texts)
+        return texts
     return list(map({text: _cell(text) for text in distinct}.__getitem__, texts))
 
 

@@ -16,7 +16,7 @@ FEED_WAIT_S = 3.0
 FAULT_WAIT_S = 60.0
 """The wait while a column has held only words such as ERR."""
 CHUNK_BYTES = 2**19
-BLOCK_CELLS = 2**17
+BLOCK_CELLS = 2**15
 INBOX_BYTES = 2**22
 """Of messages that wait to be read."""
 OUTBOX_BYTES = 2**22

@@ -7,7 +7,7 @@ from grassroots.core.model import Model
 from grassroots.core.settings.learning import Learning
 from grassroots.learning.covariance.robust import DEGREES_OF_FREEDOM
 from grassroots.learning.covariance.summary import MEAN, VARIANCE, Form, Summary
-from grassroots.learning.signs import orient
+from grassroots.learning.seeded import orient, shared_noise
 
 
 def to_model(form: Form, summary: Summary, settings: Learning, names: tuple[str, ...]) -> Model:
@@ -62,6 +62,6 @@ def _complete(axes: Array, count: int, seed: int) -> Array:
     """(n, count): the (n, k) axes and any that they lack, made the same way by every agent."""
     if axes.shape[1] == count:
         return axes
-    spare = np.random.default_rng(seed).standard_normal((len(axes), count - axes.shape[1]))
+    spare = shared_noise("spare axes", seed, len(axes), count - axes.shape[1])
     completed: Array = np.linalg.qr(np.hstack([axes, spare])).Q
     return completed

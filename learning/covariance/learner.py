@@ -25,7 +25,7 @@ from grassroots.learning.covariance.robust import Judge
 from grassroots.learning.covariance.summary import VARIANCE, Form, Summary
 from grassroots.learning.learner import Learner, Neighbour
 
-BATCH_CELLS_MAX = 2**19
+_BATCH_CELLS_MAX = 2**17
 _BATCH_ROWS_MIN = 16
 _DENSE_FEATURES_MAX = 64
 _QUEUE_MAX = 8
@@ -84,7 +84,7 @@ class CovarianceLearner(Learner):
         """Batches grow with the rows seen, so each changes the model by about the same share."""
         if self.settings.batch:
             return self.settings.batch
-        rows = min(self._own_rows // 8, BATCH_CELLS_MAX // len(self.feature_names))
+        rows = min(self._own_rows // 8, _BATCH_CELLS_MAX // len(self.feature_names))
         rows = max(rows, _BATCH_ROWS_MIN)
         if self._clock:
             # Rows must cross the network before they are forgotten.

@@ -17,6 +17,7 @@ from grassroots.learning.covariance.summary import (
     pool,
     reciprocal,
 )
+from grassroots.learning.seeded import shared_noise
 
 _ITERATIONS_MAX = 4
 _SETTLED = 0.9
@@ -81,8 +82,7 @@ class LowRank(Form):
         self.blank = np.zeros((rank, n), np.float32)
         self._leading = leading
         self._scaled = scaled
-        noise = np.random.default_rng(seed).standard_normal((rank, n), np.float32)
-        self._nudge = 1e-3 * _normalise(noise)
+        self._nudge = 1e-3 * _normalise(shared_noise("nudge", seed, rank, n))
 
     def spread(self, deviations: Array, variance: Array) -> Array:
         loadings = np.empty(deviations.shape, np.float32)

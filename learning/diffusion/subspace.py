@@ -13,7 +13,7 @@ from grassroots.learning.diffusion.ascent import ascend
 from grassroots.learning.diffusion.cycle import AGREEMENT, DiffusionLearner, seeded_start
 from grassroots.learning.diffusion.moments import Moments
 from grassroots.learning.registry import refuse
-from grassroots.learning.signs import orient
+from grassroots.learning.seeded import orient
 
 # The paper's two steps, 0.08 and 0.004, are both about this over their data's total variance.
 STEP_TIMES_VARIANCE = 0.2

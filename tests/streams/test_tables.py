@@ -297,3 +297,12 @@ def test_reads_public_data_as_pandas_does(data, name, options, width):
     expected = pd.read_csv(data / name, **options)
     assert len(table.columns) == width
     np.testing.assert_allclose(table.rows, expected[list(table.columns)], rtol=1e-14)
+
+
+def test_a_record_array_may_name_thousands_of_columns(tmp_path):
+    rows = np.random.default_rng(0).normal(size=(30, 2000))
+    names = [f"sensor{index}" for index in range(2000)]
+    np.save(tmp_path / "wide.npy", rows.view([(name, float) for name in names])[:, 0])
+    table = read_table(tmp_path / "wide.npy", Reading())
+    assert list(table.columns) == names
+    np.testing.assert_array_equal(table.rows, rows)

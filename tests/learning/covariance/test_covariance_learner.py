@@ -186,7 +186,7 @@ def test_gaps_get_the_textbook_conditional_mean_and_covariance(form):
 def test_batches_grow_with_the_stream_but_stay_bounded():
     learner = new_learner(60, components=2)
     assert learner.batch_rows() == 16
-    sizes = [feed(learner, np.ones((40_000, 60))).batch_rows() for _ in range(3)]
+    sizes = [feed(learner, np.ones((10_000, 60))).batch_rows() for _ in range(3)]
     assert 1000 < sizes[0] < sizes[1] == sizes[2]
     assert new_learner(60, components=2, batch=5).batch_rows() == 5
 
