@@ -37,7 +37,11 @@ class _LazyGroup(click.Group):
             return None
         if cmd_name in _SINGLE_THREADED:
             os.environ.setdefault("OMP_NUM_THREADS", "1")
+        # Imports make many objects and little garbage, so no collection need ever look at them.
+        gc.disable()
         module = importlib.import_module(f"grassroots.cli.{_COMMANDS[cmd_name][0]}")
+        gc.freeze()
+        gc.enable()
         command: click.Command = getattr(module, cmd_name)
         return command
 

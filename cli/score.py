@@ -36,6 +36,8 @@ def score(model_path: Path, data: str, **values: Any) -> None:
     settings = gather(_Scoring, values)
     model = Model.load(model_path)
     scorer = make_scorer(model, settings)
+    # Once glibc has freed a block this large, it keeps smaller ones instead of remapping them.
+    bytes(2**23)
     with blocks(data, settings.only(Reading)) as stream:
         # The notes come first, since they may say why a column is missing.
         for note in stream.notes:

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from grassroots.core.arrays import Array
 from grassroots.core.settings.graphing import Graphing
+from grassroots.estimators.validation import validate
 from grassroots.learning.graphs.graph import Edge
 from grassroots.learning.graphs.learn import learn_graph
 
@@ -82,9 +83,7 @@ class GraphicalModel(BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any = None) -> Self:
         settings = Graphing.parse({name: getattr(self, name) for name in Graphing.model_fields})
-        rows = validate_data(
-            self, X, dtype=float, ensure_all_finite="allow-nan", ensure_min_samples=2
-        )
+        rows = validate(self, X, reset=True, rows_min=2).astype(float, copy=False)
         names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(rows.shape[1])])
         graph = self._graph = learn_graph(rows, list(names), settings)
         self.location_, self.precision_ = graph.mean, graph.precision

@@ -10,17 +10,17 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils.validation import check_array, validate_data
+from sklearn.utils.validation import check_array
 
 from grassroots.core.arrays import Array
 from grassroots.core.errors import DataError, StorageError
 from grassroots.core.model import Model
 from grassroots.core.settings.learning import Learning
+from grassroots.estimators.validation import FLOATS, validate
 from grassroots.learning.alarms.statistics import Subspace, t2_and_q
 from grassroots.learning.covariance import CovarianceLearner
 from grassroots.learning.covariance.learner import check_rows
 
-_FLOATS = (np.float64, np.float32)
 _STEP_CELLS = 2**19
 _STEP_ROWS_MIN = 256
 _CACHED_CELLS = 2**16
@@ -84,7 +84,7 @@ class StreamingPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Learn from more rows. A batch that is refused changes nothing."""
         first = not hasattr(self, "_learner")
-        rows = self._validate(X, reset=first)
+        rows = validate(self, X, reset=first)
         # Alone, only the robust weights gain from small batches.
         step = max(_STEP_CELLS // rows.shape[1], _STEP_ROWS_MIN)
         if first or len(rows) > step or self._learner.settings.robust:
@@ -106,7 +106,7 @@ class StreamingPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
     def transform(self, X: Any) -> Array:
         """(m, p) coordinates. A NaN cell counts as the value that the rest of its row predicts."""
-        model, rows = self.model_, self._validate(X)
+        model, rows = self.model_, validate(self, X)
         parts = [
             Subspace.of(model).score((part - model.mean) / model.scale).coordinates
             if check_rows(part)
@@ -118,7 +118,7 @@ class StreamingPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
     def inverse_transform(self, X: Any) -> Array:
         """The (m, n) rows, in the features' own units, that have these coordinates."""
-        model, coordinates = self.model_, check_array(X, dtype=_FLOATS)
+        model, coordinates = self.model_, check_array(X, dtype=FLOATS)
         if (width := coordinates.shape[1]) != self.n_components_:
             raise DataError(f"X has {width} columns for {self.n_components_} components")
         rows: Array = (coordinates * self._units()) @ (model.components * model.scale) + model.mean
@@ -126,7 +126,7 @@ class StreamingPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
     def anomaly_scores(self, X: Any) -> tuple[Array, Array]:
         """Each row's Hotelling's T² within the components, and squared residual Q outside them."""
-        model, rows = self.model_, self._validate(X)
+        model, rows = self.model_, validate(self, X)
         check_rows(rows)
         t2, q = zip(*(t2_and_q(model, part) for part in _in_cache(rows)), strict=True)
         return np.concatenate(t2), np.concatenate(q)
@@ -251,16 +251,6 @@ class StreamingPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         self._cache = {}
         self._fitted_at_s = time.time()
         self.n_samples_seen_ = 0
-
-    def _validate(self, X: Any, *, reset: bool = False) -> Array:
-        """Plain arrays skip scikit-learn's checks, which cost more than learning a small batch."""
-        plain = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "iuf"
-        if not plain:
-            X = validate_data(self, X, reset=reset, dtype=_FLOATS, ensure_all_finite="allow-nan")
-        elif reset or hasattr(self, "feature_names_in_") or X.shape[1] != self.n_features_in_:
-            validate_data(self, X, reset=reset, skip_check_array=True)
-        rows: Array = X
-        return rows
 
     def _unbiasing(self) -> float:
         rows = self.model_.rows
