@@ -10,6 +10,7 @@ import numpy as np
 from grassroots.cli.options import PATH, gather, options
 from grassroots.core.arrays import Array
 from grassroots.core.errors import DataError
+from grassroots.core.memory import keep_freed_memory
 from grassroots.core.model import Model
 from grassroots.core.settings.monitoring import Monitoring
 from grassroots.core.settings.reading import Reading
@@ -36,8 +37,7 @@ def score(model_path: Path, data: str, **values: Any) -> None:
     settings = gather(_Scoring, values)
     model = Model.load(model_path)
     scorer = make_scorer(model, settings)
-    # Once glibc has freed a block this large, it keeps smaller ones instead of remapping them.
-    bytes(2**23)
+    keep_freed_memory()
     with blocks(data, settings.only(Reading)) as stream:
         # The notes come first, since they may say why a column is missing.
         for note in stream.notes:

@@ -21,6 +21,7 @@ from typing import Any, NoReturn
 
 from grassroots.agents.runtime import LiveAgent
 from grassroots.core.errors import GrassrootsError
+from grassroots.core.memory import keep_freed_memory
 from grassroots.core.running import run_loop, stop_on_signals
 from grassroots.core.settings.learning import Learning
 from grassroots.core.settings.network import Joining
@@ -115,6 +116,7 @@ def _warm_up(learning: dict[str, Any]) -> None:
         import grassroots.streams.sinks  # noqa: F401
     Joining.model_rebuild(force=True)
     codec.prepare()
+    keep_freed_memory()
     gc.freeze()
 
 
