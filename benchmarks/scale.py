@@ -47,5 +47,8 @@ def _coordinator(agents: int) -> Iterator[Result]:
         ) as run:
             time.sleep(15)
             load, size_mb = run.cpu_percent(10), run.memory_info().rss / 1e6
+        summary = json.loads(Path(folder, "summary.json").read_text())
+    if summary["rows"] < agents * 40 or len(summary["network"]["agents"]) < agents:
+        raise RuntimeError("the agents were not all learning")
     work = f"The coordinator of {agents} learning agents, in {size_mb:.0f} MB"
     yield Result(work, "one core", load, 100, unit="%")
