@@ -116,6 +116,9 @@ class HandshakeWatch(Reader):
     def _read(self) -> None:
         self._last_frame()
         self.failures += 1
+        # ZeroMQ backs off only while TCP fails, so it would offer the wrong key 20 times a second.
+        if isinstance(self._watched, Dialler):
+            self._watched.disconnect()
 
 
 class Listener(Reader):
@@ -189,6 +192,11 @@ class Dialler(Reader):
     def connect(self, address: Address) -> None:
         self.socket.ipv6 = ":" in address.host
         self.socket.connect(f"tcp://{address}")
+        self.drain()
+
+    def disconnect(self) -> None:
+        with contextlib.suppress(zmq.ZMQError):  # It may have done so already.
+            self.socket.disconnect(self.socket.get_string(zmq.LAST_ENDPOINT))
         self.drain()
 
     def send(self, frame: bytes) -> None:

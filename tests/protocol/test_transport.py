@@ -56,6 +56,15 @@ async def test_an_unknown_key_is_turned_away_until_it_is_known(ends):
     assert await client.reaches(server)
 
 
+async def test_a_server_with_another_key_is_dialled_sparingly(ends):
+    server, client = ends
+    address, wrong = await server.transport.listen(LOOPBACK, anyone=True), KeyPair.generate().public
+    client.transport.know({wrong: str(address)}, server=wrong)
+    client.transport.send([(wrong, b"hello")])
+    await asyncio.sleep(0.6)
+    assert 1 <= server.transport.failed_handshakes() <= 3
+
+
 async def test_a_link_recovers_from_a_frame_that_is_far_too_large(ends):
     server, client = ends
     client.transport.know({server.key: str(await server.transport.listen(LOOPBACK, anyone=True))})
