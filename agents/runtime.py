@@ -207,9 +207,10 @@ class LiveAgent:
             if agent.intake.misfit:
                 problem += f". No row is learned until then, because {agent.intake.misfit}"
             self._complain(agent, "coordinator", problem, now)
-        self._store.describe(
-            self.name, agent.session.joined, list(agent.reporter.problems.values())
-        )
+        problems = list(agent.reporter.problems.values())
+        if agent.intake.state(now) == "silent":
+            problems.append("its source is silent")
+        self._store.describe(self.name, agent.session.joined, problems)
 
     def _complain(self, agent: Agent, topic: str, problem: str, now: float) -> None:
         agent.reporter.problems[topic] = problem

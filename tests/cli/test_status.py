@@ -84,6 +84,7 @@ def test_an_unreachable_address(fleet):
 
 def test_a_silent_source(fleet):
     assert line_about(fleet, "quiet", "is silent") == "  quiet: its source is silent"
+    assert eventually(lambda: "Problem: its source is silent" in status(fleet.folder / "quiet"))
 
 
 def test_lines_that_were_skipped(fleet):
