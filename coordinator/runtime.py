@@ -88,6 +88,7 @@ class LiveCoordinator:
         await self._pump.run()
 
     def stop(self) -> None:
+        """Agents are no longer heard, so `machine` keeps the network as it was at this moment."""
         self._pump.stop()
 
     def status(self) -> dict[str, Any]:
@@ -121,7 +122,7 @@ class LiveCoordinator:
             reply = self._obey(frame)
             # Operators share one key, so the answer must leave before another of them is heard.
             self._transport.send([(key, encode(reply))])
-        elif self.machine.secret:
+        elif self.machine.secret and not self._pump.stopped:
             self.machine.receive(key, frame, time.monotonic())
         self._pump.soon()
 

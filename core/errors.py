@@ -13,6 +13,10 @@ class DataError(GrassrootsError, ValueError):
     """Rows cannot be read, or cannot be used as they are."""
 
 
+class NoRowsError(DataError):
+    """A source is empty, or has nothing but a header."""
+
+
 class StorageError(GrassrootsError):
     """A model, checkpoint, key or state folder cannot be read or written."""
 

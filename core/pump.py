@@ -12,13 +12,13 @@ class Pump:
     def __init__(self, step: Callable[[float], float]) -> None:
         self._step = step
         self._done: asyncio.Future[None] | None = None
-        self._stopped = self._queued = False
+        self.stopped = self._queued = False
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = math.inf
 
     async def run(self) -> None:
         """Step until `stop`. An error in a step ends the run, and is raised here."""
-        if self._stopped:
+        if self.stopped:
             return
         self._loop = asyncio.get_running_loop()
         self._done = self._loop.create_future()
@@ -45,7 +45,7 @@ class Pump:
         return wake
 
     def stop(self) -> None:
-        self._stopped = True
+        self.stopped = True
         if self._done is not None and not self._done.done():
             self._done.set_result(None)
 

@@ -121,6 +121,8 @@ def conclude(
     summary["caveats"] = _caveats(
         summary, [n for n in plan.shares if n not in survivors], next(iter(found))
     )
+    if plan.empty:
+        summary["caveats"].append(f"Left out, with no rows: {listing(plan.empty)}.")
     outcome = Outcome(found, [*metrics.samples[:-1], last], summary)
     if "point" not in next(iter(found.values())):
         summary["explained_variance_ratio"] = outcome.model.explained_variance_ratio.tolist()

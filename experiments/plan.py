@@ -13,7 +13,7 @@ import numpy as np
 
 from grassroots.coordinator.metrics import Reference
 from grassroots.coordinator.topology import Topology
-from grassroots.core.errors import DataError, SettingsError
+from grassroots.core.errors import DataError, NoRowsError, SettingsError
 from grassroots.core.limits import AGENTS_MAX
 from grassroots.core.settings.experiment import Experiment
 from grassroots.core.settings.faults import Fault
@@ -24,6 +24,7 @@ from grassroots.learning.registry import check_names, make_learner
 from grassroots.protocol.messages import check_name
 from grassroots.streams.live.urls import parse_url
 from grassroots.streams.opening import Part, blocks, match_columns, open_source, split
+from grassroots.streams.tables.columns import listing
 
 
 class Share(NamedTuple):
@@ -45,6 +46,8 @@ class Plan:
     notes: tuple[str, ...]
     finite: bool
     """Whether every source ends."""
+    empty: tuple[str, ...] = ()
+    """The agents that were left out because their files have no rows."""
 
     @property
     def reading(self) -> Reading:
@@ -85,15 +88,20 @@ def make_plan(data: Any, settings: Experiment, scratch: Path) -> Plan:
     if isinstance(data, Generated):
         from grassroots.experiments.generated import agent_rows
 
-        origin, count = data, settings.agents or 20
+        origin, count, alike = data, settings.agents or 20, True
         shares = _numbered([Share(agent_rows(data, settings.seed, k)) for k in range(count)])
     else:
         sources = _name_sources(data)
         origin = tuple(_shown(s) for s in sources.values() if isinstance(s, str | os.PathLike))
-        shares = _share_out(sources, settings.agents, reading, scratch)
+        shares, alike = _share_out(sources, settings.agents, reading, scratch), len(sources) == 1
     _check_agents(settings, list(shares))
-    whole = list(shares.items())[: 1 if isinstance(data, Generated) or settings.agents else None]
-    columns, notes, finite = _inspect(whole, reading)
+    columns, notes, finite, empty = _inspect(list(shares.items())[: 1 if alike else None], reading)
+    if empty:
+        shares = {name: share for name, share in shares.items() if name not in empty}
+        try:
+            _check_agents(settings, list(shares))
+        except SettingsError as error:
+            raise DataError(f"{next(iter(empty.values()))}, and without it {error}") from None
     if columns:
         make_learner(settings.learning, columns)
     if finite and settings.interval is None and settings.rate is None:
@@ -103,7 +111,7 @@ def make_plan(data: Any, settings: Experiment, scratch: Path) -> Plan:
         if settings.half_life_rows and calm and "lockstep" not in settings.model_fields_set:
             # Otherwise the files get ahead of one another, and the last to end outweighs the rest.
             settings = settings.model_copy(update={"lockstep": True})
-    return Plan(settings, shares, origin, columns, notes, finite)
+    return Plan(settings, shares, origin, columns, notes, finite, tuple(empty))
 
 
 def _shown(source: str | os.PathLike[str]) -> str:
@@ -184,20 +192,32 @@ def _check_agents(settings: Experiment, names: list[str]) -> None:
 
 def _inspect(
     shares: Sequence[tuple[str, Share]], reading: Reading
-) -> tuple[tuple[str, ...], tuple[str, ...], bool]:
-    """The first source's columns, what the reader says of the sources, and whether all end."""
+) -> tuple[tuple[str, ...], tuple[str, ...], bool, dict[str, NoRowsError]]:
+    """The first source's columns, the reader's notes, whether all end, and those with no rows."""
     columns: tuple[str, ...] = ()
-    notes: dict[str, None] = {}
+    notes: dict[str, list[str]] = {}
+    empty: dict[str, NoRowsError] = {}
     first, finite = "", True
     for name, (spec, part) in shares:
         if open_source(spec, reading, part).live:
             finite = False
             continue
-        with blocks(spec, reading, part) as source:
+        try:
+            source = blocks(spec, reading, part)
+        except NoRowsError as error:
+            empty[name] = error
+            continue
+        with source:
             columns, first = columns or source.columns, first or name
-            notes |= dict.fromkeys(source.notes)
+            for note in source.notes:
+                notes.setdefault(note, []).append(name)
             try:
                 match_columns(source.columns, columns)
             except DataError as error:
                 raise DataError(f"{name} differs from {first}: {error}") from None
-    return columns, tuple(notes), finite
+    if len(empty) == len(shares):
+        raise empty[shares[0][0]]
+    everyone = len(shares) - len(empty)
+    said = [f"left out: {error}" for error in empty.values()]
+    said += [n if len(of) == everyone else f"{listing(of)}: {n}" for n, of in notes.items()]
+    return columns, tuple(said), finite, empty

@@ -26,8 +26,6 @@ def write_report(outcome: Outcome, path: Path) -> None:
     model = outcome.model if "explained_variance_ratio" in summary else None
     # The last sample was measured on the saved models, more exactly than the status's.
     network = summary["network"] | {"latest": outcome.samples[-1]._asdict()}
-    if not summary["simulated"]:
-        network["agents"] = [_before_the_end(agent) for agent in network["agents"]]
     settings = network["settings"] | summary["settings"]
     unused = () if settings["monitor"] else Monitoring.model_fields
     run = {
@@ -40,11 +38,6 @@ def write_report(outcome: Outcome, path: Path) -> None:
     }
     content = view(network, outcome.samples, model)
     write_atomically(path, standalone(content | {"run": run, "notices": caveats(outcome)}))
-
-
-def _before_the_end(agent: dict[str, Any]) -> dict[str, Any]:
-    """`run` stops its agents itself, and fails if one leaves sooner. So leaving is no trouble."""
-    return agent | {"health": "ok", "problems": []} if agent["health"] == "left" else agent
 
 
 def caveats(outcome: Outcome) -> list[str]:
@@ -84,7 +77,7 @@ def recipe(summary: dict[str, Any]) -> dict[str, str]:
     """What repeats a run: a `shell` command, perhaps with a `toml` file, or else `python`."""
     verb, data = "simulate" if summary["simulated"] else "run", summary["data"]
     settings = {name: value for name, value in summary["settings"].items() if name != "http"}
-    from_files = len(data) == summary["agents"] or (len(data) == 1 and "agents" in settings)
+    from_files = len(data) >= summary["agents"] or (len(data) == 1 and "agents" in settings)
     if isinstance(data, dict) or not from_files:
         return {"python": _python(verb, data, settings)}
     # Faults have no flags, and a flag cannot carry a name with a comma in it.

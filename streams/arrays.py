@@ -15,7 +15,7 @@ from typing import IO, Any
 import numpy as np
 
 from grassroots.core.arrays import Array
-from grassroots.core.errors import DataError
+from grassroots.core.errors import DataError, NoRowsError
 from grassroots.core.limits import FEATURES_MAX
 from grassroots.core.settings.reading import Reading
 from grassroots.streams.base import BaseSource, Blocks, Part
@@ -151,7 +151,7 @@ class StoredSource(BaseSource):
     def generate(self, position: Position | None) -> Blocks:
         with self.open() as table:
             if not table.length:
-                raise DataError(f"{self.origin} has no rows")
+                raise NoRowsError(f"{self.origin} has no rows")
             size = block_rows(table.width)
             head = next(table.batches(0, min(table.length, sample_rows(table.width)), 2**31))
             typed = Typed(table.names, head, self)

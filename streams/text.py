@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
-from grassroots.core.errors import DataError
+from grassroots.core.errors import DataError, NoRowsError
 from grassroots.core.settings.reading import Reading
 from grassroots.streams.base import BaseSource, Blocks, Part, skip_rows
 from grassroots.streams.chunks import (
@@ -106,7 +106,8 @@ class TextSource(BaseSource):
     def _no_rows(self, lines: list[str]) -> DataError:
         filled = [line for line in lines if line.strip()]
         reason = f"no rows of numbers; it has {quote(filled[:2][-1])}" if filled else "no rows"
-        return DataError(f"{self.origin} has {reason}")
+        # More lines than a header may be rows that were not understood.
+        return (DataError if len(filled) > 1 else NoRowsError)(f"{self.origin} has {reason}")
 
     def _find_parser(self, lines: list[str], patience: Patience) -> tuple[Parser, int] | None:
         """A parser and the line of the first row, or None if these lines are too few.

@@ -50,6 +50,7 @@ def test_files_give_their_pooled_components(command, tmp_path):
     *_, last = csv.DictReader((out / "metrics.csv").read_text().splitlines())
     assert (int(last["rows"]), float(last["msd_db"])) == (len(rows), summary(out)["msd_db"])
     assert "a3" in (out / "report.html").read_text()
+    assert {agent["health"] for agent in summary(out)["network"]["agents"]} == {"ok"}
 
 
 @pytest.mark.parametrize(("method", "rule"), [("atc", "frechet"), ("cta", "chordal")])
@@ -232,3 +233,12 @@ def test_files_read_at_full_speed_are_forgotten_together(tmp_path):
     grassroots("run", *files, "-p", 2, "--half-life", 500, "--out", tmp_path)
     assert summary(tmp_path)["settings"]["lockstep"]
     assert msd_db(bases(tmp_path), pooled_basis(after, 2)) < -18
+
+
+def test_names_survive_a_locale_of_plain_ascii(tmp_path):
+    data = tmp_path / "München.csv"
+    data.write_text("Größe,b,c\n1,2,3\n2,5,1\n4,4,4\n", "utf-8")
+    env = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    result = grassroots("run", data, "-p", 1, "--columns", "Größe,b", "--out", tmp_path, env=env)
+    assert "2 columns: Größe, b" in result.stdout
+    assert (tmp_path / "agents" / "München.npz").exists()
