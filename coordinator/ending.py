@@ -34,19 +34,17 @@ class Ending:
         if member.name not in names:
             return not member.present
         seen = coordinator.metrics.agents.get(member.name)
-        if seen is None or roster is None or seen.report.busy:
+        if seen is None or roster is None or (seen.report.busy and not self._is_spent(member.name)):
             return False
         if (seen.report.incarnation, seen.report.serial) != (member.incarnation, roster.serial):
             return False
-        limit = coordinator.settings.rounds or math.inf
         for link in seen.report.links:
             if link.peer not in names or self._is_cut_for_good(member.name, link.peer):
                 continue
             other = coordinator.metrics.agents.get(link.peer)
             back = [end for end in other.report.links if end.peer == member.name] if other else []
             # A peer that has used up its rounds will never ask for the parcel that it is owed.
-            spent = other and other.report.counters.rounds >= limit
-            if back and link.pending and not spent:
+            if back and link.pending and not (seen.report.busy or self._is_spent(link.peer)):
                 return False
             if (
                 back
@@ -55,6 +53,26 @@ class Ending:
             ):
                 return False
         return True
+
+    def _is_spent(self, name: str) -> bool:
+        """Whether an agent has used up its rounds, or waits in lockstep behind one that has."""
+        settings, graph = self._coordinator.settings, self._coordinator.graph
+        agents = self._coordinator.metrics.agents
+        if settings.rounds is None or name not in agents:
+            return False
+        chain = [name]
+        for waiter in chain:
+            report = agents[waiter].report
+            if not report.busy and report.counters.rounds >= settings.rounds:
+                return True
+            if report.busy and settings.waits:
+                awaited = {link.peer for link in report.links if link.sent > link.received}
+                chain += [
+                    peer
+                    for peer in awaited.difference(chain)
+                    if peer in agents and graph.has_edge(waiter, peer)
+                ]
+        return False
 
     def _is_cut_for_good(self, a: str, b: str) -> bool:
         return any(

@@ -177,3 +177,13 @@ def test_a_limit_on_rounds_ends_a_lossy_network(seed):
     settings = {"agents": 3 + seed, "rounds": 20, "loss": 0.3, "delay": "2ms", "timeout": 60}
     outcome = simulate(Generated(rows=20), components=2, seed=seed, **settings)
     assert outcome.summary["ending"] == "finished"
+
+
+@pytest.mark.parametrize("method", ["covariance", "atc"])
+def test_lockstep_ends_when_a_late_agents_neighbours_have_used_up_their_rounds(method):
+    late = {"crash": True, "agents": ["agent0", "agent1"], "duration": 1}
+    settings = {"lockstep": True, "rounds": 3, "batch": 10, "topology": "ring", "timeout": 60}
+    rows = uneven_rows(0, [100] * 5)
+    summary = simulate(rows, components=2, method=method, faults=[late], **settings).summary
+    assert summary["ending"] == "finished"
+    assert "Rows were left unread at agent0" in summary["caveats"][0]
