@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from grassroots.core.arrays import Array
 from grassroots.core.settings.graphing import Graphing
-from grassroots.estimators.validation import validate
+from grassroots.estimators.validation import feature_names, validate
 from grassroots.learning.graphs.graph import Edge
 from grassroots.learning.graphs.learn import learn_graph
+from grassroots.learning.rows import check_rows
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -83,9 +84,11 @@ class GraphicalModel(BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any = None) -> Self:
         settings = Graphing.parse({name: getattr(self, name) for name in Graphing.model_fields})
-        rows = validate(self, X, reset=True, rows_min=2).astype(float, copy=False)
-        names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(rows.shape[1])])
-        graph = self._graph = learn_graph(rows, list(names), settings)
+        # A fit that fails must not leave the old graph under the new columns' names.
+        for name in [name for name in vars(self) if name.endswith("_") or name == "_graph"]:
+            delattr(self, name)
+        rows = validate(self, X, reset=True, rows_min=2)
+        graph = self._graph = learn_graph(rows, feature_names(self), settings)
         self.location_, self.precision_ = graph.mean, graph.precision
         self.covariance_ = graph.covariance()
         self.penalty_, self.df_, self.rank_ = graph.penalty, graph.df, graph.rank
@@ -102,7 +105,8 @@ class GraphicalModel(BaseEstimator):  # type: ignore[misc]
     def score_samples(self, X: Any) -> Array:
         """The log-likelihood of each row's observed cells."""
         check_is_fitted(self)
-        rows = validate_data(self, X, dtype=float, ensure_all_finite="allow-nan", reset=False)
+        rows = validate(self, X).astype(float, copy=False)
+        check_rows(rows)
         return self._graph.log_likelihoods(rows)
 
     @property
@@ -119,6 +123,9 @@ class GraphicalModel(BaseEstimator):  # type: ignore[misc]
     def graph_(self) -> "nx.Graph[str]":
         check_is_fitted(self)
         return self._graph.network
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_graph")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

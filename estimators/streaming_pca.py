@@ -4,6 +4,7 @@ import json
 import time
 import warnings
 from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,17 +14,20 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_array
 
 from grassroots.core.arrays import Array
-from grassroots.core.errors import DataError, StorageError
+from grassroots.core.errors import DataError, SettingsError, StorageError
 from grassroots.core.model import Model
 from grassroots.core.settings.learning import Learning
-from grassroots.estimators.validation import FLOATS, validate
+from grassroots.estimators.validation import FLOATS, feature_names, validate
 from grassroots.learning.alarms.statistics import Subspace, t2_and_q
 from grassroots.learning.covariance import CovarianceLearner
-from grassroots.learning.covariance.learner import check_rows
+from grassroots.learning.rows import check_rows
 
 _STEP_CELLS = 2**19
 _STEP_ROWS_MIN = 256
 _CACHED_CELLS = 2**16
+_COVERAGE_MIN = 0.9
+_LEARNING_PARAMETERS = ("n_components", "scale", "robust", "half_life", "rank", "seed")
+_learning_values = attrgetter(*_LEARNING_PARAMETERS)
 
 
 class StreamingPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -52,6 +56,7 @@ class StreamingPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
     n_samples_seen_: int
     _learner: CovarianceLearner
+    _started_with: tuple[Any, ...]
     _fitted_at_s: float
     # Holds the model until more rows come. Reading must not change the estimator's attributes.
     _cache: dict[str, Model]
@@ -91,6 +96,7 @@ class StreamingPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
             check_rows(rows)
         if first:
             self._start()
+        self._check_unchanged()
         learner = self._learner
         if isinstance(learner.settings.half_life, str):
             before_s, self._fitted_at_s = self._fitted_at_s, time.time()
@@ -146,13 +152,22 @@ class StreamingPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
     def save(self, path: str | Path) -> None:
         """Write a model file, which `load` and `grassroots score` read."""
+        model = self.model_
+        self._check_unchanged()
+        if (rare := self._learner.coverage() < _COVERAGE_MIN).any():
+            warnings.warn(
+                f"a model file does not record that {model.feature_names[rare.argmax()]} was "
+                "absent from many rows, so partial_fit after load would overrate what is known "
+                "of it: to go on learning, pickle the estimator",
+                stacklevel=2,
+            )
         about = {
             "parameters": self.get_params(),
             "rows": self.n_samples_seen_,
             "named": hasattr(self, "feature_names_in_"),
         }
         text = np.array(json.dumps(about, default=np.generic.item))
-        replace(self.model_, extras={**self.model_.extras, "estimator": text}).save(path)
+        replace(model, extras={**model.extras, "estimator": text}).save(path)
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
@@ -238,19 +253,28 @@ class StreamingPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         return tags
 
     def _start(self) -> None:
-        n = self.n_features_in_
+        self._started_with = _learning_values(self)
         values = {
             name: value.item() if isinstance(value, np.generic) else value
-            for name, value in self.get_params().items()
-            if name != "whiten"
+            for name, value in zip(_LEARNING_PARAMETERS, self._started_with, strict=True)
         }
         count = values.pop("n_components")
-        settings = Learning.parse({"components": n if count is None else count, **values})
-        names = getattr(self, "feature_names_in_", [f"x{index}" for index in range(n)])
-        self._learner = CovarianceLearner(settings, names)
+        values["components"] = self.n_features_in_ if count is None else count
+        self._learner = CovarianceLearner(Learning.parse(values), feature_names(self))
         self._cache = {}
         self._fitted_at_s = time.time()
         self.n_samples_seen_ = 0
+
+    def _check_unchanged(self) -> None:
+        """What was learned holds only under the parameters that it was learned with."""
+        if _learning_values(self) == self._started_with:
+            return
+        for name, before in zip(_LEARNING_PARAMETERS, self._started_with, strict=True):
+            if (now := getattr(self, name)) != before:
+                raise SettingsError(
+                    f"{name} has changed from {before} to {now} since the first rows: "
+                    "set it back, or call fit to start again"
+                )
 
     def _unbiasing(self) -> float:
         rows = self.model_.rows

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.utils.validation import validate_data
 
 from grassroots.core.arrays import Array
+from grassroots.learning.rows import unmask
 
 FLOATS = (np.float64, np.float32)
 
@@ -15,8 +16,9 @@ def validate(estimator: Any, X: Any, *, reset: bool = False, rows_min: int = 1) 
 
     Plain arrays skip scikit-learn's checks, which cost more than learning from a small one.
     """
+    X = unmask(X)
     is_table = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and len(X) >= rows_min
-    if not (is_table and X.dtype.kind in "iuf"):
+    if not (is_table and X.dtype.kind in "iuf" and X.itemsize <= 8):
         options = {"ensure_all_finite": "allow-nan", "ensure_min_samples": rows_min}
         X = validate_data(estimator, X, reset=reset, dtype=FLOATS, **options)
     elif hasattr(estimator, "feature_names_in_") or not (
@@ -27,3 +29,10 @@ def validate(estimator: Any, X: Any, *, reset: bool = False, rows_min: int = 1) 
         estimator.n_features_in_ = X.shape[1]
     rows: Array = X
     return rows
+
+
+def feature_names(estimator: Any) -> list[str]:
+    """Those of the data frame that was fitted, or else `x0`, `x1` and so on."""
+    if hasattr(estimator, "feature_names_in_"):
+        return list(estimator.feature_names_in_)
+    return [f"x{index}" for index in range(estimator.n_features_in_)]

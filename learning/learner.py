@@ -9,9 +9,17 @@ from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
 from grassroots.core.arrays import Array, Arrays
+from grassroots.core.errors import SettingsError
 from grassroots.core.model import Model
 from grassroots.core.settings.learning import Learning
 from grassroots.geometry.manifold import Manifold
+
+
+def count_components(settings: Learning, n: int) -> int:
+    """How many components to learn from n features, or 0 for a share of the variance."""
+    if (p := int(settings.components)) > n:
+        raise SettingsError(f"{p} components cannot be learned from {n} features")
+    return p
 
 
 class Neighbour(NamedTuple):

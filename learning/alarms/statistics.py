@@ -8,6 +8,7 @@ import numpy as np
 
 from grassroots.core.arrays import Array
 from grassroots.core.model import Model
+from grassroots.learning.rows import group_gaps
 
 # A variance below this share of the largest is rounding error.
 VARIANCE_FLOOR = 1e-12
@@ -81,11 +82,9 @@ class Subspace:
 
     def score(self, rows: Array) -> Scores:
         """Score (m, n) standardised rows, with NaN for a gap."""
-        gaps: Array | None = np.isnan(rows)
-        if gaps is not None and gaps.any():
+        gaps = missing if (missing := np.isnan(rows)).any() else None
+        if gaps is not None:
             rows = self._fill(rows, gaps)
-        else:
-            gaps = None
         basis, transposed, weights = self._principal
         coordinates = rows @ basis
         if self.p < len(basis):
@@ -129,21 +128,17 @@ class Subspace:
     def _fill(self, rows: Array, gaps: Array) -> Array:
         """Put each gap's conditional mean in it, solving for rows with as many gaps at once."""
         rows = np.where(gaps, 0.0, rows)
-        counts = gaps.sum(axis=1)
-        r = self.axes.shape[1]
-        for count in set(counts.tolist()) - {0, len(self.axes)}:
-            alike = np.flatnonzero(counts == count)
-            step = max(1, _SOLVE_CELLS_MAX // (count * r))
-            for start in range(0, len(alike), step):
-                some = alike[start : start + step]
-                columns = np.nonzero(gaps[some])[1].reshape(-1, count)
-                links, known = self._links[columns], (rows[some] @ self._links)[..., None]
-                # The same solution either way: take the smaller system.
-                if count <= r:
-                    values = np.linalg.solve(np.eye(count) - links @ links.mT, links @ known)
-                else:
-                    values = links @ np.linalg.solve(np.eye(r) - links.mT @ links, known)
-                rows[some[:, None], columns] = values[..., 0]
+        n, r = self.axes.shape
+        for some, columns in group_gaps(gaps, lambda count: _SOLVE_CELLS_MAX // (count * r)):
+            if (count := columns.shape[1]) == n:
+                continue
+            links, known = self._links[columns], (rows[some] @ self._links)[..., None]
+            # The same solution either way: take the smaller system.
+            if count <= r:
+                values = np.linalg.solve(np.eye(count) - links @ links.mT, links @ known)
+            else:
+                values = links @ np.linalg.solve(np.eye(r) - links.mT @ links, known)
+            rows[some[:, None], columns] = values[..., 0]
         return rows
 
 

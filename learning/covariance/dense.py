@@ -16,6 +16,7 @@ from grassroots.learning.covariance.summary import (
     pool,
     reciprocal,
 )
+from grassroots.learning.rows import group_gaps
 
 _BLOCK_CELLS = 2**18
 
@@ -87,19 +88,13 @@ class _DenseGaussian(Gaussian):
         """With precision P, gaps g have covariance (P_gg)⁻¹ and mean −(P_gg)⁻¹ (P row)_g."""
         n = rows.shape[1]
         filled, doubt = rows.copy(), np.zeros(n * n)
-        counts = np.count_nonzero(gaps, axis=1)
-        for count in sorted(set(counts.tolist()) - {0}):
-            alike = np.flatnonzero(counts == count)
-            step = max(1, _BLOCK_CELLS // count**2)
-            for start in range(0, len(alike), step):
-                chosen = alike[start : start + step]
-                missing = gaps[chosen].nonzero()[1].reshape(-1, count)
-                cells = missing[:, :, None] * n + missing[:, None, :]
-                # A sensor that is down gives a run of rows with one pattern, and so one inverse.
-                fresh = np.append(True, (missing[1:] != missing[:-1]).any(axis=1))
-                covariances = np.linalg.inv(self._precision.take(cells[fresh]))[fresh.cumsum() - 1]
-                pulls = np.take_along_axis(rows[chosen].dot(self._precision), missing, axis=1)
-                filled[chosen[:, None], missing] = -np.einsum("ijk,ik->ij", covariances, pulls)
-                covariances *= weights[chosen, None, None]
-                doubt += np.bincount(cells.ravel(), covariances.ravel(), n * n)
+        for chosen, missing in group_gaps(gaps, lambda count: _BLOCK_CELLS // count**2):
+            cells = missing[:, :, None] * n + missing[:, None, :]
+            # A sensor that is down gives a run of rows with one pattern, and so one inverse.
+            fresh = np.append(True, (missing[1:] != missing[:-1]).any(axis=1))
+            covariances = np.linalg.inv(self._precision.take(cells[fresh]))[fresh.cumsum() - 1]
+            pulls = np.take_along_axis(rows[chosen].dot(self._precision), missing, axis=1)
+            filled[chosen[:, None], missing] = -np.einsum("ijk,ik->ij", covariances, pulls)
+            covariances *= weights[chosen, None, None]
+            doubt += np.bincount(cells.ravel(), covariances.ravel(), n * n)
         return Completion(filled, doubt[:: n + 1], matrix_root(doubt.reshape(n, n)))

@@ -10,8 +10,8 @@ from dataclasses import replace
 import numpy as np
 
 from grassroots.core.arrays import Array, Arrays, nest, unnest
-from grassroots.core.errors import DataError, MessageError, SettingsError
-from grassroots.core.limits import AGENTS_MAX, MAGNITUDE_MAX, MESSAGE_BYTES_MAX
+from grassroots.core.errors import MessageError, SettingsError
+from grassroots.core.limits import AGENTS_MAX, MESSAGE_BYTES_MAX
 from grassroots.core.model import Model
 from grassroots.core.settings.learning import Learning
 from grassroots.geometry.grassmann import Grassmann
@@ -22,8 +22,9 @@ from grassroots.learning.covariance.forgetting import RowClock, decay
 from grassroots.learning.covariance.gaps import summarise_with_gaps
 from grassroots.learning.covariance.low_rank import LowRank
 from grassroots.learning.covariance.robust import Judge
-from grassroots.learning.covariance.summary import VARIANCE, Form, Summary
-from grassroots.learning.learner import Learner, Neighbour
+from grassroots.learning.covariance.summary import COVERAGE, VARIANCE, Form, Summary
+from grassroots.learning.learner import Learner, Neighbour, count_components
+from grassroots.learning.rows import check_rows
 
 _BATCH_CELLS_MAX = 2**17
 _BATCH_ROWS_MIN = 16
@@ -32,9 +33,7 @@ _QUEUE_MAX = 8
 
 
 def _choose_form(settings: Learning, n: int) -> Form:
-    p = int(settings.components)
-    if p > n:
-        raise SettingsError(f"{p} components cannot be learned from {n} features")
+    p = count_components(settings, n)
     # Spare rank keeps what matters to the network while it is still minor to one agent.
     usual = 3 * p + 26 if p else 64
     # At twice the rank, the whole matrix in 64 bits is still a small message.
@@ -48,15 +47,6 @@ def _choose_form(settings: Learning, n: int) -> Form:
     if rank == n:
         return Dense(n)
     return LowRank(n, rank, p or (rank + 1) // 2, scaled=settings.scaled, seed=settings.seed)
-
-
-def check_rows(rows: Array) -> bool:
-    """Whether the rows have gaps. Raises `DataError` for a cell that is too large."""
-    if rows.dtype.kind != "f" or float(np.vdot(rows, rows)) <= MAGNITUDE_MAX**2:
-        return False
-    if (largest := float(np.fmax.reduce(np.abs(rows), axis=None))) > MAGNITUDE_MAX:
-        raise DataError(f"a value of size {largest:g} is beyond the limit of {MAGNITUDE_MAX:g}")
-    return bool(np.isnan(rows).any())
 
 
 class CovarianceLearner(Learner):
@@ -191,6 +181,11 @@ class CovarianceLearner(Learner):
         self._own_rows, self._parcels = own_rows, parcels
         if self._clock:
             self._clock.counts = message["clock"]
+
+    def coverage(self) -> Array:
+        """(n,): the share of the rows behind each column. A model does not hold it."""
+        coverage: Array = self._merged().columns[COVERAGE]
+        return coverage
 
     def start_from(self, model: Model) -> None:
         """Take in the rows behind a model of the same features, whichever method learned it."""

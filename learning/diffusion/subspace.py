@@ -12,6 +12,7 @@ from grassroots.geometry.grassmann import Grassmann
 from grassroots.learning.diffusion.ascent import ascend
 from grassroots.learning.diffusion.cycle import AGREEMENT, DiffusionLearner, seeded_start
 from grassroots.learning.diffusion.moments import Moments
+from grassroots.learning.learner import count_components
 from grassroots.learning.registry import refuse
 from grassroots.learning.seeded import orient
 
@@ -24,9 +25,8 @@ class SubspaceLearner(DiffusionLearner):
 
     def __init__(self, settings: Learning, feature_names: Sequence[str]) -> None:
         super().__init__(settings, feature_names, "cta" if settings.method == "cta" else "atc")
-        n, p = len(feature_names), int(settings.components)
-        if p > n:
-            raise SettingsError(f"{p} components cannot be learned from {n} features")
+        n = len(feature_names)
+        p = count_components(settings, n)
         self._check_size(n * p + Moments.size_for(n, p))
         self.manifold = Grassmann(n, p)
         self._moments = Moments(n, p, center=settings.center)

@@ -8,7 +8,7 @@ import numpy as np
 
 from grassroots.core.arrays import Array
 from grassroots.learning.graphs.copies import Copy
-from grassroots.learning.graphs.lasso import cholesky, invert
+from grassroots.learning.graphs.definite import cholesky, invert
 from grassroots.learning.graphs.likelihood import Dense, Expectation, Sample, log_normalisers
 
 if TYPE_CHECKING:

@@ -11,11 +11,11 @@ Newton's equations are solved by conjugate gradients, so the work is a few matri
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 from scipy.sparse import csr_array
 
 from grassroots.core.arrays import Array
 from grassroots.core.errors import DataError
+from grassroots.learning.graphs.definite import cholesky, invert
 
 SINGULAR = (
     "the covariance is singular (some columns are combinations of others, there are too few "
@@ -47,19 +47,6 @@ class _Iterate(NamedTuple):
     slack: Array
     root: Array
     log_det: float
-
-
-def cholesky(matrix: Array) -> tuple[Array, float]:
-    """The lower root and the log-determinant, which is −∞ unless `matrix` is positive definite."""
-    root, failed = lapack.dpotrf(matrix.T, lower=True)
-    return root, -np.inf if failed else 2 * float(np.log(root.diagonal()).sum())
-
-
-def invert(root: Array) -> Array:
-    """The inverse of `root @ root.T`."""
-    half = lapack.dtrtri(root, lower=True)[0]
-    inverse: Array = half.T @ half
-    return inverse
 
 
 def graphical_lasso(

@@ -20,11 +20,12 @@ from grassroots.learning.graphs.copies import (
     copies_in_rows,
     merge,
 )
+from grassroots.learning.graphs.definite import cholesky
 from grassroots.learning.graphs.fit import ROUGH, Fit, Problem, Solver
 from grassroots.learning.graphs.full import fit_full
 from grassroots.learning.graphs.graph import Graph
 from grassroots.learning.graphs.laplacian import fit_laplacian
-from grassroots.learning.graphs.lasso import SINGULAR, cholesky
+from grassroots.learning.graphs.lasso import SINGULAR
 from grassroots.learning.graphs.preparation import (
     PILOT_DF,
     Prepared,
@@ -33,6 +34,7 @@ from grassroots.learning.graphs.preparation import (
     prepare_rows,
 )
 from grassroots.learning.graphs.smooth import fit_factor, fit_riemannian
+from grassroots.learning.rows import unmask
 
 VARIABLES_MAX = 4000
 LAPLACIAN_VARIABLES_MAX = 300
@@ -48,7 +50,7 @@ def learn_graph(rows: Array, names: Sequence[str], settings: Graphing | None = N
     """The graph of (n, p) rows, with NaN for a gap."""
     settings = settings or Graphing()
     _check_names(names, settings)
-    rows = np.asarray(rows, dtype=float)
+    rows = np.asarray(unmask(rows), dtype=float)
     prepared = prepare_rows(rows, names, settings)
     copies = []
     if _merges_copies(settings):

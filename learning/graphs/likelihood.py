@@ -9,7 +9,6 @@ conditional mean and covariance, gives a scatter whose Gaussian likelihood has t
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -18,7 +17,8 @@ import numpy as np
 from scipy.special import gammaln
 
 from grassroots.core.arrays import Array
-from grassroots.learning.graphs.lasso import cholesky
+from grassroots.learning.graphs.definite import cholesky
+from grassroots.learning.rows import group_gaps
 
 _BLOCK_CELLS_MAX = 2**22
 
@@ -66,7 +66,10 @@ class Sample:
     @cached_property
     def gaps(self) -> list[tuple[Array, Array]]:
         """Rows that lack equally many cells: their (g, 1) numbers, and the (g, m) columns."""
-        return list(_group_gaps(np.isnan(self.rows)))
+        if not (missing := np.isnan(self.rows)).any():
+            return []
+        groups = group_gaps(missing, lambda count: _BLOCK_CELLS_MAX // count**2)
+        return [(numbers[:, None], columns) for numbers, columns in groups]
 
     @cached_property
     def observed(self) -> Array:
@@ -86,16 +89,6 @@ class Sample:
     def take(self, numbers: Array) -> "Sample":
         rows = self.rows[numbers]
         return Sample(rows, self.count * len(rows) / len(self.rows), self.centered, self.prices)
-
-
-def _group_gaps(missing: Array) -> Iterator[tuple[Array, Array]]:
-    if not missing.any():
-        return
-    counts = missing.sum(axis=1)
-    for count in np.unique(counts[counts > 0]):
-        numbers = np.flatnonzero(counts == count)
-        for part in np.array_split(numbers, 1 + len(numbers) * count**2 // _BLOCK_CELLS_MAX):
-            yield part[:, None], np.nonzero(missing[part])[1].reshape(len(part), count)
 
 
 def _floored(scatter: Array) -> Array:

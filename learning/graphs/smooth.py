@@ -16,8 +16,8 @@ from grassroots.core.arrays import Array
 from grassroots.geometry.descent import Geometry, minimise
 from grassroots.geometry.factored import Factored, FactoredInverse
 from grassroots.geometry.spd import SPD, symmetric
+from grassroots.learning.graphs.definite import cholesky, invert
 from grassroots.learning.graphs.fit import Fit, Problem
-from grassroots.learning.graphs.lasso import cholesky, invert
 from grassroots.learning.graphs.likelihood import Dense, Expectation
 
 _SOFTNESSES = (3e-2, 5e-3, 1e-3, 2e-4, 4e-5)

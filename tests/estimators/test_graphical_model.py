@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn.exceptions import NotFittedError
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from grassroots.core.errors import DataError
@@ -58,6 +59,26 @@ def test_score_is_the_log_likelihood(df):
     model, rows = GraphicalModel(0.02, df).fit(chain_rows(100, 4) + 2), chain_rows(9, 4, seed=1)
     law = stats.multivariate_t(model.location_, model.covariance_, df)
     assert model.score(rows) == pytest.approx(law.logpdf(rows).mean())
+
+
+def test_masked_cells_are_gaps():
+    rows = chain_rows(100, 4)
+    rows[::5, 1] = np.nan
+    masked = np.ma.masked_equal(np.nan_to_num(rows, nan=-9999), -9999)
+    model, expected = (GraphicalModel(0.02, 5).fit(table) for table in (masked, rows))
+    np.testing.assert_allclose(model.precision_, expected.precision_)
+    assert model.score(masked) == pytest.approx(expected.score(rows))
+
+
+def test_refused_rows_leave_no_score_and_no_stale_graph():
+    model = GraphicalModel(0.02, 5).fit(chain_rows(100, 4))
+    with pytest.raises(DataError, match="beyond the limit"):
+        model.score(np.full((1, 4), 1e200))
+    with pytest.raises(DataError, match="constant"):
+        model.fit(np.ones((9, 4)))
+    assert not hasattr(model, "precision_")
+    with pytest.raises(NotFittedError):
+        model.score(np.ones((9, 4)))
 
 
 def ill_conditioned(rng):

@@ -64,6 +64,25 @@ def test_gaps_are_filled_and_odd_rows_stand_out(rows):
     assert q[-1] > 10 * q[:-1].max()
 
 
+def test_masked_cells_are_gaps_and_long_floats_are_numbers(rows):
+    rows = rows.round()
+    gaps = np.arange(rows.size).reshape(rows.shape) % 7 == 0
+    plain = np.where(gaps, np.nan, rows)
+    expected = StreamingPCA(3).fit_transform(plain)
+    masked = np.ma.array(np.where(gaps, -9999, rows).astype(int), mask=gaps)
+    for table in (masked, plain.astype(np.longdouble)):
+        assert_allclose(StreamingPCA(3).fit_transform(table), expected)
+
+
+def test_a_changed_parameter_is_not_ignored(rows, tmp_path):
+    ours = StreamingPCA(2).fit(rows).set_params(scale=True)
+    with pytest.raises(SettingsError, match="scale has changed from False to True"):
+        ours.partial_fit(rows)
+    with pytest.raises(SettingsError, match="scale has changed"):
+        ours.save(tmp_path / "model.npz")
+    assert ours.fit(rows).set_params(whiten=True).partial_fit(rows).n_samples_seen_ == 600
+
+
 def test_data_frames_keep_their_names(rows):
     table = pd.DataFrame(rows.astype(np.float32), columns=list("abcdef"))
     ours = StreamingPCA(2).set_output(transform="pandas").fit(table)
@@ -84,6 +103,12 @@ def test_learning_goes_on_after_saving_or_pickling(rows, tmp_path, options):
         assert copy.get_params() == ours.get_params()
         assert_allclose(copy.partial_fit(rows[200:]).components_, ours.components_, atol=1e-5)
         assert copy.n_samples_seen_ == 300
+
+
+def test_saving_warns_of_a_column_that_has_yet_to_come(rows, tmp_path):
+    rows[:, 2] = np.nan
+    with pytest.warns(UserWarning, match="x2 was absent"):
+        StreamingPCA(2).fit(rows).save(tmp_path / "model.npz")
 
 
 def test_an_agents_model_loads_with_its_names_and_scaling(rows, tmp_path):

@@ -1,0 +1,43 @@
+"""Rows as they come to be learned or scored: their limit of size, and their gaps."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from grassroots.core.arrays import Array
+from grassroots.core.errors import DataError
+from grassroots.core.limits import MAGNITUDE_MAX
+
+
+def unmask(rows: Any) -> Any:
+    """A masked array with NaN in its masked cells, and anything else as it is.
+
+    Conversion to a plain array would drop the mask, and take what it hides for readings.
+    """
+    if isinstance(rows, np.ma.MaskedArray) and rows.dtype.kind in "biuf":
+        return np.ma.filled(rows if rows.dtype.kind == "f" else rows.astype(float), np.nan)
+    return rows
+
+
+def check_rows(rows: Array) -> bool:
+    """Whether the rows have gaps. Raises `DataError` for a cell that is too large."""
+    if rows.dtype.kind != "f" or float(np.vdot(rows, rows)) <= MAGNITUDE_MAX**2:
+        return False
+    if (largest := float(np.fmax.reduce(np.abs(rows), axis=None))) > MAGNITUDE_MAX:
+        raise DataError(f"a value of size {largest:g} is beyond the limit of {MAGNITUDE_MAX:g}")
+    return bool(np.isnan(rows).any())
+
+
+def group_gaps(gaps: Array, rows_max: Callable[[int], int]) -> Iterator[tuple[Array, Array]]:
+    """Rows that lack equally many cells, whose small systems can be solved as one batch.
+
+    Yields their (g,) numbers and the (g, k) columns that they lack, with g at most `rows_max(k)`
+    unless that is 0.
+    """
+    counts = gaps.sum(axis=1)
+    for count in sorted(set(counts.tolist()) - {0}):
+        alike, step = np.flatnonzero(counts == count), max(1, rows_max(count))
+        for start in range(0, len(alike), step):
+            numbers = alike[start : start + step]
+            yield numbers, gaps[numbers].nonzero()[1].reshape(-1, count)
