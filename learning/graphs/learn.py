@@ -49,8 +49,10 @@ _LAPLACIANS = {"ngl": "NGL", "sgl": "SGL", "stgl": "StGL"}
 def learn_graph(rows: Array, names: Sequence[str], settings: Graphing | None = None) -> Graph:
     """The graph of (n, p) rows, with NaN for a gap."""
     settings = settings or Graphing()
+    rows, names = np.asarray(unmask(rows), dtype=float), list(map(str, names))
     _check_names(names, settings)
-    rows = np.asarray(unmask(rows), dtype=float)
+    if rows.shape[1:] != (len(names),):
+        raise DataError(f"rows of shape {rows.shape} are not a table of {len(names)} named columns")
     prepared = prepare_rows(rows, names, settings)
     copies = []
     if _merges_copies(settings):

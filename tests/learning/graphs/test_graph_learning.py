@@ -217,3 +217,11 @@ def test_both_solvers_calibrate_the_weights_alike():
     assert newton.converged
     assert smooth.converged
     np.testing.assert_allclose(smooth.precision, newton.precision, atol=0.01)
+
+
+def test_names_must_fit_the_rows_and_become_text():
+    rows = np.column_stack([chain_rows(50, 2), np.ones(50)])
+    for table in (rows[:, :2], rows[0]):
+        with pytest.raises(DataError, match="not a table of 3 named columns"):
+            learn_graph(table, "abc")
+    assert learn_graph(rows, range(3)).notes == ("constant or empty, so without edges: 2",)
