@@ -69,6 +69,7 @@ def squared_distances(
         width = min(p.shape[-1] for p in (*points, *([] if reference is None else [reference])))
         points = [point[:, :width] for point in points]
         reference = None if reference is None else reference[:, :width]
+        manifold = Grassmann(manifold.shape[0], width)
     stack = np.stack(points).astype(float)
     evenly = np.full(len(stack), 1 / len(stack))
     centre = manifold.exp(stack[0], manifold.pull(stack[0], stack, evenly))
@@ -156,9 +157,11 @@ class Metrics:
         manifold = self.manifold
         if manifold is None:
             raise MessageError("shape", "a point came before the network had columns")
-        subspace = isinstance(manifold, Grassmann) and point.ndim == 2 and point.size
-        if point.shape != ((manifold.shape[0], point.shape[1]) if subspace else manifold.shape):
+        # Under a share of the variance, each agent chooses how many components to keep.
+        n = manifold.shape[0]
+        if isinstance(manifold, Grassmann) and point.ndim == 2 and 0 < point.shape[1] <= n:
+            manifold = Grassmann(n, point.shape[1])
+        if point.shape != manifold.shape:
             raise MessageError("shape", f"the reported point has shape {point.shape}")
-        too_wide = subspace and point.shape[1] > point.shape[0]
-        if too_wide or float(np.abs(point).max()) > MAGNITUDE_MAX or not manifold.contains(point):
+        if float(np.abs(point).max()) > MAGNITUDE_MAX or not manifold.contains(point):
             raise MessageError("off-manifold", "the reported point is not on the manifold")

@@ -187,3 +187,10 @@ def test_lockstep_ends_when_a_late_agents_neighbours_have_used_up_their_rounds(m
     summary = simulate(rows, components=2, method=method, faults=[late], **settings).summary
     assert summary["ending"] == "finished"
     assert "Rows were left unread at agent0" in summary["caveats"][0]
+
+
+def test_the_coordinator_follows_a_network_that_keeps_a_share_of_the_variance():
+    outcome = simulate(uneven_rows(0, [100] * 3), components=0.9, rate=100)
+    assert len(outcome.model.components) > 1
+    assert outcome.summary["network"]["drops"] == {}
+    assert outcome.samples[-2].msd_db < -10
