@@ -25,7 +25,6 @@ from grassroots.learning.rows import check_rows
 _STEP_CELLS = 2**19
 _STEP_ROWS_MIN = 256
 _CACHED_CELLS = 2**16
-_COVERAGE_MIN = 0.9
 _LEARNING_PARAMETERS = ("n_components", "scale", "robust", "half_life", "rank", "seed")
 _learning_values = attrgetter(*_LEARNING_PARAMETERS)
 
@@ -154,13 +153,6 @@ class StreamingPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         """Write a model file, which `load` and `grassroots score` read."""
         model = self.model_
         self._check_unchanged()
-        if (rare := self._learner.coverage() < _COVERAGE_MIN).any():
-            warnings.warn(
-                f"a model file does not record that {model.feature_names[rare.argmax()]} was "
-                "absent from many rows, so partial_fit after load would overrate what is known "
-                "of it: to go on learning, pickle the estimator",
-                stacklevel=2,
-            )
         about = {
             "parameters": self.get_params(),
             "rows": self.n_samples_seen_,

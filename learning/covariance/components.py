@@ -1,4 +1,4 @@
-"""From a summary to principal components."""
+"""From a summary to principal components, and back."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from grassroots.core.arrays import Array
 from grassroots.core.model import Model
 from grassroots.core.settings.learning import Learning
 from grassroots.learning.covariance.robust import DEGREES_OF_FREEDOM
-from grassroots.learning.covariance.summary import MEAN, VARIANCE, Form, Summary
+from grassroots.learning.covariance.summary import COVERAGE, MEAN, VARIANCE, Form, Summary
 from grassroots.learning.seeded import orient, shared_noise
 
 
@@ -25,6 +25,8 @@ def to_model(form: Form, summary: Summary, settings: Learning, names: tuple[str,
     rank = len(form.blank)
     explained = np.append(sizes**2, np.zeros(rank))[:rank]
     extras = {"robust.df": np.array(DEGREES_OF_FREEDOM)} if settings.robust else {}
+    if settings.center and summary.columns[COVERAGE].min() < 1:
+        extras |= _rare_columns(form, summary)
     count = int(settings.components)
     if not count:
         count, notes = _count(explained, (variance / scale**2).sum(), settings.components)
@@ -43,6 +45,23 @@ def to_model(form: Form, summary: Summary, settings: Learning, names: tuple[str,
         rows=summary.weight,
         extras=extras,
     )
+
+
+def _rare_columns(form: Form, summary: Summary) -> dict[str, Array]:
+    """What `from_model` needs if some rows lacked a column: the factor before allowing for that."""
+    columns = summary.columns.copy()
+    columns[COVERAGE] = 1
+    factor = form.loadings(summary._replace(columns=columns)) * np.sqrt(columns[VARIANCE])
+    return {"rare.coverage": summary.columns[COVERAGE], "rare.factor": factor.T}
+
+
+def from_model(form: Form, model: Model) -> Summary:
+    """The summary of the rows behind a model of the same features, whichever method learned it."""
+    coverage = model.extras.get("rare.coverage", np.ones(len(model.mean)))
+    factor = model.extras.get("rare.factor", model.factor)
+    variance = np.maximum(model.variance, np.vecdot(factor, factor))
+    columns = np.array([coverage, model.mean, variance])
+    return Summary(model.rows, columns, form.spread(factor.T, variance))
 
 
 def _count(explained: Array, total: float, share: float) -> tuple[int, list[str]]:

@@ -16,13 +16,13 @@ from grassroots.core.model import Model
 from grassroots.core.settings.learning import Learning
 from grassroots.geometry.grassmann import Grassmann
 from grassroots.learning.covariance import messages
-from grassroots.learning.covariance.components import to_model
+from grassroots.learning.covariance.components import from_model, to_model
 from grassroots.learning.covariance.dense import Dense
 from grassroots.learning.covariance.forgetting import RowClock, decay
 from grassroots.learning.covariance.gaps import summarise_with_gaps
 from grassroots.learning.covariance.low_rank import LowRank
 from grassroots.learning.covariance.robust import Judge
-from grassroots.learning.covariance.summary import COVERAGE, VARIANCE, Form, Summary
+from grassroots.learning.covariance.summary import Form, Summary
 from grassroots.learning.learner import Learner, Neighbour, count_components
 from grassroots.learning.rows import check_rows
 
@@ -182,19 +182,11 @@ class CovarianceLearner(Learner):
         if self._clock:
             self._clock.counts = message["clock"]
 
-    def coverage(self) -> Array:
-        """(n,): the share of the rows behind each column. A model does not hold it."""
-        coverage: Array = self._merged().columns[COVERAGE]
-        return coverage
-
     def start_from(self, model: Model) -> None:
-        """Take in the rows behind a model of the same features, whichever method learned it."""
-        columns = np.array([np.ones(len(model.mean)), model.mean, model.variance])
-        columns[VARIANCE] = np.maximum(model.variance, np.vecdot(model.factor, model.factor))
-        spread = self._form.spread(model.factor.T, columns[VARIANCE])
+        """Take in the rows behind a model."""
         self._rows += model.rows
         self._own_rows += int(model.rows)
-        self._add(Summary(model.rows, columns, spread))
+        self._add(from_model(self._form, model))
 
     def _add(self, part: Summary) -> None:
         if part.weight > 0:

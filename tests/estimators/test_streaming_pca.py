@@ -105,10 +105,16 @@ def test_learning_goes_on_after_saving_or_pickling(rows, tmp_path, options):
         assert copy.n_samples_seen_ == 300
 
 
-def test_saving_warns_of_a_column_that_has_yet_to_come(rows, tmp_path):
-    rows[:, 2] = np.nan
-    with pytest.warns(UserWarning, match="x2 was absent"):
-        StreamingPCA(2).fit(rows).save(tmp_path / "model.npz")
+@pytest.mark.parametrize(("rank", "absent"), [(None, 100), (None, 200), (4, 100), (5, 200)])
+def test_a_column_that_comes_late_is_learned_alike_after_saving(rows, tmp_path, rank, absent):
+    rows += 50
+    rows[:absent, 2] = np.nan
+    ours = StreamingPCA(2, rank=rank).fit(rows[:100]).partial_fit(rows[100:200])
+    ours.save(tmp_path / "model.npz")
+    copy = StreamingPCA.load(tmp_path / "model.npz").partial_fit(rows[200:])
+    ours.partial_fit(rows[200:])
+    assert_allclose(copy.explained_variance_, ours.explained_variance_, rtol=1e-3)
+    assert_allclose(copy.mean_, ours.mean_)
 
 
 def test_an_agents_model_loads_with_its_names_and_scaling(rows, tmp_path):
