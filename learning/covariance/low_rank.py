@@ -21,6 +21,7 @@ from grassroots.learning.seeded import shared_noise
 
 _ITERATIONS_MAX = 4
 _SETTLED = 0.9
+_SCOUTS = 2
 _LEVELS_PER_DOUBLING = 32
 # Each pattern of gaps whose conditional covariance is kept whole costs as much as r more rows.
 _JOINT_PATTERNS_MAX = 4
@@ -120,16 +121,22 @@ class LowRank(Form):
 
     def _truncate(self, stack: Array, factor: Array) -> Array:
         """The rank-r factor of `stackᵀ stack`, by subspace iteration from `factor`."""
-        if len(stack) < len(factor):
-            stack = np.vstack([stack, self.blank[len(stack) :]])
+        rank = len(factor)
+        if len(stack) < rank + _SCOUTS:
+            stack = np.pad(stack, [(0, rank + _SCOUTS - len(stack)), (0, 0)])
         # The nudge lets a factor of lower rank find the directions that it lacks.
         probes = _normalise(factor) + self._nudge
-        for _ in range(_ITERATIONS_MAX):
-            axes, seen = _orthonormalise(stack @ probes.T)
+        for turn in range(_ITERATIONS_MAX):
+            # A full factor is blind to what is normal to it, such as a sensor that starts to move.
+            # Mixtures of the stack's rows find that, and may displace the weakest directions.
+            scouts = _normalise(shared_noise("scouts", turn, _SCOUTS, len(stack)) @ stack)
+            axes, seen = _orthonormalise(stack @ np.vstack([probes, scouts]).T)
             factor = axes.T @ stack
-            # The probes see all of the factor only if they already span it.
             held = np.sqrt(np.vecdot(factor, factor))
-            if (seen >= _SETTLED * held - 1e-5 * held[0]).all():
+            kept = np.argsort(-held)[:rank]
+            factor = factor[kept]
+            # The probes see all of the factor only if they already span it.
+            if (seen >= _SETTLED * held - 1e-5 * held.max())[kept].all():
                 break
             probes = _normalise(factor)
         return factor

@@ -105,7 +105,7 @@ def test_learning_goes_on_after_saving_or_pickling(rows, tmp_path, options):
         assert copy.n_samples_seen_ == 300
 
 
-@pytest.mark.parametrize(("rank", "absent"), [(None, 100), (None, 200), (4, 100), (5, 200)])
+@pytest.mark.parametrize(("rank", "absent"), [(None, 100), (None, 200), (4, 100), (4, 200)])
 def test_a_column_that_comes_late_is_learned_alike_after_saving(rows, tmp_path, rank, absent):
     rows += 50
     rows[:absent, 2] = np.nan
@@ -170,3 +170,14 @@ def test_without_scikit_learn_the_error_names_the_extra():
     )
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "pip install 'grassroots[sklearn]'" in result.stderr
+
+
+@pytest.mark.parametrize("batch", [500, 2000])
+def test_sensors_that_start_to_move_are_found_in_a_wide_table(batch):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(4000, 3)) @ rng.normal(0, 0.3, (3, 200)) + rng.normal(size=(4000, 200))
+    rows[:, :10] = np.r_[np.zeros(2000), rng.normal(0, 3, 2000)][:, None]
+    ours = StreamingPCA(4)
+    for part in np.split(rows, len(rows) // batch):
+        ours.partial_fit(part)
+    assert_allclose(ours.explained_variance_, PCA(4).fit(rows).explained_variance_, rtol=0.02)
