@@ -23,7 +23,7 @@ from grassroots.experiments.reference import choose_reference
 from grassroots.learning.registry import check_names, make_learner
 from grassroots.protocol.messages import check_name
 from grassroots.streams.live.urls import parse_url
-from grassroots.streams.opening import Part, blocks, match_columns, open_source, split
+from grassroots.streams.opening import Part, blocks, is_feed, match_columns, split
 from grassroots.streams.tables.columns import listing
 
 
@@ -199,7 +199,7 @@ def _inspect(
     empty: dict[str, NoRowsError] = {}
     first, finite = "", True
     for name, (spec, part) in shares:
-        if open_source(spec, reading, part).live:
+        if is_feed(spec, reading, part):
             finite = False
             continue
         try:

@@ -15,7 +15,7 @@ from grassroots.core.settings.generating import Generated
 from grassroots.core.settings.reading import Reading
 from grassroots.geometry.grassmann import Grassmann
 from grassroots.learning.registry import make_learner
-from grassroots.streams.opening import Part, blocks, match_columns, open_source
+from grassroots.streams.opening import Part, blocks, is_feed, match_columns
 
 # Beyond these, reading every row a second time would slow the run more than it is worth.
 _AUTO_BYTES_MAX = 64 * 2**20
@@ -35,7 +35,7 @@ def choose_reference(
         return None
     if not subspace:
         raise SettingsError("a reference needs files, and a method that learns a subspace")
-    live = any(open_source(spec, reading, part).live for spec, part in shares)
+    live = any(is_feed(spec, reading, part) for spec, part in shares)
     if kind == "auto" and isinstance(origin, Generated) and not settings.scaled:
         return _truth(settings, origin, len(shares))
     if kind == "auto":

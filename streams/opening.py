@@ -17,7 +17,16 @@ from grassroots.streams.base import Part
 from grassroots.streams.source import Block, Source
 from grassroots.streams.tables.columns import match_columns
 
-__all__ = ["Part", "Table", "blocks", "match_columns", "open_source", "read_table", "split"]
+__all__ = [
+    "Part",
+    "Table",
+    "blocks",
+    "is_feed",
+    "match_columns",
+    "open_source",
+    "read_table",
+    "split",
+]
 
 _NOT_TABLES = {".xlsx", ".xls", ".ods", ".zip", ".h5", ".hdf5", ".mat", ".pkl", ".feather"}
 
@@ -52,6 +61,12 @@ def open_source(spec: Any, reading: Reading, part: Part | None = None) -> Source
 
         return IteratorSource(spec, reading)
     raise DataError(f"cannot read rows from a {type(spec).__name__}")
+
+
+def is_feed(spec: Any, reading: Reading, part: Part | None = None) -> bool:
+    """Whether a source can be read only once. Standard input is, even if a file is behind it."""
+    is_stdin = isinstance(spec, str | os.PathLike) and os.fspath(spec) == "-"
+    return is_stdin or open_source(spec, reading, part).live
 
 
 def _open_file(path: Path | None, reading: Reading, part: Part | None) -> Source:
@@ -124,9 +139,9 @@ def split(spec: Any, count: int, reading: Reading, scratch: Path) -> list[tuple[
     from grassroots.streams.splitting import split_stored, split_text
     from grassroots.streams.text import TextSource
 
+    if is_feed(spec, reading) or not isinstance(spec, str | os.PathLike):
+        raise DataError("--agents cuts up one finished file, and this is not one")
     with closing(open_source(spec, reading)) as source:
-        if source.live or not isinstance(spec, str | os.PathLike) or spec == "-":
-            raise DataError("--agents cuts up one finished file, and this is not one")
         source.start()
     source = open_source(spec, reading)
     try:

@@ -134,6 +134,12 @@ def test_rows_from_standard_input_end_the_run_when_they_end(tmp_path):
     assert msd_db(bases(tmp_path), pooled_basis(SHARES[:1], 2)) < -60
 
 
+def test_a_file_on_standard_input_is_read_only_by_its_agent(tmp_path):
+    with save(tmp_path, SHARES[:1], ".csv")[0].open() as file:
+        grassroots("run", "-", "-p", 2, "--out", tmp_path, stdin=file)
+    assert summary(tmp_path)["rows"] == 3000
+
+
 def test_a_second_run_leaves_none_of_the_firsts_agents(tmp_path):
     files, out = save(tmp_path, SHARES), tmp_path / "out"
     grassroots("simulate", *files, "-p", 2, "--out", out)
