@@ -87,11 +87,15 @@ class Transport:
             reader.drain()
 
     def unreachable(self, key: str) -> bool:
-        """Whether dialling this peer has failed for some seconds."""
+        """Whether dialling this peer has failed for some seconds.
+
+        Asking dials it again if that is due, which `send` does not while the peer's own dial works.
+        """
         contact = self._contacts.get(key)
-        if contact is None or contact.dialler is None or contact.dialler.connected:
+        if contact is None or contact.dialler is None:
             return False
-        return contact.failures >= 3 or key in self._routes
+        self._dialler(key)
+        return contact.failures >= 3
 
     def failed_handshakes(self) -> int:
         """How often the wrong key was used: by those who dialled here, or for the `server`."""
@@ -108,8 +112,11 @@ class Transport:
         self._context.term()
 
     def _receive(self, key: str, frame: bytes, route: bytes | None) -> None:
-        self._routes.pop(key, None)
+        last = self._routes.pop(key, None)
         if route is not None:
+            if route != last and key in self._contacts:
+                # The peer may have been down until now, so earlier failures say nothing.
+                self._contacts[key].failures = 0
             if len(self._routes) >= _ROUTES_MAX:
                 del self._routes[next(iter(self._routes))]
             self._routes[key] = route

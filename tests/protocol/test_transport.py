@@ -134,3 +134,15 @@ def test_addresses_as_people_type_them(text, address):
 def test_addresses_that_nobody_can_dial(text):
     with pytest.raises(SettingsError):
         dialable(text)
+
+
+async def test_a_peer_that_turned_a_dial_away_and_then_dialled_back_is_not_unreachable(ends):
+    early, late = sorted(ends, key=lambda end: end.key)
+    addresses = [str(await end.transport.listen(LOOPBACK)) for end in (early, late)]
+    early.transport.know({late.key: addresses[1]})
+    assert not await early.reaches(late, tries=4)
+    late.transport.know({early.key: addresses[0]})
+    assert await late.reaches(early)
+    for _ in range(5):
+        assert not early.transport.unreachable(late.key)
+        await asyncio.sleep(0.1)
