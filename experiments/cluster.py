@@ -83,7 +83,7 @@ class Cluster:
     async def _supervise(self) -> None:
         """Start each agent when the faults allow it, and watch for the end."""
         machine, timeout = self.coordinator.machine, self.plan.settings.timeout
-        ending = Ending(machine)
+        ending, joined_at = Ending(machine), math.inf
         try:
             while True:
                 now = time.monotonic()
@@ -93,9 +93,13 @@ class Cluster:
                     if name not in self._running:
                         self._start_if_due(name, elapsed_s)
                 whole = len(self._running) + len(self._gone) == len(self.plan.shares)
+                if machine.membership.members:
+                    joined_at = min(joined_at, now)
+                # While every feed is silent there are no columns, and the timeline stands still.
+                waited_s = elapsed_s if machine.membership.columns else now - joined_at
                 if whole and ending.reached(self._running, now):
                     self._end("finished")
-                elif timeout is not None and elapsed_s > timeout:
+                elif timeout is not None and waited_s > timeout:
                     self._end("timeout")
                 await asyncio.sleep(_TICK_S)
         finally:

@@ -137,7 +137,10 @@ def _name_sources(data: Any) -> dict[str, Any]:
     ]:
         raise SettingsError(f"{twice[0]} is given twice")
     # Files of one stem are told apart by their folders, then their suffixes, then their order.
-    names = ["stdin" if path.name == "-" else path.stem.strip() for path in paths]
+    names = [
+        path.name if "://" in str(source) else "stdin" if path.name == "-" else path.stem.strip()
+        for source, path in zip(sources, paths, strict=True)
+    ]
     for longer in (
         [f"{path.absolute().parent.name}-{path.stem}" for path in paths],
         [Path(_shown(source)).name for source in sources],

@@ -140,6 +140,11 @@ def test_a_file_on_standard_input_is_read_only_by_its_agent(tmp_path):
     assert summary(tmp_path)["rows"] == 3000
 
 
+def test_the_timeout_ends_a_run_whose_feed_never_speaks(tmp_path):
+    options = ["--follow", "--timeout", 0.1, "-p", 2, "--out", tmp_path]
+    assert "no rows" in grassroots("run", tmp_path / "log.csv", *options, status=1).stderr
+
+
 def test_a_second_run_leaves_none_of_the_firsts_agents(tmp_path):
     files, out = save(tmp_path, SHARES), tmp_path / "out"
     grassroots("simulate", *files, "-p", 2, "--out", out)

@@ -3,7 +3,9 @@
 import pytest
 
 from grassroots.core.errors import DataError
+from grassroots.core.settings.experiment import Experiment
 from grassroots.experiments import simulate
+from grassroots.experiments.plan import make_plan
 from grassroots.experiments.report import recipe
 
 ROWS = "a,b\n1,2\n2,5\n4,4\n"
@@ -46,3 +48,8 @@ def test_a_note_names_its_file_unless_it_holds_for_all(agents, tmp_path):
     )
     notes = simulate(paths, components=1, agents=agents).summary["notes"]
     assert notes == ["left out as time: time", "south: left out as text: site"]
+
+
+def test_an_address_names_its_agent_whole(tmp_path):
+    plan = make_plan("tcp://127.0.0.1:5556", Experiment.parse({"components": 1}), tmp_path)
+    assert list(plan.shares) == ["127.0.0.1:5556"]
