@@ -1,7 +1,7 @@
 """An agent's state folder.
 
 `model.npz` is the model alone, fit to share. `checkpoint.npz` is all that a restart needs. It is
-private, because under `--monitor` it holds recent rows.
+private, because under `--monitor` and `--robust` it holds rows.
 """
 
 import json

@@ -25,9 +25,10 @@ def graph(data: tuple[str, ...], **values: Any) -> None:
     """
     settings = gather(GraphCommand, values)
 
+    from grassroots.experiments.files import escaped
     from grassroots.experiments.graphs.input import graph_of_files
     from grassroots.experiments.graphs.output import FILES, write_graph
-    from grassroots.experiments.graphs.picture import describe, printable
+    from grassroots.experiments.graphs.picture import describe
 
     outputs = {(settings.out / name).resolve() for name in FILES}
     if lost := [spec for spec in data if Path(spec).resolve() in outputs]:
@@ -35,7 +36,7 @@ def graph(data: tuple[str, ...], **values: Any) -> None:
     make_folder(settings.out)
     learned = graph_of_files(data, settings.only(Graphing), settings.only(Reading), _tell)
     for note in learned.notes:
-        _tell(printable(note))
+        _tell(escaped(note))
     write_graph(learned, settings.out)
     edges = learned.edges
     click.echo(
@@ -44,7 +45,7 @@ def graph(data: tuple[str, ...], **values: Any) -> None:
         f"from {learned.rows:,.0f} rows"
     )
     for source, target, correlation in edges[:_EDGES_SHOWN]:
-        click.echo(printable(f"  {correlation:+.3f}  {source} -- {target}"))
+        click.echo(escaped(f"  {correlation:+.3f}  {source} -- {target}"))
     click.echo(f"edges.csv, graph.graphml and graph.png are in {settings.out}")
 
 

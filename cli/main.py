@@ -60,17 +60,9 @@ def grassroots() -> None:
     """Learn principal components from data that stays on many devices."""
 
 
-def _cope_with_the_locale() -> None:
-    """Start again in UTF-8 if names could only be ASCII. Print `?` for what output cannot hold."""
-    if sys.getfilesystemencoding() == "ascii" and not sys.flags.utf8_mode:
-        command = [sys.executable, "-X", "utf8", *sys.orig_argv[1:]]
-        os.execve(sys.executable, command, os.environ | {"PYTHONUTF8": "1"})
+def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
-
-
-def main() -> None:
-    _cope_with_the_locale()
     try:
         grassroots(prog_name="grassroots")
     except (GrassrootsError, OSError) as error:

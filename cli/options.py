@@ -8,10 +8,9 @@ import click
 from click.core import ParameterSource
 from pydantic.fields import FieldInfo
 
-from grassroots.core.settings.base import Settings, read_toml
+from grassroots.core.settings.base import Group, Settings, read_toml
 
 Command = TypeVar("Command", bound=Callable[..., Any])
-Group = TypeVar("Group", bound=Settings)
 
 PATH = click.Path(path_type=Path)
 _SHORT_FLAGS = {"components": ["-p"]}

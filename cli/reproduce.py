@@ -6,6 +6,7 @@ import click
 from click.core import ParameterSource
 
 from grassroots.cli.options import gather, options
+from grassroots.cli.progress import bar
 from grassroots.core.errors import SettingsError
 from grassroots.core.settings.reproducing import Reproducing
 
@@ -39,21 +40,14 @@ def _graphs(settings: Reproducing) -> None:
 
 
 def _diffusion(figure: Literal["synthetic", "mnist"], settings: Reproducing) -> None:
-    from rich.console import Console
-    from rich.progress import Progress
-
     from grassroots.experiments.reproductions.diffusion import message_note, reproduce_diffusion
 
     # GRASSROOTS_DATA may be set for the other figures.
     typed = click.get_current_context().get_parameter_source("data") is ParameterSource.COMMANDLINE
     if figure == "synthetic" and typed:
         raise SettingsError("data applies to mnist and graphs: synthetic generates its rows")
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task(f"Reproducing {figure}", total=None)
-        summary = reproduce_diffusion(
-            figure, settings, lambda done, total: bar.update(task, completed=done, total=total)
-        )
+    with bar(f"Reproducing {figure}") as progress:
+        summary = reproduce_diffusion(figure, settings, progress)
     click.echo("Mean square deviation over the last fifth of the rounds:")
     steady = summary["steady_msd_db"] | summary["baseline_steady_msd_db"]
     for method in sorted(steady, key=steady.get):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from grassroots.cli.options import Sectioned, gather, options
+from grassroots.cli.progress import INTERRUPTED
 from grassroots.core.errors import SettingsError
 from grassroots.core.running import run_loop, stop_on_signals, stop_signals
 from grassroots.core.settings.experiment import Experiment
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from grassroots.coordinator.runtime import LiveCoordinator
     from grassroots.experiments.outcome import Outcome
 
-INTERRUPTED = 130
 _data = click.argument("data", nargs=-1, required=True)
 
 

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from grassroots.cli.options import PATH, gather, options
+from grassroots.cli.progress import INTERRUPTED, bar
 from grassroots.core.settings.base import read_toml
 from grassroots.core.settings.sweeping import Sweeping
 
 if TYPE_CHECKING:
-    from grassroots.experiments.sweeps.grid import Grid
     from grassroots.experiments.sweeps.results import Results
 
 _LINES_SHOWN = 60
@@ -29,6 +29,7 @@ def sweep(file: Path, **values: Any) -> None:
     go on with a sweep that was interrupted or extended.
     """
     from grassroots.experiments.sweeps.grid import make_grid
+    from grassroots.experiments.sweeps.running import run_grid
 
     table = read_toml(file)
     defaults = {name: table.pop(name) for name in Sweeping.model_fields if name in table}
@@ -41,29 +42,15 @@ def sweep(file: Path, **values: Any) -> None:
     for reason, count in grid.skipped.items():
         click.echo(f"Left out {count:,}: {reason}")
     try:
-        results = _run(grid, place)
+        with bar("Sweeping") as progress:
+            results = run_grid(grid, place, progress)
     except KeyboardInterrupt:
         click.echo("Interrupted. The same command goes on from here.", err=True)
-        sys.exit(130)
+        sys.exit(INTERRUPTED)
     if results.finished:
         _show(results)
         click.echo(f"results.csv and the plots are in {place.out}")
     _show_failures(results)
-
-
-def _run(grid: "Grid", place: Sweeping) -> "Results":
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    from grassroots.experiments.sweeps.running import run_grid
-
-    console = Console(stderr=True)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
-        task = bar.add_task("Sweeping", total=None)
-        return run_grid(grid, place, lambda done, n: bar.update(task, completed=done, total=n))
 
 
 def _show(results: "Results") -> None:

@@ -37,7 +37,7 @@ class Model:
     rows: float
     """The effective number of rows behind the model, over the whole network."""
     extras: Arrays = field(default_factory=dict)
-    """What scoring and resuming need, under dotted names such as `state.weight`."""
+    """What scoring and resuming need, under dotted names such as `robust.df`."""
 
     @property
     def explained_variance_ratio(self) -> Array:

@@ -14,6 +14,11 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+def escaped(name: str) -> str:
+    """With control characters spelled out, since XML and pictures cannot hold them."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in name)
+
+
 def write_table(path: Path, header: Sequence[str], lines: Iterable[Sequence[object]]) -> None:
     csv.writer(text := io.StringIO(), lineterminator="\n").writerows([header, *lines])
     write_atomically(path, text.getvalue().encode())

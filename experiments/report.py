@@ -119,10 +119,11 @@ def _toml(value: Any) -> str:
 
 
 def _python(verb: str, data: Any, settings: dict[str, Any]) -> str:
-    imports, source = f"from grassroots.experiments.local import {verb}\n", "rows"
+    names, source = verb, "rows"
     if isinstance(data, dict):
-        imports = f"from grassroots.core.settings.generating import Generated\n{imports}"
+        names = f"Generated, {verb}"
         given = Generated.parse(data).model_dump(exclude_defaults=True)
         source = f"Generated({', '.join(f'{name}={value!r}' for name, value in given.items())})"
     arguments = [source, *(f"{name}={value!r}" for name, value in settings.items())]
-    return f"{imports}\noutcome = {verb}(\n" + "".join(f"    {a},\n" for a in arguments) + ")\n"
+    call = f"{verb}(\n" + "".join(f"    {argument},\n" for argument in arguments) + ")"
+    return f"from grassroots.experiments import {names}\n\noutcome = {call}\n"

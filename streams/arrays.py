@@ -18,6 +18,7 @@ from grassroots.core.arrays import Array
 from grassroots.core.errors import DataError, NoRowsError
 from grassroots.core.limits import FEATURES_MAX
 from grassroots.core.settings.reading import Reading
+from grassroots.learning.rows import unmask
 from grassroots.streams.base import BaseSource, Blocks, Part
 from grassroots.streams.limits import block_rows, sample_rows
 from grassroots.streams.source import Block, Position
@@ -122,9 +123,7 @@ def as_batch(table: Any, origin: str) -> tuple[list[str] | None, Batch]:
         if table.index.dtype.kind != "M":
             return names, columns
         return [str(table.index.name or "index"), *names], [table.index.to_numpy(), *columns]
-    if np.ma.isMaskedArray(table) and table.dtype.kind in "biuf":
-        table = np.ma.filled(table.astype(np.float64), np.nan)
-    array = np.asarray(table)
+    array = np.asarray(unmask(table))
     _check_array(array.shape, array.dtype, origin)
     if array.dtype.names:
         return list(array.dtype.names), [array[name] for name in array.dtype.names]

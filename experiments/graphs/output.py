@@ -9,8 +9,8 @@ import networkx as nx
 
 from grassroots.core.files import write_atomically
 from grassroots.core.folder import make_folder
-from grassroots.experiments.files import write_figure, write_json, write_table
-from grassroots.experiments.graphs.picture import picture, printable
+from grassroots.experiments.files import escaped, write_figure, write_json, write_table
+from grassroots.experiments.graphs.picture import picture
 from grassroots.learning.graphs.graph import Edge, Graph
 from grassroots.streams.formatting import spreadsheet_text
 
@@ -45,7 +45,7 @@ def write_graph(graph: Graph, out: Path) -> None:
         (spreadsheet_text(name), c, network.degree(name)) for name, c in network.nodes("community")
     ]
     write_table(out / "nodes.csv", ("name", "community", "degree"), nodes)
-    marked = nx.Graph(nx.relabel_nodes(network, printable), learned=True)
+    marked = nx.Graph(nx.relabel_nodes(network, escaped), learned=True)
     nx.write_graphml_xml(marked, graphml := io.BytesIO())
     write_atomically(out / "graph.graphml", graphml.getvalue())
     figure = picture(graph)

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from grassroots.core.arrays import Array
+from grassroots.experiments.files import escaped
 from grassroots.learning.graphs.graph import Edge, Graph
 
 _EDGES_PER_NODE_MAX = 2.5
@@ -34,11 +35,6 @@ def describe(graph: Graph) -> str:
     return ", ".join(parts)
 
 
-def printable(name: str) -> str:
-    """XML cannot hold control characters."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in name)
-
-
 def picture(graph: Graph) -> Figure:
     side = min(16.0, max(7.0, 1.5 * math.sqrt(len(graph.names))))
     figure = Figure(figsize=(1.25 * side, side), layout="constrained")
@@ -58,7 +54,7 @@ def add_legend(figure: Figure) -> None:
 
 def draw_graph(axes: Axes, graph: Graph) -> None:
     shown = _strongest(graph)
-    labels = [_shorten(printable(name)) for name in graph.names]
+    labels = [_shorten(escaped(name)) for name in graph.names]
     numbers = {name: number for number, name in enumerate(graph.names)}
     pairs = np.array([(numbers[e.source], numbers[e.target]) for e in shown], int).reshape(-1, 2)
     values = np.array([edge.partial_correlation for edge in shown])

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from grassroots.core.arrays import Array
-from grassroots.experiments.graphs.picture import printable
+from grassroots.experiments.files import escaped
 
 # label, colour (Okabe and Ito's palette) and dashes
 STYLES = {
@@ -49,8 +49,6 @@ def _draw_topology(axes: Axes, graph: nx.Graph) -> None:
     )
     for node in graph if small else ():
         x, y = places[node]
-        axes.text(
-            x, y, printable(str(node))[:12], ha="center", va="center", size=8, parse_math=False
-        )
+        axes.text(x, y, escaped(str(node))[:12], ha="center", va="center", size=8, parse_math=False)
     axes.set_title(f"{len(graph)} agents, {graph.number_of_edges()} links")
     axes.set_axis_off()

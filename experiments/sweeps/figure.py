@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, NullFormatter
 
-from grassroots.experiments.graphs.picture import printable
+from grassroots.experiments.files import escaped
 from grassroots.experiments.reproductions.figure import STYLES
 from grassroots.experiments.sweeps.results import Group
 
@@ -81,7 +81,7 @@ def _arrange(groups: Sequence[Group]) -> list[tuple[str, dict[str, Group]]]:
 
 def describe(labels: Mapping[str, str]) -> str:
     """Such as `method atc, loss 0.3`."""
-    return printable(", ".join(f"{k.replace('_', '-')} {label}" for k, label in labels.items()))
+    return escaped(", ".join(f"{k.replace('_', '-')} {label}" for k, label in labels.items()))
 
 
 def _draw_panel(

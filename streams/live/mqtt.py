@@ -109,7 +109,7 @@ class MqttSource(BaseSource):
         super().__init__(str(url), reading)
         self._broker = _Broker(url, self.warn)
         self._inbox: Mailbox[_Message] = Mailbox(INBOX_BYTES)
-        self._levels = levels = self._broker.topic.split("/")
+        levels = self._broker.topic.split("/")
         wild = [index for index, level in enumerate(levels) if "+" in level or "#" in level]
         if "#" in levels[:-1] or any(len(levels[index]) > 1 for index in wild):
             raise SettingsError(f"{url}: + stands for one whole level of a topic, # for the last")

@@ -246,10 +246,10 @@ def test_files_read_at_full_speed_are_forgotten_together(tmp_path):
     assert msd_db(bases(tmp_path), pooled_basis(after, 2)) < -18
 
 
-def test_names_survive_a_locale_of_plain_ascii(tmp_path):
-    data = tmp_path / "München.csv"
+def test_a_terminal_of_plain_ascii_loses_no_name_from_the_model(tmp_path):
+    data = tmp_path / "rows.csv"
     data.write_text("Größe,b,c\n1,2,3\n2,5,1\n4,4,4\n", "utf-8")
     env = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-    result = grassroots("run", data, "-p", 1, "--columns", "Größe,b", "--out", tmp_path, env=env)
-    assert "2 columns: Größe, b" in result.stdout
-    assert (tmp_path / "agents" / "München.npz").exists()
+    result = grassroots("run", data, "-p", 1, "--out", tmp_path, env=env)
+    assert "3 columns: Gr??e, b, c" in result.stdout
+    assert np.load(tmp_path / "model.npz")["feature_names"][0] == "Größe"
