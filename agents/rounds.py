@@ -50,7 +50,7 @@ class Rounds:
 
     def _adapt(self, now: float) -> None:
         learner, links = self.learner, self.neighbourhood.active
-        if self.count and self._started_at > -math.inf:
+        if self._started_at > -math.inf:
             learner.elapse(now - self._started_at)
         self.open, self._started_at = True, now
         self.count += 1

@@ -7,7 +7,7 @@ checkpoints stay in memory. Nothing here is random, so the seed in the settings 
 import heapq
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from typing import Any
 
@@ -31,7 +31,6 @@ from grassroots.streams.source import Block, Source
 LATENCY_S = 0.0005
 ROUND_S = 0.0005
 CHECKPOINT_S = 2.0
-_REPLAY_TICK_S = 0.01
 _COORDINATOR = "\0"
 _SECRET = b"simulated"
 
@@ -46,12 +45,12 @@ class _Host:
         self._outlet: Outlet | None = None
         self.wake_at = math.inf
         self._source: Source | None = None
-        self._block: Block | None = None
+        self._blocks: Iterator[Block] = iter(())
         self._starts, self._rows_at = 0, 0.0
 
     def start(self, now: float) -> None:
         plan, (spec, part) = self.plan, self.plan.shares[self.name]
-        self._starts, self._rows_at, self._block = self._starts + 1, -math.inf, None
+        self._starts, self._rows_at = self._starts + 1, -math.inf
         identity = Identity(self.name, self._starts, self.name, _COORDINATOR, _SECRET)
         intake = Intake(has_source=True, live=plan.settings.rate is not None, now=now)
         checkpoint_s = CHECKPOINT_S if plan.recovers else math.inf
@@ -61,6 +60,9 @@ class _Host:
         self._outlet = Outlet(self.agent, plan.scores(self.name))
         self._source = open_source(spec, plan.reading, part)
         self._source.start(intake.position)
+        self._blocks = iter(self._source.read, None)
+        if (rate := plan.settings.rate) is not None:
+            self._blocks = (piece for block in self._blocks for piece in block.paced(rate))
         self.agent.name_columns(self._source.columns)
 
     def step(self, agent: Agent, now: float) -> float:
@@ -88,25 +90,15 @@ class _Host:
         while intake.wants_rows:
             if now < self._rows_at:
                 return self._rows_at
-            block = self._block or self._source.read()
+            block = next(self._blocks, None)
             if block is None:
                 intake.end()
                 self._source.close()
                 break
-            self._block = None
             if rate is not None:
-                block, self._block = _cut(block, max(1, int(rate * _REPLAY_TICK_S)))
                 self._rows_at = now + len(block.rows) / rate
             intake.offer(block, now)
         return math.inf
-
-
-def _cut(block: Block, rows: int) -> tuple[Block, Block | None]:
-    if rows >= len(block.rows):
-        return block, None
-    times = (None, None) if block.times is None else (block.times[:rows], block.times[rows:])
-    rest = Block(block.rows[rows:], times[1], block.position(rows))
-    return Block(block.rows[:rows], times[0], block.start), rest
 
 
 class Simulation:

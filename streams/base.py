@@ -91,6 +91,5 @@ def skip_rows(blocks: Iterable[Block], count: int) -> Iterator[Block]:
         if count == 0:
             yield block
         elif count < len(block.rows):
-            times = None if block.times is None else block.times[count:]
-            yield Block(block.rows[count:], times, block.position(count))
+            yield block.part(count, len(block.rows))
         count = max(0, count - len(block.rows))

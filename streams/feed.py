@@ -10,8 +10,6 @@ from grassroots.core.errors import DataError, GrassrootsError
 from grassroots.streams.source import Block, Position, Source
 
 _BLOCKS_MAX = 2
-_TICK_S = 0.01
-"""A paced file comes in pieces of this long, or of one row if that is longer."""
 _CATCH_UP_S = 1.0
 
 
@@ -104,16 +102,13 @@ class Feed:
         if self._rate is None:
             yield block
             return
-        size = max(1, int(self._rate * _TICK_S))
-        for first in range(0, len(block.rows), size):
+        for piece in block.paced(self._rate):
             now = time.monotonic()
             # After a long hold-up the replay goes on at its rate, and not in a burst.
             self._due = now if self._due < now - _CATCH_UP_S else self._due
             self._closed.wait(min(self._due - now, threading.TIMEOUT_MAX))
-            rows = block.rows[first : first + size]
-            times = None if block.times is None else block.times[first : first + size]
-            self._due += len(rows) / self._rate
-            yield Block(rows, times, block.position(first))
+            self._due += len(piece.rows) / self._rate
+            yield piece
 
     def _notify(self) -> None:
         if not self._closed.is_set():

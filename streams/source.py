@@ -1,10 +1,13 @@
 """What an agent needs from a source of rows."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from grassroots.core.arrays import Array
+
+_TICK_S = 0.01
 
 
 class Position(NamedTuple):
@@ -29,6 +32,15 @@ class Block:
     def position(self, rows: int) -> Position | None:
         """Where to reopen the source once this many of the block's rows are learned."""
         return self.start and Position(self.start.mark, self.start.rows + rows)
+
+    def part(self, start: int, stop: int) -> "Block":
+        times = None if self.times is None else self.times[start:stop]
+        return Block(self.rows[start:stop], times, self.position(start))
+
+    def paced(self, rate: float) -> "Iterator[Block]":
+        """The pieces of a replay at `rate` rows a second: each lasts a tick, or is one row."""
+        size = max(1, int(rate * _TICK_S))
+        return (self.part(start, start + size) for start in range(0, len(self.rows), size))
 
 
 class Source(ABC):
