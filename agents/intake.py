@@ -1,146 +1,251 @@
-"""Rows on their way from the source to the learner, by way of the monitor if there is one."""
+"""Rows on their way from the source to the learner, by way of a stage if there is one.
 
+The learner gets them only in whole blocks, counted from the source's first row. So however often a
+file is read again, any two states of a learner are whole blocks apart.
+"""
+
+import json
 import math
 from collections import deque
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from grassroots.core.arrays import Array
-from grassroots.core.errors import DataError
-from grassroots.learning.learner import Learner
+from grassroots.agents.effects import Effect, Emit, Reopen
+from grassroots.core.arrays import Array, Arrays, nest, unnest
+from grassroots.core.errors import DataError, MessageError
+from grassroots.core.model import Model
+from grassroots.learning.stage import Event, Stage
 from grassroots.protocol.messages import SourceState
 from grassroots.streams.source import Block, Position
 from grassroots.streams.tables.columns import match_columns
 
-if TYPE_CHECKING:
-    from grassroots.learning.alarms.monitor import Event, Monitor
-
 SILENT_AFTER_S = 10.0
-# Beyond a batch and this many cells, the source is held back.
+# A feed is at rest after this long without a row, or after this many times its longest pause.
+_REST_S_MIN = 3.0
+_REST_PAUSES = 1.5
+_PAUSE_HALF_LIFE_S = 86_400
+# Beyond what the learner may ask for and this many cells, the source is held back.
 _SPARE_CELLS = 2**15
+
+
+class Place(NamedTuple):
+    """Just after some row of the source."""
+
+    position: Position | None = None
+    rows: int = 0
+    """How many have been read up to there."""
+
+    @property
+    def bookmark(self) -> str | None:
+        return self.position and json.dumps(self, separators=(",", ":"))
+
+    @classmethod
+    def parse(cls, bookmark: str) -> "Place":
+        try:
+            (mark, offset), rows = json.loads(bookmark)
+            return cls(Position(mark, max(int(offset), 0)), max(int(rows), 0))
+        except (ValueError, TypeError, OverflowError, RecursionError):
+            raise MessageError("malformed", "its bookmark is no place in a source") from None
+
+
+class _Ready(NamedTuple):
+    """Rows that may be learned."""
+
+    rows: Array
+    start: Place | None = None
+    offsets: Array | None = None
+    """Each row's distance from `start`, where that is known."""
 
 
 class Intake:
     def __init__(self, *, has_source: bool, live: bool, now: float) -> None:
         self.columns: tuple[str, ...] | None = None
         """The source's own, in its own order."""
-        self.ended = not has_source
+        self.live, self.ended = live, not has_source
         self.rows = 0
         """How many have been read, up to `position`."""
         self.position: Position | None = None
+        self.taken = Place()
+        """Where the rows end that the learner has had."""
         self.waiting_rows = 0
-        self.monitor: Monitor | None = None
-        self.cleared: deque[Array] = deque()
-        """Rows that the monitor has passed for learning."""
-        self.scores: list[dict[str, Array]] = []
-        self.events: list[dict[str, Any]] = []
-        self.scores_bytes = 0
-        """The length of the file of scores when `rows` rows had been read."""
         self.scored_rows = 0
         """Rows before this one were scored by an earlier incarnation."""
         self.misfit: str | None = None
         """How the source's columns differ from the learner's. Until they fit, no row is taken."""
-        self._has_source, self.live, self._heard_at = has_source, live, now
-        self._learner: Learner | None = None
+        self.held_until = -math.inf
+        self.stage: Stage | None = None
+        self.effects: list[Effect] = []
+        self._has_source, self._heard_at, self._pause_s = has_source, now, 0.0
+        self._names: tuple[str, ...] = ()
         self._order: Array | None = None
+        self._batch_rows: Callable[[], int] = lambda: 0
+        self._fleet: Callable[[], Model | None] = lambda: None
+        self._block_rows = 1
         self._blocks: deque[Block] = deque()
         self._offset = 0
+        self._ready: deque[_Ready] = deque()
+        self._ready_rows = 0
+        self._resumable: bool | None = None if has_source else False
+        self._destination: Place | None = None
 
-    def serve(self, learner: Learner) -> None:
-        """Feed a new learner, with the rows that are still unread."""
-        self._learner, self.monitor = learner, None
-        if learner.settings.monitor:
-            from grassroots.learning.alarms.monitor import Monitor
-
-            self.monitor = Monitor(learner.settings, learner.feature_names)
-        self.waiting_rows -= sum(map(len, self.cleared))
-        self.cleared.clear()
+    def serve(
+        self, names: tuple[str, ...], stage: Stage | None, fleet: Callable[[], Model | None]
+    ) -> None:
+        """Feed a new model, with the rows that are still unread."""
+        self._names, self.stage, self._fleet = names, stage, fleet
+        self.drop_ready()
         if self.columns is not None:
             self.name_columns(self.columns)
 
+    def pace(self, batch_rows: Callable[[], int], block_rows: int) -> None:
+        """`batch_rows` gives the most that the learner wants in a round."""
+        self._batch_rows, self._block_rows = batch_rows, block_rows
+
     def name_columns(self, columns: Sequence[str]) -> None:
         self.columns, self._order, self.misfit = tuple(columns), None, None
-        if self._learner is not None and self.columns != self._learner.feature_names:
+        if self._names and self.columns != self._names:
             try:
-                self._order = match_columns(self.columns, self._learner.feature_names)
+                self._order = match_columns(self.columns, self._names)
             except DataError as error:
                 self.misfit = str(error)
 
-    @property
-    def wants_rows(self) -> bool:
-        if self._learner is None or self.columns is None or self.ended or self.misfit:
+    def wants_rows(self, now: float) -> bool:
+        if not (self._names and self.columns) or self.ended or self.misfit or now < self.held_until:
             return False
-        return self.waiting_rows < self._learner.batch_rows() + _SPARE_CELLS // len(self.columns)
+        return self.waiting_rows < self._appetite + _SPARE_CELLS // len(self.columns)
 
-    def is_behind(self, rows: int) -> bool:
-        """Whether a file has yet to deliver this many rows."""
-        return not (self.live or self.ended) and self.waiting_rows < rows
+    @property
+    def is_behind(self) -> bool:
+        """Whether a file has yet to deliver a round's rows, or to show that they are its last."""
+        return not (self.live or self.ended) and self.waiting_rows < self._appetite
 
-    def offer(self, block: Block, now: float) -> None:
+    @property
+    def is_piling_up(self) -> bool:
+        return self.waiting_rows >= max(self._batch_rows(), self._block_rows)
+
+    @property
+    def has_rows(self) -> bool:
+        """Whether `take` has anything to do."""
+        return bool(self._blocks) or self._ready_rows >= (1 if self.ended else self._block_rows)
+
+    @property
+    def rests_at(self) -> float:
+        """From when no more rows are expected soon."""
+        if self.has_rows or not (self.live or self.ended):
+            return math.inf
+        if self.ended:
+            return -math.inf
+        return self._heard_at + max(_REST_S_MIN, _REST_PAUSES * self._pause_s)
+
+    def offer(self, block: Block, now: float) -> bool:
+        """Returns false if the block is not wanted, because the source is to be reopened."""
+        self._resumable = block.start is not None
+        if self._destination is not None:
+            self.seek(self._destination)
+        if self.is_reopening:
+            return False
+        if self.rows:
+            pause_s = now - self._heard_at
+            self._pause_s = max(pause_s, self._pause_s * 0.5 ** (pause_s / _PAUSE_HALF_LIFE_S))
         self._blocks.append(block)
         self.waiting_rows += len(block.rows)
         self._heard_at = now
         # A live row is scored at once. A file's rows keep pace with what the fleet has learned.
-        while self.live and self.monitor and self._blocks:
-            self._observe(self.monitor, len(block.rows))
+        while self.live and self._blocks:
+            self._read(len(block.rows))
+        return True
+
+    @property
+    def is_reopening(self) -> bool:
+        """Whether the host has yet to hear that what it is reading is out of date."""
+        return any(isinstance(effect, Reopen) for effect in self.effects)
 
     def end(self) -> None:
-        self.ended = True
-        if self.monitor and not self._blocks:
-            self.clear(self.monitor.flush())
+        self.ended = not self.is_reopening
+        if self.stage and self.ended and not self._blocks:
+            self._queue(_Ready(self.stage.flush()))
 
-    def take(self, count: int) -> Array:
-        """Up to `count` rows for the learner, in the network's order of columns."""
-        assert self._learner is not None
-        parts = []
-        while count and (self.cleared or self._blocks):
-            if self.cleared:
-                rows = self.cleared.popleft()
-                if len(rows) > count:
-                    self.cleared.appendleft(rows[count:])
-                parts.append(rows[:count])
-                self.waiting_rows -= len(parts[-1])
-            elif self.monitor:
-                self._observe(self.monitor, count)
-                continue
-            else:
-                parts.append(self._read(count)[0])
-            count -= len(parts[-1])
-        if len(parts) == 1:
-            return parts[0]
-        return np.concatenate(parts) if parts else np.empty((0, len(self._learner.feature_names)))
+    def take(self, count: int | None = None, *, rest: bool = False) -> Array:
+        """A round's rows, or up to `count`, in the network's order of columns.
 
-    def clear(self, rows: Array) -> None:
-        if len(rows):
-            self.cleared.append(rows)
-            self.waiting_rows += len(rows)
+        They are whole blocks, perhaps none. An ended source's last rows go with its last block,
+        and with `rest` so do all that have been read.
+        """
+        block = self._block_rows
+        goal = self._ready_rows % block + (self._batch_rows() if count is None else count)
+        while self._blocks and self._ready_rows < goal:
+            self._read(goal - self._ready_rows)
+        count = min(self._ready_rows, max(goal, block)) // block * block
+        if self.ended and self.waiting_rows - count < block:
+            while self._blocks:
+                self._read(block)
+            rest = True
+        return self._pop(self._ready_rows if rest else count)
 
-    def state(self, now: float) -> SourceState:
+    def seek(self, place: Place) -> bool:
+        """Go on from there if the source can be reopened, and return whether it could at once."""
+        self._destination = place if self._resumable is None else None
+        if self._resumable:
+            self._blocks.clear()
+            self.drop_ready()
+            self.position, self.rows, self.taken = *place, place
+            self.ended, self.waiting_rows, self._offset = False, 0, 0
+            self.effects.append(Reopen(place.position))
+        return bool(self._resumable)
+
+    def drop_ready(self) -> None:
+        self.waiting_rows -= self._ready_rows
+        self._ready.clear()
+        self._ready_rows = 0
+
+    def source_state(self, now: float) -> SourceState:
         if self.ended and not self.waiting_rows:
             return "ended" if self._has_source else "none"
-        silent = not self.waiting_rows and now - self._heard_at > SILENT_AFTER_S
+        silent = not self.has_rows and now - self._heard_at > SILENT_AFTER_S
         return "silent" if silent else "flowing"
 
     def watch_silence(self, now: float) -> float:
-        """Tell the monitor of a live source that gives nothing. Returns when to look again."""
-        if not (self.monitor and self.live) or self.ended:
+        """Tell the stage of a live source that gives nothing. Returns when to look again."""
+        if not (self.stage and self.live) or self.ended:
             return math.inf
-        if not self.wants_rows and self.columns is not None:
+        if not self.wants_rows(now) and self.columns is not None:
             self._heard_at = now
         if now - self._heard_at >= 1:
-            self._note(self.monitor.silence(now - self._heard_at))
+            self.note(self.stage.silence(now - self._heard_at))
         return now + 1
 
-    def accept(self) -> None:
-        if self.monitor:
-            self._note(self.monitor.accept())
+    def note(self, events: Sequence[Event]) -> None:
+        if events:
+            self.effects.append(Emit({}, [_record(event, self.rows) for event in events]))
 
-    def _read(self, count: int) -> tuple[Array, Array | None]:
-        """Up to `count` rows of the oldest block, and their times."""
+    def state(self) -> tuple[dict[str, Any], Arrays]:
+        arrays = nest("stage", self.stage.state()) if self.stage else {}
+        if self._ready:
+            arrays["ready"] = np.concatenate([ready.rows for ready in self._ready])
+        position, rows = self._destination or (self.position, self.rows)
+        return {"rows": rows, "position": position, "pause_s": self._pause_s}, arrays
+
+    def restore(self, record: dict[str, Any], arrays: Arrays) -> None:
+        self.rows, self._pause_s = record["rows"], record["pause_s"]
+        self.position = record["position"] and Position(*record["position"])
+        self.taken = Place(self.position, self.rows)
+        if self.position and self._has_source:
+            self._resumable = True
+        if self.stage:
+            self.stage.restore({name: np.array(a) for name, a in unnest("stage", arrays).items()})
+        if "ready" in arrays:
+            self._queue(_Ready(arrays["ready"].reshape(-1, len(self._names))))
+
+    @property
+    def _appetite(self) -> int:
+        return self._batch_rows() + 2 * (self._block_rows - 1)
+
+    def _read(self, count: int) -> None:
+        """Pass up to `count` rows of the oldest block through the stage."""
         block, start = self._blocks[0], self._offset
-        stop = min(start + count, len(block.rows))
+        stop, first = min(start + count, len(block.rows)), self.rows
         self.position, self._offset = block.position(stop), stop
         if stop == len(block.rows):
             self._blocks.popleft()
@@ -148,28 +253,62 @@ class Intake:
         self.rows += stop - start
         self.waiting_rows -= stop - start
         rows = block.rows[start:stop]
-        times = None if block.times is None else block.times[start:stop]
-        return rows if self._order is None else rows[:, self._order], times
+        rows = rows if self._order is None else rows[:, self._order]
+        if self.stage:
+            times = None if block.times is None else block.times[start:stop]
+            self._observe(self.stage, rows, times, first)
+        elif self._block_rows == 1:
+            self._queue(_Ready(rows, Place(block.position(start), first), np.arange(len(rows))))
+        else:
+            # Empty rows must not make up a block. Few rows lack even their first cell.
+            empty = np.isnan(rows[:, 0])
+            empty[empty] = np.isnan(rows[empty]).all(axis=1)
+            kept = np.flatnonzero(~empty)
+            rows = rows if len(kept) == len(rows) else rows[kept]
+            self._queue(_Ready(rows, Place(block.position(start), first), kept))
 
-    def _observe(self, monitor: "Monitor", count: int) -> None:
-        assert self._learner is not None
-        first = self.rows
-        rows, times = self._read(count)
-        seen = monitor.observe(rows, self._learner.model)
-        table = dict(seen.table) if times is None else {"time": times, **seen.table}
-        known = self.scored_rows - first
+    def _observe(self, stage: Stage, rows: Array, times: Array | None, first: int) -> None:
+        seen, known = stage.observe(rows, self._fleet), self.scored_rows - first
+        table = seen.table if times is None else {"time": times, **seen.table}
+        events = [
+            _record(event, first + event.row, None if times is None else str(times[event.row]))
+            for event in seen.events
+            if event.row >= known
+        ]
         if known < len(rows):
-            self.scores.append({k: v[known:] for k, v in table.items()} if known > 0 else table)
-        self._note([event for event in seen.events if event.row >= known], first, times)
-        self.clear(seen.learn)
+            table = {name: column[known:] for name, column in table.items()} if known > 0 else table
+            self.effects.append(Emit(table, events))
+        self._queue(_Ready(seen.learn))
         if self.ended:
             self.end()
 
-    def _note(
-        self, events: "Sequence[Event]", first: int | None = None, times: Array | None = None
-    ) -> None:
-        for event in events:
-            record = {"event": event.kind, "cause": event.cause, "sensors": list(event.sensors)}
-            row = self.rows if first is None else first + event.row
-            when = {} if times is None else {"time": str(times[event.row])}
-            self.events.append(record | {"row": row} | when)
+    def _queue(self, ready: _Ready) -> None:
+        if len(ready.rows):
+            self._ready.append(ready)
+            self._ready_rows += len(ready.rows)
+            self.waiting_rows += len(ready.rows)
+
+    def _pop(self, count: int) -> Array:
+        self._ready_rows -= count
+        self.waiting_rows -= count
+        parts, start, offsets = [], None, None
+        while count:
+            rows, start, offsets = self._ready.popleft()
+            if len(rows) > count:
+                rest = None if offsets is None else offsets[count:]
+                self._ready.appendleft(_Ready(rows[count:], start, rest))
+            parts.append(rows[:count])
+            count -= len(parts[-1])
+        if not parts:
+            return np.empty((0, len(self._names)))
+        if start and start.position and offsets is not None:
+            (mark, rows_before), read = start.position, offsets.item(len(parts[-1]) - 1) + 1
+            self.taken = Place(Position(mark, rows_before + read), start.rows + read)
+        else:
+            self.taken = Place(self.position, self.rows)
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def _record(event: Event, row: int, time: str | None = None) -> dict[str, Any]:
+    record = {"event": event.kind, "cause": event.cause, "sensors": list(event.sensors), "row": row}
+    return record if time is None else record | {"time": time}

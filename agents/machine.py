@@ -1,30 +1,41 @@
 """The agent's state machine. It does no I/O and reads no clock.
 
-Whoever drives it passes in frames (`receive`) and rows (`intake`), and then calls `advance`.
-After that, in this order, the driver writes a checkpoint if `save_due`, and sends `outgoing`.
-So no row spreads far ahead of the checkpoint that covers it.
+Its host passes in frames (`receive`) and rows (`offer`), calls `advance`, and carries out the
+effects that it returns.
 """
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from grassroots.agents.intake import Intake
+from grassroots.agents.checkpoint import Checkpoint
+from grassroots.agents.clock import Clock
+from grassroots.agents.effects import Connect, Crash, Effect, Emit, Publish, Save
+from grassroots.agents.exchange import make_exchange
+from grassroots.agents.exchange.base import Exchange, Surroundings
+from grassroots.agents.intake import Intake, Place
 from grassroots.agents.neighbourhood import Neighbourhood
 from grassroots.agents.reporting import Reporter
 from grassroots.agents.rounds import Rounds
 from grassroots.agents.saving import Schedule
 from grassroots.agents.session import Identity, Session
+from grassroots.core.arrays import Array, Arrays
 from grassroots.core.errors import MessageError, NetworkError, SettingsError
 from grassroots.core.model import Model
 from grassroots.core.settings.faults import Fault
 from grassroots.core.settings.learning import Learning
+from grassroots.core.settings.sending import Sending
+from grassroots.learning.learner import Learner
 from grassroots.learning.registry import make_learner
+from grassroots.learning.stage import make_stage
+from grassroots.protocol.budget import Budget, heartbeat_s_of
 from grassroots.protocol.codec import decode, encode
-from grassroots.protocol.drops import Drops
+from grassroots.protocol.effects import Send, Step
 from grassroots.protocol.faults import Injector
 from grassroots.protocol.messages import (
-    Exchange,
+    HEARTBEAT_S,
+    Figures,
+    Join,
     Leave,
     Message,
     Receipt,
@@ -32,177 +43,436 @@ from grassroots.protocol.messages import (
     Roster,
     printable,
 )
+from grassroots.streams.source import Block, Position
+
+# An agent that resumes takes no row for this long, or until it has heard what changed meanwhile.
+_RESUME_S = 3.0
+_LINK_HEARTBEAT_S = 60.0
+
+
+class Health(NamedTuple):
+    joined: bool
+    lost: bool
+    """Whether the coordinator has not answered for a while."""
+    misfit: str | None
+    """How the source's columns differ from the model's."""
+    scores: bool | None
+    """Whether rows are scored, once that is known."""
+    problems: list[str]
 
 
 class Agent:
     def __init__(
         self,
         identity: Identity,
-        intake: Intake,
         now: float,
+        time_of_day_s: float,
         *,
-        checkpoint_s: float = math.inf,
+        has_source: bool = True,
+        live: bool = False,
+        sending: Sending | None = None,
+        checkpoint_s: float | None = None,
         unreachable: Callable[[str], bool] = lambda key: False,
     ) -> None:
-        self.identity, self.intake = identity, intake
-        self.outgoing: list[tuple[str, bytes]] = []
-        """Frames, each with its receiver's key. The driver empties the list."""
-        self.events: list[dict[str, Any]] = []
-        """Alarms raised and cleared. The driver empties this too, and `intake.scores`."""
-        self.save_due = False
-        self.roster: Roster | None = None
-        self.rounds: Rounds | None = None
-        self.session = Session(identity, now)
-        self.injector = Injector(identity.name)
-        self.drops = Drops()
-        self.schedule = Schedule(checkpoint_s)
-        self.reporter = Reporter(self.session, intake, self.drops, unreachable)
-        self._watch_at = now
-        if not intake.ended:
+        """`sending` is the device's own, and `unreachable` says whether dialling a key fails."""
+        self.identity, self._sending = identity, sending or Sending()
+        self._clock, self._budget = Clock(time_of_day_s, now), Budget()
+        self._intake = Intake(has_source=has_source, live=live, now=now)
+        self._injector = Injector(identity.name)
+        self._links = Neighbourhood(identity.incarnation, self._injector, self._budget)
+        self._session, self._schedule = Session(now), Schedule(checkpoint_s, now)
+        self._reporter = Reporter(
+            self._session, self._intake, self._links, self._clock, unreachable
+        )
+        self._roster: Roster | None = None
+        self._rounds: Rounds | None = None
+        self._started, self._watch_at, self._now = (now, Place()), now, now
+        # What was last saved, published and so on, as whatever numbers would show a change.
+        self._saved: object = None
+        self._published: object = None
+        self._booked = self._connected = -1
+        self._pace(self._sending.budget, None, now)
+        if has_source:
             # Give the source a moment to name its columns, so that a misfit is never enrolled.
-            self.session.sent(now)
+            self._session.sent(now)
+
+    # Events.
+
+    def restore(self, arrays: Arrays, scored_rows: int, now: float) -> None:
+        """Resume from a checkpoint, after which this many more rows were scored.
+
+        Raises `ValueError` if the arrays do not hold one.
+        """
+        try:
+            saved = Checkpoint.from_arrays(arrays)
+            if saved.coordinator != self.identity.coordinator:
+                raise NetworkError(
+                    "this agent's checkpoint belongs to another coordinator than its token does. "
+                    "To keep the model, restore that coordinator's `key` and `token`. To discard "
+                    "the model and join this one, give the agent a new state folder"
+                )
+            self._clock.resume(saved.time_s, now)
+            self._begin(saved.roster, now)
+            self._intake.restore(*saved.intake)
+            self._resume(saved, now)
+            self._adopt(saved.roster, now)
+        except (KeyError, TypeError, MessageError) as error:
+            raise ValueError(f"it is not an agent's checkpoint ({error!r})") from error
+        intake = self._intake
+        self._budget.resume(saved.budget_spent, now - (self._clock.read(now) - saved.time_s))
+        self._started, intake.held_until = (
+            (now, Place(intake.position, intake.rows)),
+            now + _RESUME_S,
+        )
+        intake.scored_rows = intake.rows + scored_rows if intake.position else 0
 
     def receive(self, key: str, frame: bytes, now: float) -> None:
         """Take a frame from the holder of `key`. Raises `NetworkError` if the agent is refused."""
-        link = self.rounds and self.rounds.neighbourhood.links.get(key)
+        link, self._now = self._links.links.get(key), now
         try:
-            if self.rounds and link:
-                link.bytes_received += len(frame)
-                message = decode(frame)
-                if not isinstance(message, Exchange):
-                    raise MessageError("malformed", "a neighbour may only send an exchange")
-                self.rounds.neighbourhood.receive(link, message, now)
+            if link:
+                self._links.receive(link, frame, now)
             elif key == self.identity.coordinator:
                 self._obey(decode(frame), now)
             else:
                 raise MessageError("stranger", "the sender is not on the roster")
         except MessageError as error:
             known = "the coordinator" if key == self.identity.coordinator else "an unknown key"
-            self.drops.count(error, link.peer.name if link else known, now)
+            self._reporter.drops.count(error, link.peer.name if link else known, now)
 
     def name_columns(self, columns: Sequence[str]) -> None:
         """The source has named its columns. The coordinator will judge them."""
-        self.intake.name_columns(columns)
-        self.session.rejoin()
+        if tuple(columns) != self._intake.columns:
+            self._intake.name_columns(columns)
+            self._session.rejoin()
 
-    def advance(self, now: float) -> float:
-        """Do what is due, up to one round, and return when to be called again at the latest."""
-        wake = self._learn(self.rounds, now) if self.rounds else math.inf
+    def offer(self, block: Block, now: float) -> bool:
+        """Take rows that `wants_rows` asked for. False means that the source must be reopened."""
+        self._now = now
+        return self._intake.offer(block, now)
+
+    def end(self, now: float) -> None:
+        """The source has no more rows."""
+        self._intake.end()
+        self._schedule.save_soon(now)
+
+    def tally(self, **counters: Any) -> None:
+        """Set those of the `Counters` that only the host can know."""
+        self._reporter.tallies = self._reporter.tallies._replace(**counters)
+
+    def complain(self, topic: str, problem: str | None) -> None:
+        """Set what is wrong with something of the host's, or say that nothing is."""
+        if problem is None:
+            self._reporter.problems.pop(topic, None)
+        else:
+            self._reporter.problems[topic] = problem
+
+    def save_failed(self, now: float) -> None:
+        self._schedule.failed(now)
+        self._published = None
+
+    def advance(self, now: float) -> Step[Effect]:
+        """Do what is due, up to one round."""
+        self._now, intake, rounds = now, self._intake, self._rounds
+        wake = self._learn(rounds, now) if rounds else math.inf
+        if self._injector.crashed:
+            return Step([Crash()], math.inf)
         if now >= self._watch_at:
-            self._watch_at = self.intake.watch_silence(now)
-        while self.intake.events:
-            self.events.append(self.intake.events.pop(0))
-            self.session.note(self.events[-1])
-            # A restart must know of an alarm that was raised, or it would never be cleared.
-            self.schedule.save_now = True
-        changed = self.reporter.has_news(self.rounds, idle=wake == math.inf)
-        if now >= self.session.due(changed=changed):
-            self._talk(now)
-            changed = False
-        wake = min(wake, self._watch_at, self.session.due(changed=changed))
-        if self.rounds is None:
-            return wake
-        return min(wake, self.rounds.neighbourhood.due, self.injector.due, self._plan_save(now))
-
-    def leave(self, reason: str | None) -> None:
-        """Tell the coordinator, so that it repairs the topology at once."""
-        farewell = Leave(self.identity.incarnation, reason and printable(reason))
-        self.outgoing.append((self.identity.coordinator, encode(farewell)))
-
-    def model(self) -> Model | None:
-        model = self.rounds.learner.model() if self.rounds else None
-        return self.intake.monitor.export(model) if model and self.intake.monitor else model
-
-    def adopt(self, roster: Roster, now: float) -> Rounds:
-        """Take up a roster, from the coordinator or from a checkpoint."""
-        try:
-            settings = Learning.parse(roster.learning)
-            timeline = [Fault.parse(fault) for fault in roster.faults]
-        except SettingsError as error:
-            raise NetworkError(
-                f"the network's settings do not suit this release: {error}"
-            ) from None
-        if sum(peer.weight for peer in roster.peers) > 1:
-            raise MessageError("malformed", "the roster's weights sum to more than 1")
-        old, rounds = self.roster, self.rounds
-        if old is None or rounds is None or roster.epoch != old.epoch:
-            rounds = self._begin(settings, roster)
-        elif settings.identity != rounds.learner.settings.identity or roster.columns != old.columns:
-            raise NetworkError(
-                "the coordinator's settings or columns are not those of this agent's model: "
-                "restore them, or start a new model with `grassroots admin reset`"
-            )
-        if old is not None and roster.accepted > old.accepted:
-            self.intake.accept()
-        learner = rounds.learner
-        learner.settings, learner.slot, learner.members = settings, roster.slot, roster.members
-        rounds.neighbourhood.rewire(roster.peers, roster.revoked, now)
-        round_s = settings.deadline or 0.01
-        self.injector.configure(timeline, roster.elapsed_s, now, settings.seed, round_s)
-        self.roster, self.rounds, self._watch_at = roster, rounds, now
-        return rounds
-
-    def _begin(self, settings: Learning, roster: Roster) -> Rounds:
-        learner = make_learner(settings, roster.columns)
-        self.intake.serve(learner)
-        neighbourhood = Neighbourhood(
-            learner,
-            self.injector,
-            self.outgoing.append,
-            epoch=roster.epoch,
-            incarnation=self.identity.incarnation,
+            self._watch_at = intake.watch_silence(now)
+        effects = self._emit()
+        wake = min(wake, self._talk(now, idle=wake > now), self._watch_at)
+        if rounds:
+            wake = min(wake, self._store(rounds.exchange, effects, now))
+            wake = min(wake, self._links.due, self._injector.due)
+        return Step(
+            self._send(effects), min(wake, intake.held_until) if now < intake.held_until else wake
         )
-        self.schedule.restart()
-        return Rounds(learner, self.intake, neighbourhood)
+
+    def stop(self, reason: str | None, now: float) -> list[Effect]:
+        """Save, and say goodbye, so that the coordinator repairs the topology at once."""
+        self._now, rounds = now, self._rounds
+        if rounds:
+            rounds.exchange.stop(now)
+        effects = self._emit()
+        if rounds:
+            effects += [Save(self._checkpoint(now).to_arrays(), last=True), *self._publish(now)]
+        self._tell(Leave(self.identity.incarnation, reason and printable(reason)), now)
+        return self._send(effects)
+
+    # Questions.
+
+    @property
+    def position(self) -> Position | None:
+        """Where to open the source."""
+        return self._intake.position
+
+    @property
+    def is_ready(self) -> bool:
+        """With a roster it can learn, whether or not the coordinator is there."""
+        return self._roster is not None
+
+    @property
+    def has_ended(self) -> bool:
+        return self._intake.ended
+
+    def wants_rows(self, now: float) -> bool:
+        return self._intake.wants_rows(now)
+
+    def model(self, now: float) -> Model | None:
+        model = self._rounds.exchange.shown(now).model() if self._rounds else None
+        return self._intake.stage.export(model) if model and self._intake.stage else model
+
+    def model_arrays(self, now: float) -> dict[str, Array] | None:
+        """The content of a model file. A learner that has no components gives its point."""
+        if model := self.model(now):
+            return model.to_arrays()
+        point = self._rounds.exchange.shown(now).point() if self._rounds else None
+        return None if point is None else {"point": point}
+
+    def figures(self, now: float) -> Figures:
+        rounds, stage, reporter = self._rounds, self._intake.stage, self._reporter
+        return Figures(
+            reporter.counters(rounds),
+            reporter.drops.counts,
+            [link.report(pending=False, unreachable=False) for link in self._links.links.values()],
+            self._intake.source_state(now),
+            bool(stage and stage.alarm),
+        )
+
+    def health(self, now: float) -> Health:
+        session, intake = self._session, self._intake
+        problems = list(self._reporter.problems.values())
+        problems += ["its source is silent"] * (intake.source_state(now) == "silent")
+        scores = None if self._roster is None else intake.stage is not None
+        return Health(session.joined, session.is_lost(now), intake.misfit, scores, problems)
+
+    # The roster.
 
     def _obey(self, message: Message, now: float) -> None:
         match message:
             case Roster():
-                if self.roster is not None and message.epoch < self.roster.epoch:
+                if self._roster is not None and message.epoch < self._roster.epoch:
                     raise MessageError("epoch", "the roster is from before a reset")
-                rounds = self.adopt(message, now)
-                self.session.welcome(message, rounds.learner.settings.interval, now)
-                self.reporter.forget()
-                self.schedule.save_now = True
+                if sum(peer.weight for peer in message.peers) > 1:
+                    raise MessageError("malformed", "the roster's weights sum to more than 1")
+                self._clock.hear(message.time_s, now)
+                self._renew(message, now)
+                self._adopt(message, now)
+                self._intake.held_until = -math.inf
+                self._session.welcome(message, now)
+                self._reporter.forget()
             case Receipt():
-                self.session.acknowledge(message, now)
-                if self.rounds and message.members:
-                    self.rounds.learner.members = message.members
+                self._session.acknowledge(message, now)
+                if self._rounds and self._roster and message.known:
+                    self._clock.hear(message.time_s, now)
+                    self._reporter.confirm(message.report)
+                    self._roster = self._roster._replace(members=max(message.members, 1))
+                    self._rounds.exchange.count_members(self._roster.members)
             case Refusal(reason):
-                if self.intake.live and ": missing" in reason:
+                if self._intake.live and ": missing" in reason:
                     reason += ". If a sensor is only silent for now, name them all in --columns"
                 raise NetworkError(f"the coordinator refused this agent: {reason}")
             case _:
                 raise MessageError("malformed", "a coordinator does not send this")
 
-    def _learn(self, rounds: Rounds, now: float) -> float:
-        if now >= self.injector.due:
-            self.outgoing += self.injector.poll(now)
-        rounds.pause_s = self.injector.pause_s
-        wake = rounds.advance(now)
-        if now >= rounds.neighbourhood.due:
-            rounds.neighbourhood.poll(rounds.number, now)
-            if rounds.neighbourhood.returned and wake == math.inf:
-                wake = rounds.advance(now)
-        if now >= self.injector.due:
-            self.outgoing += self.injector.poll(now)
-        return wake
+    def _renew(self, roster: Roster, now: float) -> None:
+        """Make what a reset or a change of settings calls for."""
+        old, rounds = self._roster, self._rounds
+        if old is None or rounds is None:
+            self._begin(roster, now)
+        elif roster.epoch != old.epoch:
+            started_at, start = self._started
+            exchange, self._saved = self._begin(roster, now), None
+            # An agent that was started after the reset has read only rows of the new model.
+            if now - started_at < roster.time_s - roster.reset_s:
+                is_unread = self._intake.rows == start.rows
+                if not (is_unread or self._intake.seek(start)):
+                    exchange.carry_over(rounds.exchange, now)
+        elif (roster.learning, roster.columns) != (old.learning, old.columns):
+            saved, learner = self._checkpoint(now), self._make_learner(roster)
+            if (
+                learner.identity != rounds.exchange.learner.identity
+                or roster.columns != old.columns
+            ):
+                raise NetworkError(
+                    "the coordinator's settings or columns are not those of this agent's model: "
+                    "restore them, or start a new model with `grassroots admin reset`"
+                )
+            self._exchange_by(learner, roster.epoch, now)
+            self._resume(saved, now)
+            if stage := self._intake.stage:
+                self._intake.note(stage.configure(learner.settings, self._fleet_model))
 
-    def _talk(self, now: float) -> None:
-        message: Message
-        if self.session.joined and self.roster and self.rounds:
-            message = self.reporter.report(self.roster.serial, self.rounds, now)
-        else:
-            epoch = self.roster.epoch if self.roster else 0
-            message = self.session.join(epoch, self.intake.columns)
-        self.outgoing.append((self.identity.coordinator, encode(message)))
-        self.session.sent(now)
-
-    def _plan_save(self, now: float) -> float:
-        assert self.rounds is not None
-        intake = self.intake
-        due = self.schedule.due(
-            self.rounds.steps, intake.rows, intake.position is not None, intake.ended
+    def _adopt(self, roster: Roster, now: float) -> None:
+        assert self._rounds is not None
+        exchange, old = self._rounds.exchange, self._roster
+        try:
+            timeline = [Fault.parse(fault) for fault in roster.faults]
+        except SettingsError as error:
+            raise NetworkError(f"the network's faults do not suit this release: {error}") from None
+        if old is not None and roster.accepted > old.accepted and self._intake.stage:
+            self._intake.note(self._intake.stage.accept())
+        self._links.rewire(roster.peers, now)
+        exchange.adopt(roster, now)
+        settings = exchange.settings
+        self._injector.configure(
+            timeline, roster.elapsed_s, now, settings.seed, settings.deadline or 0.01
         )
-        self.save_due = now >= due
-        return math.inf if self.save_due else due
+        self._roster, self._watch_at = roster, now
+        self._schedule.save_soon(now)
+
+    def _make_learner(self, roster: Roster) -> Learner:
+        try:
+            settings = Learning.parse(roster.learning)
+            return make_learner(
+                settings.model_copy(update=settings.within(self._sending)), roster.columns
+            )
+        except SettingsError as error:
+            raise NetworkError(f"the network's settings do not suit this agent: {error}") from None
+
+    def _begin(self, roster: Roster, now: float) -> Exchange:
+        learner, stage = self._make_learner(roster), self._intake.stage
+        if stage and stage.alarm:
+            self._intake.note(stage.accept())
+        self._intake.serve(
+            roster.columns, make_stage(learner.settings, roster.columns), self._fleet_model
+        )
+        return self._exchange_by(learner, roster.epoch, now)
+
+    def _exchange_by(self, learner: Learner, epoch: int, now: float) -> Exchange:
+        me, settings = self.identity, learner.settings
+        around = Surroundings(me.name, me.incarnation, self._clock, self._intake, self._links)
+        exchange = make_exchange(learner, around, now)
+        self._pace(settings.budget, settings.interval, now)
+        self._links.serve(exchange, epoch, max(_LINK_HEARTBEAT_S, 10 * self._session.heartbeat_s))
+        self._rounds, self._published = Rounds(exchange), None
+        return exchange
+
+    def _pace(self, budget: float | None, interval_s: float | None, now: float) -> None:
+        self._budget.configure(budget, now)
+        self._session.heartbeat_s = max(HEARTBEAT_S, interval_s or 0, heartbeat_s_of(budget))
+
+    def _resume(self, saved: Checkpoint, now: float) -> None:
+        assert self._rounds is not None
+        self._rounds.exchange.restore(*saved.exchange, now)
+        self._rounds.exchange.rounds, self._links.round = saved.rounds
+
+    def _fleet_model(self) -> Model | None:
+        return self._rounds.exchange.shown(self._now).model() if self._rounds else None
+
+    # The parts of a step.
+
+    def _learn(self, rounds: Rounds, now: float) -> float:
+        links, exchange = self._links, rounds.exchange
+        links.release(now)
+        rounds.pause_s = self._injector.pause_s
+        wake, before = exchange.attend(now), (exchange.rounds, rounds.open)
+        round_at = rounds.advance(now)
+        if before != (exchange.rounds, rounds.open):
+            wake = exchange.attend(now)
+        revision = links.revision
+        links.poll(now)
+        links.release(now)
+        if exchange.starved_until > now:
+            wake = min(wake, exchange.starved_until)
+        return min(wake, round_at) if links.revision == revision else now
+
+    def _emit(self) -> list[Effect]:
+        effects, self._intake.effects = self._intake.effects, []
+        for record in [r for effect in effects if isinstance(effect, Emit) for r in effect.events]:
+            self._session.note(record)
+            # A restart must know of an alarm that was raised, or it would never be cleared.
+            self._schedule.save_now()
+        return effects
+
+    def _talk(self, now: float, *, idle: bool) -> float:
+        session, roster, rounds, me = self._session, self._roster, self._rounds, self.identity
+        if not (session.joined and roster and rounds):
+            if now >= session.beat_at:
+                epoch, arrived = (
+                    (roster.epoch, rounds.exchange.arrived) if roster and rounds else (0, ())
+                )
+                columns = self._intake.columns
+                self._tell(
+                    Join(
+                        me.name,
+                        me.secret,
+                        me.incarnation,
+                        epoch,
+                        me.address,
+                        columns,
+                        session.heartbeat_s,
+                        arrived,
+                    ),
+                    now,
+                )
+            return session.beat_at
+        news_at = self._reporter.news_at(rounds, now, idle=idle)
+        if now >= news_at or (now >= session.beat_at and self._reporter.is_due(rounds, now)):
+            self._tell(self._reporter.report(me.incarnation, roster.serial, rounds, now), now)
+            session.reported(now)
+            news_at = self._reporter.news_at(rounds, now, idle=False)
+        elif now >= session.beat_at:
+            self._tell(session.beat(roster.serial, self._intake.rows, now), now)
+        return min(news_at, session.beat_at)
+
+    def _tell(self, message: Message, now: float) -> None:
+        frame = encode(message)
+        self._session.sent(now)
+        if not isinstance(message, Join) or self._budget.covers(len(frame), now):
+            self._budget.spend(len(frame), now)
+            self._reporter.bytes_reported += len(frame)
+            self._links.frames.append((self.identity.coordinator, frame))
+
+    def _store(self, exchange: Exchange, effects: list[Effect], now: float) -> float:
+        schedule, intake = self._schedule, self._intake
+        progress = intake.rows, exchange.revision, exchange.rounds
+        if exchange.save_first:
+            schedule.save_now()
+        if self._booked != exchange.books_revision:
+            schedule.save_soon(now)
+        elif self._saved != progress:
+            schedule.changed()
+        self._booked, exchange.save_first = exchange.books_revision, False
+        if now >= schedule.save_at:
+            effects.append(Save(self._checkpoint(now).to_arrays()))
+            schedule.saved(now)
+            self._saved = progress
+        if self._published == (exchange.revision, intake.stage and intake.stage.revision):
+            return schedule.save_at
+        if now < (publish_at := schedule.publish_at(is_last=intake.ended)):
+            return min(schedule.save_at, publish_at)
+        effects += self._publish(now)
+        return schedule.save_at
+
+    def _publish(self, now: float) -> list[Effect]:
+        assert self._rounds is not None
+        stage, arrays = self._intake.stage, self.model_arrays(now)
+        self._published = self._rounds.exchange.revision, stage and stage.revision
+        if arrays is not None:
+            self._schedule.published(now)
+        return [Publish(arrays)]
+
+    def _checkpoint(self, now: float) -> Checkpoint:
+        assert self._roster is not None
+        assert self._rounds is not None
+        exchange = self._rounds.exchange
+        return Checkpoint(
+            self.identity.coordinator,
+            self._roster,
+            self._clock.read(now),
+            self._budget.spent(now),
+            (exchange.rounds, self._links.round),
+            self._intake.state(),
+            exchange.state(now),
+        )
+
+    def _send(self, effects: list[Effect]) -> list[Effect]:
+        links = self._links
+        if self._connected != links.revision:
+            self._connected = links.revision
+            effects.append(Connect({key: link.peer.address for key, link in links.links.items()}))
+        if links.frames:
+            effects.append(Send(links.frames))
+            links.frames = []
+        return effects

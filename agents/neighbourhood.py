@@ -1,123 +1,133 @@
-"""An agent's links, as its roster changes.
-
-A link that leaves the roster is *retired*: it carries no new parcels, but those under way are
-still delivered. Only the receiver knows whether they arrived, so taking them back at once could
-count them twice. They are taken back when the link has been retired for `RETIRED_S`.
-"""
+"""An agent's links as its roster changes, and every frame that goes over them."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 from grassroots.core.errors import MessageError
-from grassroots.core.limits import NEIGHBOURS_MAX
-from grassroots.learning.learner import Learner, Neighbour
-from grassroots.protocol.codec import decode_arrays, encode
+from grassroots.protocol.budget import Budget
+from grassroots.protocol.codec import decode, encode
 from grassroots.protocol.faults import Injector
-from grassroots.protocol.link import Delivery, Link, Parcel
-from grassroots.protocol.messages import Exchange, Peer
+from grassroots.protocol.link import Link
+from grassroots.protocol.messages import Message, Packet, Peer, Ping
 
-RETIRED_S = 300.0
-HEARTBEAT_S = 5.0
+# An agent's sessions are its incarnation times this, plus a count of the links that it has made.
+_SESSIONS = 2**20
+
+
+class Subscriber(Protocol):
+    """Whoever uses the links."""
+
+    link_type: type[Link]
+
+    def opened(self, link: Link, now: float) -> None:
+        """The link is new, or has begun a new session and dropped what was under way."""
+
+    def closed(self, link: Link, now: float) -> None: ...
+
+    def read(self, item: Message) -> Any:
+        """An item's content. Raises `MessageError`, and the item is then not acknowledged."""
+
+    def deliver(self, link: Link, content: Any, now: float) -> None: ...
 
 
 class Neighbourhood:
-    def __init__(
-        self,
-        learner: Learner,
-        injector: Injector,
-        post: Callable[[tuple[str, bytes]], None],
-        *,
-        epoch: int,
-        incarnation: int,
-    ) -> None:
+    def __init__(self, incarnation: int, injector: Injector, budget: Budget) -> None:
         self.links: dict[str, Link] = {}
         """By the peer's key."""
         self.active: list[Link] = []
-        self.returned: list[Neighbour] = []
+        """Those with a weight. The others only return an agent's summary to it."""
+        self.frames: list[tuple[str, bytes]] = []
+        """To be sent, each with its receiver's key."""
+        self.round = 0
+        """The label of this agent's round, which every packet carries."""
         self.bytes_sent = 0
         self.due = -math.inf
         """No link needs `poll` before this."""
         self.revision = 0
-        """Goes up when the set of peers, or an address, may have changed."""
-        self._learner, self._injector, self._post = learner, injector, post
-        self._epoch, self._incarnation = epoch, incarnation
-        self._expiry: dict[str, float] = {}
+        """Goes up when a link comes, goes, falls silent or answers again."""
+        self.budget = budget
+        self._injector, self._session = injector, incarnation * _SESSIONS % 2**62
 
-    def rewire(self, peers: Sequence[Peer], revoked: Collection[str], now: float) -> None:
+    def serve(self, subscriber: Subscriber, epoch: int, heartbeat_s: float) -> None:
+        """Drop every link, and make those of the next `rewire` for a new user."""
+        self.links, self.active = {}, []
+        self._subscriber, self._epoch, self._heartbeat_s = subscriber, epoch, heartbeat_s
+
+    def rewire(self, peers: Sequence[Peer], now: float) -> None:
+        old, self.links = self.links, {}
         for peer in peers:
-            link = self.link(peer)
-            link.stale |= not link.peer.weight
-            link.peer = peer
-            link.wake()
-            self._expiry.pop(peer.key, None)
-        self.active = [self.links[peer.key] for peer in peers if peer.weight]
-        current, settings = {peer.key for peer in peers}, self._learner.settings
-        for key, link in list(self.links.items()):
-            link.paired = self._learner.conserves or settings.waits
-            link.heartbeat_s = max(HEARTBEAT_S, 5 * (settings.interval or 0))
-            if key not in current:
-                link.peer = link.peer._replace(weight=0.0)
-                self._expiry.setdefault(key, now + RETIRED_S)
-                if key in revoked:
-                    self._forget(key)
-        for key in list(self._expiry)[:-NEIGHBOURS_MAX]:
-            self._forget(key)
+            if (link := old.pop(peer.key, None)) is None:
+                self._session += 1
+                kind = self._subscriber.link_type
+                link = kind(peer, self._epoch, self._session, self._heartbeat_s)
+                self._subscriber.opened(link, now)
+            self.links[peer.key], link.peer = link, peer
+            link.probe()
+        self.active = [link for link in self.links.values() if link.peer.weight]
+        for link in old.values():
+            self._subscriber.closed(link, now)
         self.due = now
         self.revision += 1
 
-    def link(self, peer: Peer) -> Link:
-        if peer.key not in self.links:
-            self.links[peer.key] = Link(peer, self._epoch, self._incarnation)
-        return self.links[peer.key]
+    def receive(self, link: Link, frame: bytes, now: float) -> None:
+        """Raises `MessageError` for a frame that is wrong or has been seen before."""
+        link.bytes_received += len(frame)
+        message, was_up = decode(frame), link.up
+        try:
+            if isinstance(message, Packet):
+                self._take(link, message, now)
+            elif not isinstance(message, Ping):
+                raise MessageError("malformed", "a neighbour may only send a packet or a ping")
+            elif answer := link.ping(message, now):
+                self._transmit(link, answer, now)
+        finally:
+            self.due = min(self.due, link.due)
+            self.revision += link.up != was_up
 
-    def receive(self, link: Link, message: Exchange, now: float) -> None:
-        """Raises `MessageError` for a message that is wrong or has been seen before."""
-        if message.epoch != self._epoch:
-            raise MessageError("epoch", "it belongs to a model from before or after a reset")
-        delivery = None
-        if message.arrays is not None and link.wants(message):
-            state = decode_arrays(message.arrays)
-            self._learner.check(state)
-            parcel = Parcel(
-                message.number, message.round, message.weight, message.news, message.arrays
-            )
-            delivery = Delivery(parcel, state)
-        link.receive(message, delivery, now)
-        self.due = min(self.due, link.due)
-        if message.arrays is not None and delivery is None:
-            raise MessageError("replayed", "its parcel has arrived before, or is out of date")
-
-    def send(self, link: Link, round: int, arrays: bytes, now: float) -> None:
-        self._transmit(link, link.send(round, arrays, now), now)
+    def send(self, link: Link, item: bytes, now: float) -> None:
+        self._transmit(link, link.send(item, self.round, now), now)
         self.due = min(self.due, link.due)
 
-    def poll(self, round: int, now: float) -> None:
-        for key in [key for key, expiry in self._expiry.items() if now >= expiry]:
-            self._forget(key)
-        self.due = min(self._expiry.values(), default=math.inf)
+    def release(self, now: float) -> None:
+        """Let out the frames that injected faults have held until now."""
+        if now >= self._injector.due:
+            revision = self._injector.revision
+            self.frames += self._injector.poll(now)
+            # Idle links would otherwise not show a fault until their next heartbeat.
+            for link in self.links.values() if revision != self._injector.revision else ():
+                link.probe()
+                self.due = now
+
+    def poll(self, now: float) -> None:
+        if now < self.due:
+            return
+        self.due = math.inf
         for link in self.links.values():
             if now >= link.due:
-                for message in link.poll(now):
-                    # A greeting tells a newcomer the round, or its first parcel would seem ancient.
-                    bare = message.arrays is None
-                    self._transmit(link, message._replace(round=round) if bare else message, now)
+                was_up = link.up
+                for message in link.poll(self.round, now):
+                    self._transmit(link, message, now)
+                self.revision += link.up != was_up
             self.due = min(self.due, link.due)
 
-    def take_back(self) -> list[Neighbour]:
-        """This agent's own parcels that will never be delivered."""
-        returned, self.returned = self.returned, []
-        return returned
+    def _take(self, link: Link, packet: Packet, now: float) -> None:
+        if link.greet(packet):
+            self._subscriber.opened(link, now)
+        content = None
+        if packet.item is not None and link.wants(packet):
+            content = self._subscriber.read(decode(packet.item))
+        for delivered in link.receive(packet, content, now):
+            self._subscriber.deliver(link, delivered, now)
+        if packet.item is not None and content is None:
+            raise MessageError("replayed", "its item has arrived before, or is out of date")
 
-    def _transmit(self, link: Link, message: Exchange, now: float) -> None:
+    def _transmit(self, link: Link, message: Packet | Ping, now: float) -> None:
         frame, peer = encode(message), link.peer
-        link.bytes_sent += len(frame)
-        self.bytes_sent += len(frame)
-        if self._injector.send(peer.name, peer.key, frame, now):
-            self._post((peer.key, frame))
-
-    def _forget(self, key: str) -> None:
-        del self._expiry[key]
-        link = self.links.pop(key)
-        if self._learner.conserves:
-            self.returned += [Neighbour(decode_arrays(p.arrays), p.weight) for p in link.outbox]
-        self.revision += 1
+        # To the link, a frame that the budget stops is one more that was lost.
+        if self.budget.covers(len(frame), now):
+            self.budget.spend(len(frame), now)
+            link.bytes_sent += len(frame)
+            self.bytes_sent += len(frame)
+            if self._injector.send(peer.name, peer.key, frame, now):
+                self.frames.append((peer.key, frame))

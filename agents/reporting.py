@@ -1,20 +1,28 @@
-"""What an agent tells the coordinator about itself."""
+"""What an agent tells the coordinator about itself. A report carries only what has changed."""
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
+from grassroots.agents.clock import Clock
 from grassroots.agents.intake import Intake
+from grassroots.agents.neighbourhood import Neighbourhood
 from grassroots.agents.rounds import Rounds
 from grassroots.agents.session import Session
-from grassroots.core.arrays import Array, nest
+from grassroots.core.arrays import Array, Arrays
 from grassroots.core.limits import MESSAGE_BYTES_MAX
 from grassroots.protocol.codec import encode_arrays
 from grassroots.protocol.drops import Drops
-from grassroots.protocol.messages import Counters, Report, printable
+from grassroots.protocol.messages import Counters, LinkReport, Report, Shortfall, printable
 
-MODEL_PERIOD_S = 1.0
+_MODEL_PERIOD_S = 1.0
+# Counters alone are worth a report only once in this many heartbeats.
+_ROUTINE_BEATS = 20
+# An agent that its budget will soon let go on is only slow.
+_STARVED_S = 5.0
+_STARVED_BEATS = 8
 
 
 def _compact(array: Array) -> Array:
@@ -25,94 +33,173 @@ def _compact(array: Array) -> Array:
 
 class Reporter:
     def __init__(
-        self, session: Session, intake: Intake, drops: Drops, unreachable: Callable[[str], bool]
+        self,
+        session: Session,
+        intake: Intake,
+        links: Neighbourhood,
+        clock: Clock,
+        unreachable: Callable[[str], bool],
     ) -> None:
+        self.drops = Drops()
         self.problems: dict[str, str] = {}
-        """What only the driver can know, such as a full disk, by topic."""
-        self.rows_skipped = self.rows_dropped = self.scores_dropped = 0
-        self.computing_s = 0.0
-        self._session, self._intake, self._drops = session, intake, drops
+        """What only the host can know, such as a full disk, by topic."""
+        self.tallies = Counters()
+        """Likewise. The fields that the agent knows itself are left at 0."""
+        self.bytes_reported = 0
+        self._session, self._intake, self._links, self._clock = session, intake, links, clock
         self._unreachable = unreachable
+        self._number, self._starved_since_s = 0, 0.0
         self.forget()
 
     def forget(self) -> None:
         """The coordinator may have restarted, so tell it everything again."""
-        self._point_round = self._model_round = -1
-        self._model_at = -math.inf
-        self._progress = (-1, False)
+        self._known: dict[str, Any] = {}
+        """What the coordinator has of each field. For the arrays, their revision."""
+        self._unconfirmed: dict[str, Any] | None = None
+        self._told: tuple[Any, ...] = ()
+        self._standing: tuple[Any, ...] = ()
+        self._reported_at = self._model_at = -math.inf
 
-    def has_news(self, rounds: Rounds | None, *, idle: bool) -> bool:
-        if rounds is None:
-            return False
-        news = self._point_round != rounds.steps
+    def confirm(self, number: int) -> None:
+        if number == self._number and self._unconfirmed is not None:
+            self._known, self._unconfirmed = self._known | self._unconfirmed, None
+
+    def news_at(self, rounds: Rounds, now: float, *, idle: bool) -> float:
+        """When to report, if the estimate, the ledger or the links have changed."""
+        session, exchange = self._session, rounds.exchange
+        is_done = idle and self._is_done(rounds, now)
+        if not session.urgent and self._told == self._news(rounds, is_done):
+            is_owed = session.wants_model and self._sent("model") != exchange.revision
+            if not is_owed:
+                return math.inf
+            return max(
+                session.report_at(self._pause_s(rounds, now)), self._model_at + _MODEL_PERIOD_S
+            )
         # A network with no pause between rounds is racing to an end, which should be seen soon.
-        if idle and rounds.learner.settings.interval == 0 and not rounds.open:
-            self._session.urgent |= self._progress != self._measure_progress(rounds)
-        return news or (self._session.wants_model and self._model_round != rounds.steps)
+        session.urgent |= is_done and exchange.settings.interval == 0
+        return session.report_at(self._pause_s(rounds, now))
 
-    def _measure_progress(self, rounds: Rounds) -> tuple[int, bool]:
-        """The rounds done, and whether all the work is. While it is not, the count is ignored."""
-        links = rounds.neighbourhood.links.values()
-        if self._is_busy(rounds) or any(link.outbox for link in links if link.up):
-            return self._progress
-        return rounds.steps, True
-
-    def _is_busy(self, rounds: Rounds) -> bool:
-        if rounds.open:
+    def is_due(self, rounds: Rounds, now: float) -> bool:
+        """Whether a heartbeat should be a whole report."""
+        if now >= self._reported_at + _ROUTINE_BEATS * self._session.heartbeat_s:
             return True
-        return not rounds.exhausted and (not self._intake.ended or rounds.has_work())
+        is_missed = self._unconfirmed is not None
+        return is_missed or self._standing != self._measure_standing(rounds, now)
 
     def counters(self, rounds: Rounds | None) -> Counters:
         if rounds is None:
             return Counters()
-        return Counters(
-            rounds=rounds.count,
+        return self.tallies._replace(
+            rounds=rounds.exchange.rounds,
             rows=self._intake.rows,
-            rows_skipped=self.rows_skipped,
-            rows_dropped=self.rows_dropped,
-            scores_dropped=self.scores_dropped,
-            bytes_sent=rounds.neighbourhood.bytes_sent,
-            messages_used=rounds.messages_used,
-            age_total=rounds.age_total,
-            computing_s=self.computing_s,
+            bytes_sent=self._links.bytes_sent,
+            messages_used=rounds.exchange.messages_used,
+            age_total=rounds.exchange.age_total,
             waiting_s=rounds.waiting_s,
+            bytes_reported=self.bytes_reported,
         )
 
-    def report(self, serial: int, rounds: Rounds, now: float) -> Report:
-        busy, monitor = self._is_busy(rounds), self._intake.monitor
-        self._progress = self._measure_progress(rounds)
-        links = tuple(
+    def links(self, rounds: Rounds, now: float) -> tuple[LinkReport, ...]:
+        is_starved = self._is_starved(rounds, now)
+        return tuple(
             link.report(
-                pending=link.owes and not rounds.exhausted, unreachable=self._unreachable(key)
+                pending=not is_starved and (bool(link.outbox) or rounds.exchange.owes(link, now)),
+                unreachable=self._unreachable(key),
             )
-            for key, link in rounds.neighbourhood.links.items()
-        )
-        return Report(
-            incarnation=self._session.identity.incarnation,
-            serial=serial,
-            busy=busy,
-            source=self._intake.state(now),
-            counters=self.counters(rounds),
-            drops=self._drops.counts,
-            links=links,
-            problems=tuple(map(printable, self.problems.values())),
-            alarm=bool(monitor and monitor.alarm),
-            alarms=tuple(self._session.alarms),
-            arrays=self._arrays(rounds, now),
+            for key, link in self._links.links.items()
         )
 
-    def _arrays(self, rounds: Rounds, now: float) -> bytes | None:
-        arrays = {}
-        if self._point_round != rounds.steps and (point := rounds.learner.point()) is not None:
-            arrays["point"] = _compact(point)
-        self._point_round = rounds.steps
-        wanted = self._session.wants_model and self._model_round != rounds.steps
-        if wanted and now >= self._model_at + MODEL_PERIOD_S:
-            self._model_round = rounds.steps
-            if model := rounds.learner.model():
-                self._model_at = now
-                numbers = {k: a for k, a in model.to_arrays().items() if a.dtype.kind in "fiu"}
-                numbers = {k: _compact(a) if k == "factor" else a * 1.0 for k, a in numbers.items()}
-                if sum(a.nbytes for a in (*numbers.values(), *arrays.values())) < MESSAGE_BYTES_MAX:
-                    arrays |= nest("model", numbers)
-        return encode_arrays(arrays) if arrays else None
+    def report(self, incarnation: int, serial: int, rounds: Rounds, now: float) -> Report:
+        exchange, session, busy = rounds.exchange, self._session, self._is_busy(rounds, now)
+        fields: dict[str, Any] = {
+            "counters": self.counters(rounds),
+            "heartbeat_s": session.heartbeat_s,
+            "drops": dict(self.drops.counts),
+            "links": self.links(rounds, now),
+            "problems": tuple(map(printable, self.problems.values()))[:8],
+            "books": exchange.books(),
+            "copies": exchange.copies(),
+            "shortfall": self._shortfall(rounds, now),
+            "point": exchange.revision,
+        }
+        if session.wants_model and now >= self._model_at + _MODEL_PERIOD_S:
+            fields["model"] = exchange.revision
+        # A report that was not confirmed may have arrived or not, so its fields are unknown.
+        for name in self._unconfirmed or ():
+            self._known.pop(name, None)
+        changes = {name: value for name, value in fields.items() if self._known.get(name) != value}
+        self._unconfirmed, self._number = dict(changes), self._number + 1
+        for name, arrays_of in (("point", self._point), ("model", self._model)):
+            if name in changes:
+                changes[name] = arrays_of(rounds, now)
+        self._reported_at, self._standing = now, self._measure_standing(rounds, now)
+        self._told = self._news(rounds, self._is_done(rounds, now))
+        stage = self._intake.stage
+        head = incarnation, serial, self._number, busy, self._intake.source_state(now)
+        return Report(*head, bool(stage and stage.alarm), tuple(session.events), **changes)
+
+    def _sent(self, name: str) -> Any:
+        return (self._unconfirmed or {}).get(name, self._known.get(name))
+
+    def _news(self, rounds: Rounds, is_done: bool) -> tuple[Any, ...]:
+        """The counts of an idle agent's links show the coordinator that nothing is under way."""
+        exchange, links = rounds.exchange, self._links
+        counts = is_done and [(k.sent, k.received, len(k.outbox)) for k in links.links.values()]
+        return exchange.revision, exchange.books_revision, links.revision, counts
+
+    def _measure_standing(self, rounds: Rounds, now: float) -> tuple[Any, ...]:
+        return (
+            self._intake.source_state(now),
+            *self.problems.values(),
+            self._is_starved(rounds, now),
+            [self._unreachable(key) for key in self._links.links],
+        )
+
+    def _is_done(self, rounds: Rounds, now: float) -> bool:
+        if self._is_busy(rounds, now):
+            return False
+        is_waiting = any(link.outbox for link in self._links.links.values() if link.up)
+        return not is_waiting or self._is_starved(rounds, now)
+
+    def _is_busy(self, rounds: Rounds, now: float) -> bool:
+        exchange = rounds.exchange
+        if rounds.open or not (self._intake.ended or exchange.exhausted):
+            return True
+        if not exchange.exhausted and exchange.has_work(now):
+            return True
+        return exchange.is_unfinished(now) and not self._is_starved(rounds, now)
+
+    def _is_starved(self, rounds: Rounds, now: float) -> bool:
+        until = rounds.exchange.starved_until
+        return until > now + _STARVED_S or (until > now and self._starved_since_s > 0)
+
+    def _pause_s(self, rounds: Rounds, now: float) -> float:
+        if now < self._links.budget.affords_at(0) or self._starved_since_s:
+            return _STARVED_BEATS * self._session.heartbeat_s
+        return rounds.exchange.settings.interval or 0.0
+
+    def _shortfall(self, rounds: Rounds, now: float) -> Shortfall:
+        if not self._is_starved(rounds, now):
+            self._starved_since_s = 0.0
+            return Shortfall()
+        self._starved_since_s = self._starved_since_s or max(self._clock.read(now), 1e-3)
+        return Shortfall(min(rounds.exchange.withheld(now), 1e30), self._starved_since_s)
+
+    def _point(self, rounds: Rounds, now: float) -> bytes | None:
+        point = rounds.exchange.shown(now).point()
+        return None if point is None else self._packed({"point": _compact(point)}, now)
+
+    def _model(self, rounds: Rounds, now: float) -> bytes | None:
+        if (model := rounds.exchange.shown(now).model()) is None:
+            return None
+        self._model_at = now
+        numbers = {k: a for k, a in model.to_arrays().items() if a.dtype.kind in "fiu"}
+        return self._packed(
+            {k: _compact(a) if k == "factor" else a * 1.0 for k, a in numbers.items()}, now
+        )
+
+    def _packed(self, arrays: Arrays, now: float) -> bytes | None:
+        """Half the limit, so that a point and a model fit in one frame."""
+        size = sum(array.nbytes for array in arrays.values())
+        fits = size < MESSAGE_BYTES_MAX // 2 and self._links.budget.covers(4 * size, now)
+        return encode_arrays(arrays) if fits else None

@@ -7,18 +7,20 @@ from typing import Any
 
 from grassroots.protocol.messages import (
     EVENTS_MAX,
-    Alarm,
-    Join,
+    HEARTBEAT_S,
+    Beat,
+    Event,
     Receipt,
     Roster,
-    heartbeat_s,
     printable,
     report_period_s,
 )
 
-JOIN_RETRY_S = 1.0
 # News that should not wait for the next report still comes no faster than this.
-URGENT_S = 0.02
+_URGENT_S = 0.02
+# Only one heartbeat in this many asks for a receipt.
+_BEATS_A_RECEIPT = 5
+_JOINS_A_HEARTBEAT = 3
 
 
 @dataclass(frozen=True)
@@ -34,58 +36,61 @@ class Identity:
 
 
 class Session:
-    def __init__(self, identity: Identity, now: float) -> None:
-        self.identity = identity
+    def __init__(self, now: float) -> None:
         self.joined = False
         self.wants_model = False
         self.urgent = False
-        self.alarms: deque[Alarm] = deque(maxlen=EVENTS_MAX)
+        self.events: deque[Event] = deque(maxlen=EVENTS_MAX)
         """Those that the coordinator has not acknowledged."""
-        self.heartbeat_s = heartbeat_s(None)
-        self._alarm_count = 0
-        self._heard_at, self._sent_at = now, -math.inf
-        self._origin, self._period_s = now, 0.0
+        self.heartbeat_s = HEARTBEAT_S
+        self._event_count = 0
+        self._heard_at, self._sent_at, self._reported_at = now, -math.inf, -math.inf
+        self._origin = now
         self._report_s: float | None = None
+        self._period_s = 0.0
 
-    def due(self, *, changed: bool) -> float:
-        """When to send the next `Join` or `Report`."""
-        if not self.joined:
-            return self._sent_at + JOIN_RETRY_S
-        if self.urgent:
-            return self._sent_at + URGENT_S
-        return self._sent_at + (self._period_s if changed else self.heartbeat_s)
+    @property
+    def beat_at(self) -> float:
+        """When to send the next `Join`, or at least a `Beat`."""
+        return self._sent_at + self.heartbeat_s / (1 if self.joined else _JOINS_A_HEARTBEAT)
+
+    def report_at(self, pause_s: float) -> float:
+        """When news may be reported, if reports are to be at least `pause_s` apart."""
+        return self._reported_at + (_URGENT_S if self.urgent else max(self._period_s, pause_s))
 
     def sent(self, now: float) -> None:
-        self._sent_at, self.urgent = now, False
-        period_s = report_period_s(self._report_s, now - self._origin)
-        self._period_s = min(period_s, self.heartbeat_s)
+        self._sent_at = now
 
-    def join(self, epoch: int, columns: tuple[str, ...] | None) -> Join:
-        me = self.identity
-        return Join(me.name, me.secret, me.incarnation, epoch, me.address, columns)
+    def reported(self, now: float) -> None:
+        self._reported_at, self.urgent = now, False
+        self._period_s = report_period_s(self._report_s, now - self._origin)
+
+    def beat(self, serial: int, rows: int, now: float) -> Beat:
+        return Beat(
+            serial, rows, now - self._heard_at > (_BEATS_A_RECEIPT - 0.5) * self.heartbeat_s
+        )
 
     def rejoin(self) -> None:
         self.joined, self._sent_at = False, -math.inf
 
-    def welcome(self, roster: Roster, interval_s: float | None, now: float) -> None:
+    def welcome(self, roster: Roster, now: float) -> None:
         self.joined, self.urgent, self._heard_at = True, True, now
-        self.heartbeat_s = heartbeat_s(interval_s)
-        self._origin = now - roster.elapsed_s
-        self._report_s = roster.report_s
+        self._origin, self._report_s = now - roster.elapsed_s, roster.report_s
 
     def acknowledge(self, receipt: Receipt, now: float) -> None:
         self._heard_at, self.wants_model = now, receipt.wants_model
-        while self.alarms and self.alarms[0].number <= receipt.alarms:
-            self.alarms.popleft()
+        while self.events and self.events[0].number <= receipt.events:
+            self.events.popleft()
         if self.joined and not receipt.known:
             self.rejoin()
 
-    def note(self, event: dict[str, Any]) -> None:
-        self._alarm_count += 1
-        cause, sensors = printable(event["cause"]), tuple(event["sensors"][:16])
-        self.alarms.append(Alarm(self._alarm_count, event["event"], cause, sensors))
+    def note(self, record: dict[str, Any]) -> None:
+        self._event_count += 1
+        cause, sensors = printable(record["cause"]), tuple(record["sensors"][:16])
+        self.events.append(Event(self._event_count, record["event"], cause, sensors))
         self.urgent = True
 
     def is_lost(self, now: float) -> bool:
         """Whether the coordinator has not answered for a while."""
-        return now - self._heard_at > 2.5 * self.heartbeat_s
+        beats = (_BEATS_A_RECEIPT if self.joined else 0) + 1.5
+        return now - self._heard_at > beats * self.heartbeat_s

@@ -1,44 +1,35 @@
 """An agent's state folder.
 
-`model.npz` is the model alone, fit to share. `checkpoint.npz` is all that a restart needs. It is
-private, because under `--monitor` and `--robust` it holds rows.
+`model.npz` is the model alone, fit to share. `checkpoint.npz`, with its journal, is all that a
+restart needs. It is private, because it holds rows.
 """
 
 import json
 import logging
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from grassroots.agents.checkpoint import restore, snapshot
-from grassroots.agents.machine import Agent
-from grassroots.core.arrays import Array
+from grassroots.agents.checkpoint import VERSION
+from grassroots.core.arrays import Arrays
 from grassroots.core.errors import StorageError
-from grassroots.core.files import read_archive, write_archive, write_atomically
+from grassroots.core.files import write_archive, write_atomically
+from grassroots.core.journal import Journal
 
 log = logging.getLogger(__name__)
-
-
-def model_arrays(agent: Agent) -> dict[str, Array] | None:
-    """The content of a model file. A learner of something else than components gives its point."""
-    if model := agent.model():
-        return model.to_arrays()
-    point = agent.rounds.learner.point() if agent.rounds else None
-    return None if point is None else {"point": point}
+_ADVICE = (
+    "Move it away to rejoin. The agent then gets its rows back from the neighbours that keep "
+    "them, and none counts twice"
+)
 
 
 class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.bytes_written = 0
+        self._journal = Journal(folder / "checkpoint.npz", VERSION)
         self._described, self._noted = b"", False
-
-    @property
-    def model(self) -> Path:
-        return self.folder / "model.npz"
-
-    @property
-    def checkpoint(self) -> Path:
-        return self.folder / "checkpoint.npz"
 
     @property
     def _last_start(self) -> Path:
@@ -73,40 +64,34 @@ class Store:
                 write_atomically(self.folder / "status.json", content)
                 self._described = content
 
-    def load(self, agent: Agent, now: float) -> None:
-        if not self.checkpoint.exists():
-            return
-        advice = (
-            "Move it away to rejoin and take up the network's model. A file source is then read "
-            "from its start, so rows that had already been learned count twice"
-        )
+    @contextmanager
+    def loaded(self) -> Iterator[Arrays | None]:
+        """The checkpoint, if there is one. A `ValueError` in using it is blamed on the file."""
+        path = self._journal.archive
         try:
-            restore(agent, read_archive(self.checkpoint), now)
+            arrays, version = self._journal.read() if path.exists() else (None, VERSION)
         except StorageError as error:
-            raise StorageError(f"{error}. {advice}") from error
+            raise StorageError(f"{error}. {_ADVICE}") from error
+        try:
+            if arrays is not None and version < VERSION:
+                from grassroots.agents.migration import migrate
+
+                arrays = migrate(arrays, path.stat().st_mtime)
+            yield arrays
         except ValueError as error:
-            raise StorageError(
-                f"cannot resume from {self.checkpoint}: {error}. {advice}"
-            ) from error
-        log.info("resuming after %d rows", agent.intake.rows)
-        try:
-            if self.model.exists():
-                read_archive(self.model)
-        except StorageError as error:
-            log.warning("%s; writing it again from the checkpoint", error)
-        agent.schedule.save_now = True
+            raise StorageError(f"cannot resume from {path}: {error}. {_ADVICE}") from error
 
-    def save(self, agent: Agent) -> None:
-        if agent.rounds is not None:
-            write_archive(self.checkpoint, snapshot(agent), private=True)
+    def save(self, arrays: Arrays, *, last: bool) -> None:
+        self.bytes_written += self._journal.write(arrays, whole=last)
 
-    def publish(self, agent: Agent) -> bool:
-        """Bring the model file up to date, and return whether there is one."""
-        if arrays := model_arrays(agent):
-            write_archive(self.model, arrays)
-            if "notes" in arrays and not self._noted:
-                self._noted = True
-                log.warning("%s", "; ".join(arrays["notes"]))
-        elif agent.roster is not None and agent.roster.epoch > 1:
-            self.model.unlink(missing_ok=True)
-        return arrays is not None
+    def publish(self, arrays: Arrays | None) -> None:
+        path = self.folder / "model.npz"
+        if arrays is None:
+            with suppress(OSError):  # The next checkpoint reports a disk that cannot be written.
+                path.unlink()
+            return
+        write_archive(path, arrays)
+        self.bytes_written += path.stat().st_size
+        if "notes" in arrays and not self._noted:
+            self._noted = True
+            log.warning("%s", "; ".join(arrays["notes"]))

@@ -69,6 +69,14 @@ def free(state: Path, name: str) -> None:
 
 @admin.command()
 @state_option
+@click.argument("name")
+def forget(state: Path, name: str) -> None:
+    """Take an agent's rows out of the model, whether it is running or gone."""
+    _perform(state, "forget", name=name)
+
+
+@admin.command()
+@state_option
 def token(state: Path) -> None:
     """Replace the join token. Enrolled agents are not affected."""
     _perform(state, "token")

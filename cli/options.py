@@ -14,12 +14,19 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 PATH = click.Path(path_type=Path)
 _SHORT_FLAGS = {"components": ["-p"]}
-_METAVARS = {"to_seconds": "TIME", "_to_names": "A,B", "_to_half_life": "ROWS|TIME", "Path": "PATH"}
+_METAVARS = {
+    "to_seconds": "TIME",
+    "_to_names": "A,B",
+    "_to_half_life": "ROWS|TIME",
+    "_to_budget": "SIZE/day",
+    "Path": "PATH",
+}
 
 # The sections of a long `--help`, by the group of settings that first declares an option.
 _SECTIONS = {
     "Learning": "Learning",
     "Network": "Network",
+    "Sending": "What leaves a device",
     "Reading": "Reading rows",
     "Monitoring": "Alarms",
     "Impairment": "Faults on every link",

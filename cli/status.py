@@ -112,9 +112,10 @@ def _show_network(console: Console, network: dict[str, Any], /) -> None:
         _say(console, line)
     if agents:
         console.print()
-        console.print(_agents_table(agents))
+        console.print(_agents_table(agents, network["accounts"]))
     # What needs attention comes last, where a long table cannot scroll it away.
     sections = {
+        "In the model, from agents that are absent": _some(list(_absent(network["accounts"]))),
         "Faults": _faults(network),
         "Left out": _some(list(_left_out(agents))),
         "Recent alarms": _alarms(network),
@@ -138,6 +139,10 @@ def _progress(network: dict[str, Any]) -> list[str]:
             if latest[field] is not None:
                 parts.append(f"{name} {latest[field]:.1f} dB")
         lines.append(" · ".join(parts))
+    if accounts := [account for account in network["accounts"] if account["rows"]]:
+        rows, count = sum(account["rows"] for account in accounts), len(accounts)
+        again = ", and is being counted again" * network["recounting"]
+        lines.append(f"The model has {rows:,} rows from {count} agent{'s' * (count != 1)}{again}")
     if ratios := network["explained_variance_ratio"]:
         shares = ", ".join(f"{ratio:.1%}" for ratio in ratios[:5]) + ", …" * (len(ratios) > 5)
         lines.append(
@@ -147,11 +152,12 @@ def _progress(network: dict[str, Any]) -> list[str]:
     return lines
 
 
-def _agents_table(agents: list[dict[str, Any]]) -> Table:
+def _agents_table(agents: list[dict[str, Any]], accounts: list[dict[str, Any]]) -> Table:
+    counted = {account["name"]: account["rows"] for account in accounts}
     table = Table(box=None, header_style="bold", pad_edge=False)
     for title in ("agent", "health", "source"):
         table.add_column(title, overflow="fold", no_wrap=title != "agent")
-    for title in ("rows", "rounds", "sent", "distance"):
+    for title in ("rows", "in model", "rounds", "sent", "distance"):
         table.add_column(title, justify="right", no_wrap=True)
     for agent in agents:
         counters, health = agent["counters"], agent["health"]
@@ -161,11 +167,18 @@ def _agents_table(agents: list[dict[str, Any]]) -> Table:
             Text(health + ", alarm" * (present and agent["alarm"]), _STYLES[health]),
             agent["source"] if present and agent["source"] else "-",
             f"{counters['rows']:,}" if counters else "-",
+            f"{counted[agent['name']]:,}" if agent["name"] in counted else "-",
             f"{counters['rounds']:,}" if counters else "-",
-            size(counters["bytes_sent"]) if counters else "-",
+            size(counters["bytes_sent"] + counters["bytes_reported"]) if counters else "-",
             "-" if agent["distance"] is None else f"{agent['distance']:.1e}",
         )
     return table
+
+
+def _absent(accounts: list[dict[str, Any]]) -> Iterator[str]:
+    for account in accounts:
+        if account["kept_by"]:
+            yield f"{account['name']}: {account['rows']:,} rows, kept by {account['kept_by']}"
 
 
 def _left_out(agents: list[dict[str, Any]]) -> Iterator[str]:

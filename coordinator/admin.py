@@ -10,18 +10,31 @@ from grassroots.core.settings.faults import FAULTS_MAX, Fault
 
 def revoke(coordinator: Coordinator, now: float, name: str) -> str:
     coordinator.remove(coordinator.membership.named(name), now, revoke=True)
-    return f"Revoked {name}. If it has the token, replace that too, or it can enrol a new key."
+    return (
+        f"Revoked {name}. If it has the token, replace that too, or it can enrol a new key. "
+        "Its rows stay in the model until `grassroots admin forget`."
+    )
 
 
 def free(coordinator: Coordinator, now: float, name: str) -> str:
     member = coordinator.membership.named(name)
-    if (
-        member.present
-        and now - coordinator.contacts[member.key].heard_at < 2 * coordinator.heartbeat_s
-    ):
+    contact = coordinator.contacts[member.key]
+    if member.present and now - contact.heard_at < 1.3 * contact.heartbeat_s:
         raise NetworkError(f"{name} was heard a moment ago: stop it first, or revoke it")
     coordinator.remove(member, now, revoke=False)
-    return f"The name {name} is free."
+    return f"The name {name} is free. Whoever takes it takes over its rows."
+
+
+def forget(coordinator: Coordinator, now: float, name: str) -> str:
+    if not coordinator.conserves:
+        raise SettingsError(
+            f"the {coordinator.settings.method} method cannot tell whose rows shaped its model: "
+            "use `grassroots admin reset`"
+        )
+    is_present = name in coordinator.graph
+    coordinator.forget(name, now)
+    later = " It is running, and its rows from now on will count." * is_present
+    return f"The rows of {name} are being taken out of the model.{later}"
 
 
 def reset(coordinator: Coordinator, now: float) -> str:
@@ -70,5 +83,5 @@ def _check_allowed(coordinator: Coordinator) -> None:
 
 
 ACTIONS: dict[str, Callable[..., str]] = {
-    action.__name__: action for action in (revoke, free, reset, accept, inject, clear)
+    action.__name__: action for action in (revoke, free, forget, reset, accept, inject, clear)
 }

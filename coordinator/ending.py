@@ -1,6 +1,6 @@
 """Whether a network whose sources end has finished.
 
-An agent's report is old by the time it is read: the agent may have been sent a parcel since.
+An agent's report is old by the time it is read: the agent may have been sent an item since.
 That shows as a mismatch between the two ends' counts for a link, so the counts are compared.
 """
 
@@ -38,35 +38,39 @@ class Ending:
             return False
         if (seen.report.incarnation, seen.report.serial) != (member.incarnation, roster.serial):
             return False
-        for link in seen.report.links:
+        for link in seen.links:
             if link.peer not in names or self._is_cut_for_good(member.name, link.peer):
                 continue
             other = coordinator.metrics.agents.get(link.peer)
-            back = [end for end in other.report.links if end.peer == member.name] if other else []
-            # A peer that has used up its rounds will never ask for the parcel that it is owed.
+            # What a budget holds back may take days to send, and the result says so.
+            if seen.shortfall.since_s or (other and other.shortfall.since_s):
+                continue
+            back = [end for end in other.links if end.peer == member.name] if other else []
+            # A peer that has used up its rounds will never ask for the estimate that it is owed.
             if back and link.pending and not (seen.report.busy or self._is_spent(link.peer)):
                 return False
-            if (
-                back
-                and link.peer in coordinator.graph[member.name]
-                and back[0].received != link.sent
-            ):
+            if link.peer in coordinator.graph[member.name] and not back:
+                return False
+            if back and (back[0].session, back[0].received) != (link.session, link.sent):
                 return False
         return True
 
     def _is_spent(self, name: str) -> bool:
-        """Whether an agent has used up its rounds, or waits in lockstep behind one that has."""
+        """Whether an agent has used up its rounds, or waits in lockstep behind one that has.
+
+        That holds nobody up where weight is conserved, since such an agent still answers.
+        """
         settings, graph = self._coordinator.settings, self._coordinator.graph
         agents = self._coordinator.metrics.agents
-        if settings.rounds is None or name not in agents:
+        if settings.rounds is None or self._coordinator.conserves or name not in agents:
             return False
         chain = [name]
         for waiter in chain:
-            report = agents[waiter].report
-            if not report.busy and report.counters.rounds >= settings.rounds:
+            seen = agents[waiter]
+            if not seen.report.busy and seen.counters.rounds >= settings.rounds:
                 return True
-            if report.busy and settings.waits:
-                awaited = {link.peer for link in report.links if link.sent > link.received}
+            if seen.report.busy and settings.waits:
+                awaited = {link.peer for link in seen.links if link.sent > link.received}
                 chain += [
                     peer
                     for peer in awaited.difference(chain)

@@ -1,7 +1,7 @@
 """The coordinator's state machine. It does no I/O and reads no clock.
 
-Whoever drives it passes in frames (`receive`) and calls `advance`. After that it stores the
-membership if `save_due`, and only then sends `outgoing`. Each agent is sent a roster when its own
+Whoever drives it passes in frames (`receive`), calls `advance`, and carries out the effects that
+it returns. Each agent is sent a roster when its own
 part of the network changes, and again whenever its report shows that it missed one.
 """
 
@@ -9,22 +9,27 @@ import logging
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import networkx as nx
 
+from grassroots.coordinator.accounts import Accounts
 from grassroots.coordinator.membership import Member, Membership
 from grassroots.coordinator.metrics import Metrics, Reference
 from grassroots.coordinator.topology import Topology, metropolis, natural
 from grassroots.core.errors import GrassrootsError, MessageError
-from grassroots.core.limits import AGENTS_MAX
+from grassroots.core.limits import NEIGHBOURS_MAX
 from grassroots.core.settings.faults import Fault
 from grassroots.core.settings.network import Network
 from grassroots.core.throttle import Throttle
 from grassroots.learning.registry import check_names, make_learner
-from grassroots.protocol.codec import decode, encode
+from grassroots.protocol.budget import heartbeat_s_of
+from grassroots.protocol.codec import VersionError, decode, encode
 from grassroots.protocol.drops import Drops
+from grassroots.protocol.effects import Send, Step
 from grassroots.protocol.messages import (
+    HEARTBEAT_S,
+    Beat,
     Join,
     Leave,
     Message,
@@ -33,17 +38,22 @@ from grassroots.protocol.messages import (
     Refusal,
     Report,
     Roster,
-    heartbeat_s,
     printable,
     report_period_s,
 )
 
 log = logging.getLogger(__name__)
-HEARTBEATS_TO_DEATH = 5
+_HEARTBEATS_TO_DEATH = 10 / 3
 # Agents that come or go together are handled in one change of topology.
 _REWIRE_PERIOD_S = 0.1
 _REFUSALS_MAX = 20
 _STOPPED = "it was stopped"
+
+
+class Save(NamedTuple):
+    """Store this, before anything is sent."""
+
+    membership: Membership
 
 
 @dataclass
@@ -51,10 +61,14 @@ class Contact:
     """What is known of a member since this coordinator started."""
 
     heard_at: float
+    heartbeat_s: float
     joined: bool = False
     roster: Roster | None = None
     farewell: str | None = None
     """Why it left, if it said so."""
+    arrived: tuple[tuple[str, int], ...] = ()
+    speaks: bool = False
+    """Whether it has been asked for its whole model."""
 
 
 class Coordinator:
@@ -64,6 +78,7 @@ class Coordinator:
         membership: Membership,
         secret: bytes,
         now: float,
+        time_of_day_s: float,
         *,
         quorum: int = 1,
         planned: Collection[str] = (),
@@ -72,18 +87,21 @@ class Coordinator:
         """Learning starts once `quorum` agents are there. `planned` names those known to come."""
         check_names(settings.learning)
         self.settings, self.membership, self.secret = settings, membership, secret
-        self.outgoing: list[tuple[str, bytes]] = []
-        self.save_due = False
+        self.accounts, self.conserves = Accounts(membership), False
+        self._outgoing: list[tuple[str, bytes]] = []
+        self._is_unsaved, self._clock_offset_s = False, time_of_day_s - now
         self.origin = now
         """Time zero for faults and metrics: when learning started, or this coordinator did."""
         self.timeline: list[Fault] = list(settings.timeline)
         self.topology = Topology(settings.topology, settings.seed)
         self.graph = nx.Graph()
-        self.contacts = {key: Contact(now) for key in membership.members}
+        self.heartbeat_s = max(HEARTBEAT_S, settings.interval or 0)
+        # Until an agent says how often it reports, its budget may be all that sets the pace.
+        unknown_s = max(self.heartbeat_s, heartbeat_s_of(settings.budget))
+        self.contacts = {key: Contact(now, unknown_s) for key in membership.members}
         self.refusals: dict[str, tuple[float, str]] = {}
         """The time and the reason, for the names that were last turned away."""
         self.metrics, self.drops = Metrics(reference, centred=settings.monitor), Drops()
-        self.heartbeat_s = heartbeat_s(settings.interval)
         self._quorum, self._planned = quorum, frozenset(planned)
         self._learning = settings.learning.model_dump(exclude_defaults=True)
         self._serial, self._speaker = 0, ""
@@ -100,7 +118,7 @@ class Coordinator:
             match decode(frame):
                 case Join() as join:
                     self._join(key, join, now)
-                case Report() as report:
+                case Report() | Beat() as report:
                     self._report(key, member, report, now)
                 case Leave(incarnation, reason) if member and incarnation == member.incarnation:
                     self.contacts[key].farewell = reason or _STOPPED
@@ -109,20 +127,26 @@ class Coordinator:
                     raise MessageError("stranger", "the sender has no business with this message")
         except MessageError as error:
             self.drops.count(error, member.name if member else "an unknown key", now)
+            if isinstance(error, VersionError):
+                self._outgoing.append((key, error.refusal))
+                self._note_refusal(member.name if member else "an unknown agent", error.reason, now)
 
-    def advance(self, now: float) -> float:
-        """Do what is due, and return when to be called again at the latest."""
+    def advance(self, now: float) -> Step[Save | Send]:
+        """Do what is due."""
         if now >= self._sweep_at:
             self._sweep(now)
         if now >= self._rewire_at:
             self._rewire(now)
         if now >= self._sample_at:
             self.sample(now)
-        return self.due
+        effects: list[Save | Send] = [Save(self.membership)] if self._is_unsaved else []
+        effects += [Send(self._outgoing)] if self._outgoing else []
+        self._is_unsaved, self._outgoing = False, []
+        return Step(effects, min(self._sweep_at, self._rewire_at, self._sample_at))
 
-    @property
-    def due(self) -> float:
-        return min(self._sweep_at, self._rewire_at, self._sample_at)
+    def time_s(self, now: float) -> float:
+        """The network's clock."""
+        return now + self._clock_offset_s
 
     @property
     def settled(self) -> bool:
@@ -145,18 +169,29 @@ class Coordinator:
         self.membership.remove(member, revoke=revoke)
         del self.contacts[member.key]
         self.metrics.agents.pop(member.name, None)
-        self.save_due = True
+        self.accounts.drop(member.name)
+        self._is_unsaved = True
+        self.changed(now)
+
+    def forget(self, name: str, now: float) -> None:
+        """An agent that has gone leaves the network as well as the model."""
+        self.membership.forget(name, self.time_s(now))
+        for member in [
+            m for m in self.membership.members.values() if m.name == name and not m.present
+        ]:
+            self.remove(member, now, revoke=False)
         self.changed(now)
 
     def reset(self, now: float) -> None:
         """Start a new model. Every agent joins again, and the first names the columns."""
-        self.membership.reset()
+        self.membership.reset(self.time_s(now))
+        self.accounts = Accounts(self.membership)
         self.metrics.agents.clear()
         self.metrics.model = None
         for key, contact in self.contacts.items():
             contact.joined = False
-            self._send(key, Receipt(False, 0, False, 0))
-        self.save_due = True
+            self._send(key, Receipt(False))
+        self._is_unsaved = True
 
     def _join(self, key: str, join: Join, now: float) -> None:
         try:
@@ -164,18 +199,19 @@ class Coordinator:
                 key, join, self.secret, self.topology.check, self._adopt_columns
             )
         except GrassrootsError as error:
-            self._refuse(key, join.name, printable(str(error)), now)
+            self._send(key, Refusal(reason := printable(str(error))))
+            self._note_refusal(join.name, reason, now)
             return
         if not (key in self.contacts and self.contacts[key].joined):
             log.info("%s joined", member.name)
-        self.contacts[key] = Contact(now, joined=True)
+        heartbeat_s = max(self.heartbeat_s, join.heartbeat_s)
+        self.contacts[key] = Contact(now, heartbeat_s, joined=True, arrived=join.arrived)
         self.refusals.pop(member.name, None)
         # The roster may be a while, and the agent should know meanwhile that it was heard.
-        self._send(key, Receipt(True, self._size, False, 0))
+        self._send(key, Receipt(True, members=self._size, time_s=self.time_s(now)))
         self.changed(now)
 
-    def _refuse(self, key: str, name: str, reason: str, now: float) -> None:
-        self._send(key, Refusal(reason))
+    def _note_refusal(self, name: str, reason: str, now: float) -> None:
         self.refusals.pop(name, None)
         self.refusals[name] = (now, reason)
         if len(self.refusals) > _REFUSALS_MAX:
@@ -184,40 +220,59 @@ class Coordinator:
             log.warning("refused %s: %s", name, reason)
 
     def _adopt_columns(self, columns: Sequence[str]) -> None:
-        self.metrics.manifold = make_learner(self.settings.learning, columns).manifold
+        learner = make_learner(self.settings.learning, columns)
+        self.metrics.manifold, self.conserves = learner.manifold, learner.conserves
+        self.membership.identity = learner.identity
 
-    def _report(self, key: str, member: Member | None, report: Report, now: float) -> None:
+    def _report(self, key: str, member: Member | None, report: Report | Beat, now: float) -> None:
         contact = self.contacts.get(key)
-        if not (member and contact and contact.joined and report.incarnation == member.incarnation):
-            self._send(key, Receipt(False, 0, False, 0))
+        is_old = member and isinstance(report, Report) and report.incarnation != member.incarnation
+        if not (member and contact and contact.joined) or is_old:
+            self._send(key, Receipt(False))
             return
-        contact.heard_at = now
-        if contact.roster is not None and report.serial != contact.roster.serial:
-            self._send(key, contact.roster._replace(elapsed_s=now - self.origin))
+        contact.heard_at, name = now, member.name
+        is_current = contact.roster is not None and report.serial == contact.roster.serial
+        if contact.roster is not None and not is_current:
+            self._send_roster(key, contact.roster, now)
         # Until it has this epoch's roster, an agent is reporting on a model that was reset.
-        if member.name not in self.metrics.agents and not (
-            contact.roster and report.serial == contact.roster.serial
-        ):
-            return
-        self.metrics.record(member.name, report, self.membership.columns, now - self.origin)
-        seen = self.metrics.agents[member.name]
-        if seen.point is not None and self._speaker not in self.graph:
-            self._speaker = member.name
-        self._send(key, Receipt(True, self._size, member.name == self._speaker, seen.alarms))
-        if report.arrays is not None and self._sample_at == math.inf:
+        if is_current and isinstance(report, Report):
+            self._record(name, contact, report, now)
+        elif isinstance(report, Beat) and self.metrics.beat(name, report.rows):
+            self._sample_at = min(self._sample_at, max(now, self._sampled_at + self.heartbeat_s))
+        seen = self.metrics.agents.get(name)
+        if seen and seen.point is not None and self._speaker not in self.graph:
+            self._speaker = name
+        wants_model = name == self._speaker
+        is_awaited = isinstance(report, Report) or report.ask or wants_model != contact.speaks
+        if seen and is_awaited:
+            contact.speaks, taken = wants_model, seen.report.number * is_current
+            self._send(
+                key, Receipt(True, taken, seen.events, self._size, wants_model, self.time_s(now))
+            )
+
+    def _record(self, name: str, contact: Contact, report: Report, now: float) -> None:
+        self.metrics.record(name, report, self.membership.columns, now - self.origin)
+        contact.heartbeat_s = report.heartbeat_s or contact.heartbeat_s
+        if self.conserves and self.accounts.record(name, report.books, report.copies):
+            self.changed(now)
+        if report.point or report.counters:
             # Agents report at about the same moments, so the sample waits for the rest of them.
             period_s = report_period_s(self.settings.report, now - self.origin)
-            self._sample_at = max(now + period_s / 4, self._sampled_at + period_s * 3 / 4)
+            due = max(now + period_s / 4, self._sampled_at + period_s * 3 / 4)
+            self._sample_at = min(self._sample_at, due)
 
     def _sweep(self, now: float) -> None:
         # After a stall of its own, the coordinator cannot tell who else was silent.
         stalled = now - self._sweep_at > self.heartbeat_s
-        self._sweep_at = now + self.heartbeat_s / 2
+        self._sweep_at = now + self.heartbeat_s / 3
         for key, member in self.membership.members.items():
             contact = self.contacts[key]
             if member.present and stalled:
                 contact.heard_at = now
-            elif member.present and now - contact.heard_at > HEARTBEATS_TO_DEATH * self.heartbeat_s:
+            elif (
+                member.present
+                and now - contact.heard_at > _HEARTBEATS_TO_DEATH * contact.heartbeat_s
+            ):
                 self._lose(member, now)
 
     def _lose(self, member: Member, now: float) -> None:
@@ -225,6 +280,7 @@ class Coordinator:
         level = logging.INFO if contact.farewell == _STOPPED else logging.WARNING
         log.log(level, "%s is gone: %s", member.name, contact.farewell or "it fell silent")
         member.present, contact.joined, contact.roster = False, False, None
+        self.accounts.drop(member.name)
         self.changed(now)
 
     @property
@@ -232,7 +288,7 @@ class Coordinator:
         return max(self.membership.enrolments, len(self._planned), 1)
 
     def _rewire(self, now: float) -> None:
-        self._rewire_at, self.save_due = math.inf, True
+        self._rewire_at, self._is_unsaved = math.inf, True
         membership = self.membership
         present = {member.name: member for member in membership.members.values() if member.present}
         if not membership.columns or not (membership.started or len(present) >= self._quorum):
@@ -245,38 +301,58 @@ class Coordinator:
         self.graph = self.topology.links(names, present, hidden)
         if (parts := nx.number_connected_components(self.graph)) > 1:
             log.warning("the topology is split into %d parts, which cannot agree", parts)
-        shared = self._shared_part()
-        for name, weights in metropolis(self.graph).items():
-            peers = [(present[peer], weights[peer]) for peer in sorted(weights, key=natural)]
-            self._hand_out(present[name], peers, shared, now)
+        joined = [name for name, member in present.items() if self.contacts[member.key].joined]
+        membership.founder = membership.founder or min(joined, default=None)
+        wards = self.accounts.assign(present) if self.conserves else {}
+        weights, shared = metropolis(self.graph), self._shared_part()
+        for owner, keeper in self.accounts.errands.items():
+            if max(len(weights[owner]), len(weights[keeper])) < NEIGHBOURS_MAX:
+                weights[owner].setdefault(keeper, 0.0)
+                weights[keeper].setdefault(owner, 0.0)
+        for name, member in present.items():
+            peers = [
+                (present[peer], weights[name][peer]) for peer in sorted(weights[name], key=natural)
+            ]
+            own = {
+                "peers": tuple(Peer(p.name, p.key, p.address, weight) for p, weight in peers),
+                "wards": tuple(wards.get(name, ())),
+                "arrived": self._arrived(member, present),
+            }
+            self._hand_out(member, shared | own, now)
 
     def _shared_part(self) -> dict[str, Any]:
         return {
             "epoch": self.membership.epoch,
+            "reset_s": self.membership.reset_s,
             "columns": self.membership.columns,
             "learning": self._learning,
-            "revoked": tuple(self.membership.revoked[-AGENTS_MAX:]),
+            "forgotten": tuple(self.membership.forgotten.items()),
             "faults": tuple(fault.model_dump(exclude_defaults=True) for fault in self.timeline),
             "report_s": self.settings.report,
         }
 
-    def _hand_out(
-        self, member: Member, peers: list[tuple[Member, float]], shared: dict[str, Any], now: float
-    ) -> None:
+    def _arrived(self, member: Member, present: dict[str, Member]) -> tuple[tuple[str, int], ...]:
+        names = [name for name, _ in self.contacts[member.key].arrived if name in present]
+        others = {name: self.contacts[present[name].key] for name in names}
+        return tuple(
+            (name, dict(other.arrived).get(member.name, 0))
+            for name, other in others.items()
+            if other.joined
+        )
+
+    def _hand_out(self, member: Member, content: dict[str, Any], now: float) -> None:
         contact = self.contacts[member.key]
-        content: dict[str, Any] = shared | {
-            "slot": member.slot,
-            "peers": tuple(Peer(p.name, p.key, p.address, weight) for p, weight in peers),
-            "accepted": member.accepted,
-        }
+        is_founder = member.name == self.membership.founder
+        content |= {"slot": member.slot, "accepted": member.accepted, "founder": is_founder}
         if contact.joined and (
             not contact.roster or contact.roster._replace(**content) != contact.roster
         ):
             self._serial += 1
-            contact.roster = Roster(
-                serial=self._serial, members=self._size, elapsed_s=now - self.origin, **content
-            )
-            self._send(member.key, contact.roster)
+            contact.roster = Roster(serial=self._serial, members=self._size, elapsed_s=0, **content)
+            self._send_roster(member.key, contact.roster, now)
+
+    def _send_roster(self, key: str, roster: Roster, now: float) -> None:
+        self._send(key, roster._replace(elapsed_s=now - self.origin, time_s=self.time_s(now)))
 
     def _send(self, key: str, message: Message) -> None:
-        self.outgoing.append((key, encode(message)))
+        self._outgoing.append((key, encode(message)))

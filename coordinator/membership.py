@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from grassroots.core.errors import NetworkError
-from grassroots.core.limits import AGENTS_MAX
+from grassroots.core.limits import ACCOUNTS_MAX, AGENTS_MAX
 from grassroots.protocol.messages import Join
 from grassroots.streams.tables.columns import match_columns
 
@@ -27,9 +27,17 @@ class Member:
 
 
 @dataclass
+class Account:
+    """An agent's place in the model. It goes by the name, and outlives the key."""
+
+    keeper: str | None = None
+    """Who stands in for it while it is absent."""
+
+
+@dataclass
 class Membership:
-    identity: dict[str, Any]
-    """The settings that the fleet's model depends on."""
+    identity: dict[str, Any] = field(default_factory=dict)
+    """The settings that the fleet's model depends on, once it has columns."""
     epoch: int = 1
     """Goes up when the model is reset. Nothing from an earlier epoch is ever merged."""
     columns: tuple[str, ...] = ()
@@ -39,6 +47,14 @@ class Membership:
     members: dict[str, Member] = field(default_factory=dict)
     """By key."""
     revoked: list[str] = field(default_factory=list)
+    reset_s: float = 0.0
+    """The time of day at which the epoch began."""
+    founder: str | None = None
+    """The first agent to get a roster in this epoch."""
+    accounts: dict[str, Account] = field(default_factory=dict)
+    """By name."""
+    forgotten: dict[str, int] = field(default_factory=dict)
+    """When each name's rows were last forgotten, in milliseconds."""
 
     def named(self, name: str) -> Member:
         for member in self.members.values():
@@ -74,6 +90,7 @@ class Membership:
             slot = next(slot for slot in itertools.count() if slot not in taken)
             member = self.members[key] = Member(join.name, key, slot)
             self.enrolments += 1
+        self.accounts.setdefault(member.name, Account())
         member.address, member.incarnation, member.present = join.address, join.incarnation, True
         # A coordinator that lost its folder must not bring back a model from before a reset.
         self.epoch = max(self.epoch, min(join.epoch, 2**31))
@@ -84,8 +101,18 @@ class Membership:
         if revoke:
             self.revoked.append(member.key)
 
-    def reset(self) -> None:
+    def forget(self, name: str, time_s: float) -> None:
+        if name not in self.accounts:
+            raise NetworkError(f"no agent called {name} has rows in the model")
+        self.forgotten[name] = max(self.forgotten.pop(name, 0) + 1, int(1000 * time_s))
+        if len(self.forgotten) > ACCOUNTS_MAX:
+            del self.forgotten[next(iter(self.forgotten))]
+        if not any(member.name == name and member.present for member in self.members.values()):
+            del self.accounts[name]
+
+    def reset(self, time_s: float) -> None:
         self.epoch, self.columns, self.enrolments = self.epoch + 1, (), len(self.members)
+        self.reset_s, self.founder, self.accounts, self.forgotten = time_s, None, {}, {}
 
     def _check_newcomer(
         self, join: Join, secret: bytes, check_names: Callable[[Collection[str]], None]
@@ -100,4 +127,9 @@ class Membership:
             )
         if len(names) >= AGENTS_MAX:
             raise NetworkError(f"the network has reached its limit of {AGENTS_MAX} agents")
+        if join.name not in self.accounts and len(self.accounts) >= ACCOUNTS_MAX:
+            raise NetworkError(
+                f"the model has reached its limit of {ACCOUNTS_MAX:,} agents' rows: "
+                "run `grassroots admin forget` on some that have gone"
+            )
         check_names([*names, join.name])

@@ -1,13 +1,13 @@
 """What the agents report, and the distances between their estimates."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from grassroots.core.arrays import Array, unnest
+from grassroots.core.arrays import Array
 from grassroots.core.errors import MessageError
 from grassroots.core.limits import MAGNITUDE_MAX
 from grassroots.core.model import Model
@@ -15,7 +15,7 @@ from grassroots.geometry.grassmann import Grassmann
 from grassroots.geometry.manifold import Manifold
 from grassroots.learning.alarms.monitor import mark_centred
 from grassroots.protocol.codec import decode_arrays
-from grassroots.protocol.messages import Report
+from grassroots.protocol.messages import Counters, LinkReport, Report, Shortfall
 
 Reference: TypeAlias = Callable[[int], Array]
 """The right answer once each agent has read this many rows."""
@@ -52,12 +52,18 @@ class Observed:
     """The latest from one agent."""
 
     report: Report
+    """For its first fields. The latest of the others follow."""
+    counters: Counters = field(default_factory=Counters)
+    drops: Mapping[str, int] = field(default_factory=dict)
+    links: Sequence[LinkReport] = ()
+    problems: Sequence[str] = ()
+    shortfall: Shortfall = field(default_factory=Shortfall)
     point: Array | None = None
     distance: float | None = None
     """From the centre, at the last sample."""
     earlier_bytes: int = 0
     """What its previous incarnations sent."""
-    alarms: int = 0
+    events: int = 0
 
 
 def squared_distances(
@@ -91,11 +97,10 @@ class Metrics:
 
     def record(self, name: str, report: Report, columns: Sequence[str], elapsed_s: float) -> None:
         """Raises `MessageError`, and records nothing, if the report's arrays make no sense."""
-        arrays = decode_arrays(report.arrays) if report.arrays else {}
-        point = arrays.get("point")
+        point = decode_arrays(report.point).get("point") if report.point else None
         if point is not None:
             self._check(point)
-        if numbers := unnest("model", arrays):
+        if numbers := report.model and decode_arrays(report.model):
             try:
                 model = Model.from_arrays(numbers | {"feature_names": np.array(columns)})
             except (ValueError, TypeError) as error:
@@ -103,18 +108,26 @@ class Metrics:
             self.model = mark_centred(model) if self._centred else model
         seen = self.agents.setdefault(name, Observed(report))
         if report.incarnation != seen.report.incarnation:
-            seen.earlier_bytes, seen.alarms = (
-                seen.earlier_bytes + seen.report.counters.bytes_sent,
-                0,
-            )
-        seen.report = report._replace(arrays=None)
+            seen.earlier_bytes, seen.events = seen.earlier_bytes + seen.counters.bytes_sent, 0
+        seen.report = report._replace(point=None, model=None)
+        for part in ("counters", "drops", "links", "problems", "shortfall"):
+            if (value := getattr(report, part)) is not None:
+                setattr(seen, part, value)
         if point is not None:
             seen.point = point
-        for number, kind, cause, sensors in report.alarms:
-            if number > seen.alarms:
-                seen.alarms = number
+        for number, kind, cause, sensors in report.events:
+            if number > seen.events:
+                seen.events = number
                 what = {"event": kind, "cause": cause, "sensors": list(sensors)}
                 self.alarms.append({"time_s": elapsed_s, "agent": name, **what})
+
+    def beat(self, name: str, rows: int) -> bool:
+        """Take an agent's count of rows from its heartbeat, and return whether it has changed."""
+        seen = self.agents.get(name)
+        if seen is None or seen.counters.rows == rows:
+            return False
+        seen.counters = seen.counters._replace(rows=rows)
+        return True
 
     def sample(self, present: Sequence[str], elapsed_s: float) -> None:
         """Add a line to the history, for the agents that are `present`."""
@@ -122,15 +135,15 @@ class Metrics:
         here = [self.agents[name] for name in present if name in self.agents]
         if not here:
             return
-        counters = [seen.report.counters for seen in here]
-        rows = sum(seen.report.counters.rows for seen in everyone)
+        counters = [seen.counters for seen in here]
+        rows = sum(seen.counters.rows for seen in everyone)
         self.samples.append(
             Sample(
                 elapsed_s,
                 len(present),
                 sum(c.rounds for c in counters) / len(counters),
                 rows,
-                sum(seen.earlier_bytes + seen.report.counters.bytes_sent for seen in everyone),
+                sum(seen.earlier_bytes + seen.counters.bytes_sent for seen in everyone),
                 *self._distances(here, len(present), rows // len(everyone)),
                 sum(c.age_total for c in counters) / (sum(c.messages_used for c in counters) or 1),
             )

@@ -9,7 +9,8 @@ from contextlib import AsyncExitStack, asynccontextmanager, closing
 from typing import Any, Self
 
 from grassroots.coordinator.admin import ACTIONS
-from grassroots.coordinator.machine import Coordinator
+from grassroots.coordinator.continuity import continue_model
+from grassroots.coordinator.machine import Coordinator, Save
 from grassroots.coordinator.metrics import Reference
 from grassroots.coordinator.status import status
 from grassroots.coordinator.store import Store, issue_token
@@ -55,17 +56,19 @@ class LiveCoordinator:
     @asynccontextmanager
     async def listening(self) -> AsyncIterator[Self]:
         """Take the state folder and the addresses, and write the token."""
-        settings, now = self.settings, time.monotonic()
+        settings = self.settings
         wanted = Address.parse(settings.listen, port=COORDINATOR_PORT)
         async with AsyncExitStack() as stack:
             stack.enter_context(hold(settings.state))
-            membership = self._store.load(settings.identity, reset=settings.reset)
+            membership = self._store.load()
+            network = continue_model(membership, settings, time.time(), reset=settings.reset)
             membership.columns = membership.columns or self._columns
             self.machine = Coordinator(
-                settings,
+                network,
                 membership,
                 b"",
-                now,
+                time.monotonic(),
+                time.time(),
                 quorum=settings.agents,
                 planned=self._planned,
                 reference=self._reference,
@@ -154,17 +157,15 @@ class LiveCoordinator:
         return f"The new token is in {path}. Enrolled agents go on as they are."
 
     def _step(self, now: float) -> float:
-        machine = self.machine
-        wake = machine.advance(now)
-        if machine.save_due:
-            machine.save_due = False
+        effects, wake = self.machine.advance(now)
+        for effect in effects:
+            if not isinstance(effect, Save):
+                self._transport.send(effect.frames)
+                continue
             try:
-                self._store.save(machine.membership)
+                self._store.save(effect.membership)
             except StorageError as error:
                 if self._throttle.allows("storage", now):
                     log.error("%s", error)
-        frames = machine.outgoing.copy()
-        machine.outgoing.clear()
-        self._transport.send(frames)
         self.on_step(now)
         return wake

@@ -9,13 +9,15 @@ from grassroots.coordinator.machine import Coordinator
 from grassroots.coordinator.membership import Member
 from grassroots.coordinator.topology import natural
 from grassroots.core.model import Model
-from grassroots.protocol.messages import LinkReport
+from grassroots.protocol.messages import LinkReport, Shortfall
 
 HEALTHS = ("dead", "suspect", "unwell", "left", "ok")
 """Worst first."""
 
 # More than the first few greetings on a link take.
 _TRIED_BYTES = 300
+# Two estimates that both have rows are never as far apart as this.
+_DIFFERENCE_MAX = 1e20
 
 Ends = dict[tuple[str, str], LinkReport]
 
@@ -28,7 +30,7 @@ def status(coordinator: Coordinator, now: float) -> dict[str, Any]:
         (name, link.peer): link
         for name, seen in metrics.agents.items()
         if name in coordinator.graph
-        for link in seen.report.links
+        for link in seen.links
     }
     return {
         "time_s": now - origin,
@@ -41,6 +43,8 @@ def status(coordinator: Coordinator, now: float) -> dict[str, Any]:
         "latest": metrics.samples[-1]._asdict() if metrics.samples else None,
         "explained_variance_ratio": explained(metrics.model) if metrics.model else [],
         "agents": [_agent(coordinator, member, ends, now) for member in members],
+        "accounts": list(coordinator.accounts.describe()) if coordinator.conserves else [],
+        "recounting": coordinator.accounts.recounting,
         "links": [_link(a, b, ends) for a, b in coordinator.graph.edges],
         "refused": [
             {"name": name, "time_s": at - origin, "reason": reason}
@@ -67,11 +71,11 @@ def _agent(coordinator: Coordinator, member: Member, ends: Ends, now: float) -> 
     silent_s = now - contact.heard_at
     if contact.farewell:
         health, problems = "left", [contact.farewell]
-    elif not member.present or silent_s > 2 * coordinator.heartbeat_s:
+    elif not member.present or silent_s > 2 * contact.heartbeat_s:
         health = "suspect" if member.present else "dead"
         problems = [f"not heard for {silent_s:.0f} s"]
     else:
-        problems = _problems(coordinator, member, ends)
+        problems = _problems(coordinator, member, ends, now)
         health = "unwell" if problems else "ok"
     return {
         "name": member.name,
@@ -82,18 +86,21 @@ def _agent(coordinator: Coordinator, member: Member, ends: Ends, now: float) -> 
         "source": seen and seen.report.source,
         "alarm": bool(seen and seen.report.alarm),
         "distance": seen and seen.distance,
-        "counters": seen.report.counters._asdict() if seen else {},
-        "drops": dict(seen.report.drops) if seen else {},
+        "withheld": seen.shortfall.difference if seen and seen.shortfall.since_s else None,
+        "counters": seen.counters._asdict() if seen else {},
+        "drops": dict(seen.drops) if seen else {},
     }
 
 
-def _problems(coordinator: Coordinator, member: Member, ends: Ends) -> list[str]:
+def _problems(coordinator: Coordinator, member: Member, ends: Ends, now: float) -> list[str]:
     seen, graph, name = coordinator.metrics.agents.get(member.name), coordinator.graph, member.name
     if seen is None or name not in graph:
         return []
-    problems = list(seen.report.problems)
+    problems = list(seen.problems)
     if seen.report.source == "silent":
         problems.append("its source is silent")
+    if seen.shortfall.since_s:
+        problems.append(_shortfall(seen.shortfall, coordinator.time_s(now)))
     dialled = [ends[peer, name] for peer in graph[name] if (peer, name) in ends]
     if any(end.unreachable for end in dialled):
         problems.append(f"its advertised address {member.address} is unreachable")
@@ -104,6 +111,16 @@ def _problems(coordinator: Coordinator, member: Member, ends: Ends) -> list[str]
     if own and not any(end.up for end in own) and any(end.bytes_sent > _TRIED_BYTES for end in own):
         problems.append("it hears none of its neighbours")
     return problems
+
+
+def _shortfall(shortfall: Shortfall, time_s: float) -> str:
+    minutes = max(time_s - shortfall.since_s, 0) / 60
+    problem = f"its budget has been holding back what it would send for {minutes:,.0f} min"
+    if shortfall.difference > _DIFFERENCE_MAX:
+        return f"{problem}, and some neighbour has had none of its rows"
+    if shortfall.difference:
+        problem += f": the model is off by up to {shortfall.difference:.2g} standard deviations"
+    return problem
 
 
 def _link(a: str, b: str, ends: Ends) -> dict[str, Any]:

@@ -3,17 +3,18 @@
 import json
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
 from pydantic import TypeAdapter
 
-from grassroots.coordinator.membership import Membership
-from grassroots.core.errors import SettingsError, StorageError
+from grassroots.coordinator.membership import Account, Membership
+from grassroots.core.errors import StorageError
 from grassroots.core.files import write_atomically
+from grassroots.core.settings.learning import Learning
+from grassroots.learning.registry import make_learner
 from grassroots.protocol.addresses import Address
 from grassroots.protocol.keys import KeyPair, Token
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def issue_token(folder: Path, keys: KeyPair, address: Address) -> Token:
@@ -30,6 +31,18 @@ def issue_token(folder: Path, keys: KeyPair, address: Address) -> Token:
     return token
 
 
+def _from_version_1(membership: Membership) -> Membership:
+    """Every member had rows in the model. The identity was the settings', not the learner's."""
+    old = membership.identity
+    membership.accounts = {member.name: Account() for member in membership.members.values()}
+    membership.founder = next(iter(membership.accounts), None) if membership.started else None
+    if membership.columns and old["method"] == "covariance":
+        settings = Learning.parse({k: v for k, v in old.items() if k in Learning.model_fields})
+        identity = make_learner(settings, membership.columns).identity
+        membership.identity = identity | {"half_life in rows": old["half_life in rows"]}
+    return membership
+
+
 class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -43,28 +56,17 @@ class Store:
     def _control(self) -> Path:
         return self.folder / "control.json"
 
-    def load(self, identity: dict[str, Any], *, reset: bool) -> Membership:
-        """The stored membership. Other settings than its model's need a `reset`."""
+    def load(self) -> Membership:
         if not self._membership.exists():
-            return Membership(identity)
+            return Membership()
         try:
             record = json.loads(self._membership.read_bytes())
-            if (version := record.pop("format_version")) != FORMAT_VERSION:
+            if (version := record.pop("format_version")) not in (1, FORMAT_VERSION):
                 raise ValueError(f"it has format version {version}: upgrade Grassroots")
             membership = TypeAdapter(Membership).validate_python(record)
+            return _from_version_1(membership) if version == 1 else membership
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise StorageError(f"cannot resume from {self._membership}: {error}") from error
-        old = membership.identity
-        changes = [f"{k} was {old.get(k)}" for k, value in identity.items() if old.get(k) != value]
-        if changes and membership.started:
-            if not reset:
-                raise SettingsError(
-                    f"the fleet's model was learned with other settings ({', '.join(changes)}): "
-                    "restore them, or add --reset to start a new model"
-                )
-            membership.reset()
-        membership.identity = identity
-        return membership
 
     def save(self, membership: Membership) -> None:
         record = {"format_version": FORMAT_VERSION, **asdict(membership)}

@@ -14,7 +14,7 @@ import numpy as np
 from grassroots.core.arrays import Array, Arrays
 from grassroots.core.errors import StorageError
 
-FORMAT_VERSION = 1
+MODEL_VERSION = 1
 
 
 def write_atomically(path: Path, content: bytes, *, private: bool = False) -> None:
@@ -41,36 +41,43 @@ def _replacing(path: Path, private: bool) -> Iterator[IO[bytes]]:
         raise StorageError(f"cannot write {path}: {error.strerror}") from error
 
 
-def _pack(file: IO[bytes], arrays: Arrays) -> None:
+def _pack(file: IO[bytes], arrays: Arrays, version: int) -> None:
     """An `.npz` that `numpy.load` opens without pickle."""
-    np.savez(file, allow_pickle=False, **{**arrays, "format_version": np.array(FORMAT_VERSION)})
+    np.savez(file, allow_pickle=False, **{**arrays, "format_version": np.array(version)})
 
 
-def archive_bytes(arrays: Arrays) -> bytes:
-    _pack(buffer := io.BytesIO(), arrays)
+def archive_bytes(arrays: Arrays, version: int = MODEL_VERSION) -> bytes:
+    _pack(buffer := io.BytesIO(), arrays, version)
     return buffer.getvalue()
 
 
-def write_archive(path: Path, arrays: Arrays, *, private: bool = False) -> None:
-    with _replacing(path, private) as file:
-        _pack(file, arrays)
+def write_archive(path: Path, arrays: Arrays) -> None:
+    with _replacing(path, private=False) as file:
+        _pack(file, arrays, MODEL_VERSION)
 
 
 def read_archive(path: Path) -> dict[str, Array]:
-    """Read what `write_archive` wrote, checking every array against its checksum."""
+    """Read what `write_archive` wrote."""
     try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            arrays = dict(archive)
+        with path.open("rb") as file:
+            return parse_archive(file, path, MODEL_VERSION)[0]
     except OSError as error:
         raise StorageError(f"cannot read {path}: {error.strerror or error}") from error
+
+
+def parse_archive(file: IO[bytes], path: Path, version_max: int) -> tuple[dict[str, Array], int]:
+    """The arrays, each checked against its checksum, and their format's version."""
+    try:
+        with np.lib.npyio.NpzFile(file) as archive:
+            arrays = dict(archive)
     except (ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         raise StorageError(f"{path} is damaged or is not a model file: {error}") from error
     version = arrays.pop("format_version", None)
     if version is None:
         raise StorageError(f"{path} is not a model file: it has no format_version")
-    if not np.array_equal(version, FORMAT_VERSION):
+    if version.tolist() not in range(1, version_max + 1):
         raise StorageError(
-            f"{path} has format version {version}, and this release reads version "
-            f"{FORMAT_VERSION}: upgrade Grassroots"
+            f"{path} has format version {version}, and this release reads up to version "
+            f"{version_max}: upgrade Grassroots"
         )
-    return arrays
+    return arrays, int(version)

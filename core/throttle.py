@@ -1,4 +1,4 @@
-"""A bound on how often the same thing is logged."""
+"""Bounds on how often something happens."""
 
 import math
 from collections.abc import Hashable
@@ -16,3 +16,22 @@ class Throttle:
             return False
         self._allowed_at[key] = now
         return True
+
+
+class TokenBucket:
+    """Starts full, and fills at `per_s` up to its `capacity`. It can be overdrawn."""
+
+    def __init__(self, capacity: float, per_s: float) -> None:
+        self.capacity, self.per_s = capacity, per_s
+        self._full_at = -math.inf
+
+    def level(self, now: float) -> float:
+        return self.capacity - max(self._full_at - now, 0) * self.per_s
+
+    def spend(self, amount: float, now: float) -> None:
+        self._full_at = max(self._full_at, now) + amount / self.per_s
+
+    def holds_at(self, amount: float) -> float:
+        """From when it holds this much."""
+        spare = self.capacity - amount
+        return self._full_at - spare / self.per_s if spare >= 0 else math.inf

@@ -140,6 +140,12 @@ def _caveats(summary: dict[str, Any], absent: list[str], first: str) -> list[str
     for kind in ("skipped", "dropped"):
         if count := sum(agent["counters"].get(f"rows_{kind}", 0) for agent in network["agents"]):
             caveats.append(f"Rows {kind}: {count:,}.")
+    if short := [agent["name"] for agent in network["agents"] if agent["withheld"] is not None]:
+        caveats.append(f"The budget held back what {listing(short)} had to send.")
+    read = {agent["name"]: agent["counters"].get("rows", 0) for agent in network["agents"]}
+    for account in network["accounts"]:
+        if not account["present"] and account["rows"] < read.get(name := account["name"], 0):
+            caveats.append(f"The model has {account['rows']:,} of the rows that {name} had read.")
     if network["parts"] > 1:
         caveats.append(f"The topology is split into {network['parts']} parts.")
     if summary["disagreement_db"] > _AGREED_DB:

@@ -1,12 +1,17 @@
 """What an agent needs from an algorithm. Agents, messages and checkpoints know nothing more.
 
-One round is `adapt`, `message`, `give` and `combine`, in that order. Between rounds `combine`
-may be called again, with messages that came late.
+One round is `adapt`, `message` and `combine`, in that order.
+
+A learner that `conserves` has messages that stand for rows and add up. An agent then keeps
+messages, not learners. It adapts one learner to a block of rows, takes its `message`, and empties
+it with `give(1)`. To merge messages it makes another learner, empties that, lets the network's
+time `elapse`, and has it `combine` them.
 """
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import ClassVar, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
 
 from grassroots.core.arrays import Array, Arrays
 from grassroots.core.errors import SettingsError
@@ -40,6 +45,9 @@ class Learner(ABC):
     """Whether a message is a parcel of the sender's weight, to be merged exactly once.
     Otherwise it is a copy of the sender's estimate, and a newer one replaces it."""
 
+    tolerance = 0.0
+    """The `difference` up to which two messages agree."""
+
     manifold: Manifold
     """Where `point` lies. Disagreement and deviation are distances on it."""
 
@@ -49,8 +57,21 @@ class Learner(ABC):
         self.feature_names = tuple(feature_names)
         self.slot = 0
         """This agent's number in its network: small, its own, and kept across restarts."""
-        self.members = 1
-        """How many agents the network has."""
+        self.members: float = 1
+        """How many agents the network has. Under `conserves`: its rows over those held here."""
+        self.guide: Arrays | None = None
+        """Under `conserves`: a message that may help to judge what comes, and is never counted.
+        For `adapt` it is of this agent's earlier rows. For `combine` it is of the network's, and
+        `members` then refers to it."""
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """The settings that a stored state depends on. The others may change under it."""
+        return self.settings.identity
+
+    def continuing(self, identity: Mapping[str, Any]) -> Learning:
+        """The settings, with defaults chosen so that a state of this `identity` fits if it can."""
+        return self.settings
 
     @abstractmethod
     def batch_rows(self) -> int:
@@ -60,12 +81,15 @@ class Learner(ABC):
     def adapt(self, rows: Array) -> None:
         """Learn from (m, n) rows, with NaN for a missing cell. m may be 0."""
 
+    def finish(self) -> None:  # noqa: B027
+        """Under `conserves`: the source has ended, so learn any rows that were held back."""
+
     @abstractmethod
     def message(self) -> Arrays:
         """What to send: finite float32, float64 or int64 arrays that nothing will change."""
 
     def give(self, fraction: float) -> None:  # noqa: B027
-        """Under `conserves`: this fraction of the last `message` now belongs to neighbours."""
+        """Under `conserves`: this fraction of the last `message` now belongs to others."""
 
     @abstractmethod
     def combine(self, neighbours: Sequence[Neighbour]) -> None:
@@ -88,6 +112,17 @@ class Learner(ABC):
         An agent without rows falls silent once its message agrees with the last one that it
         sent and with its neighbours'. This runs every round, so it must be cheap.
         """
+
+    def difference(self, first: Arrays, second: Arrays) -> float:
+        """Under `conserves`: how far apart two messages are, in standard deviations of a row.
+
+        While rows keep coming, agents exchange only what differs by more than chance would.
+        """
+        return 0.0 if self.agrees(first, second) else math.inf
+
+    def rows(self, message: Arrays) -> float | None:
+        """Under `conserves`: the effective number of rows behind a message, if rows fade."""
+        return None
 
     @abstractmethod
     def point(self) -> Array | None:

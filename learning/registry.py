@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from grassroots.core.errors import SettingsError
+from grassroots.core.limits import BLOCK_CELLS_MAX
 from grassroots.core.settings.learning import Learning
 from grassroots.learning.learner import Learner
 
@@ -127,7 +128,17 @@ def check_names(settings: Learning) -> None:
         check_settings(settings)
 
 
+def find_method(settings: Learning) -> Method:
+    method: Method = _METHODS.find(settings.method)
+    return method
+
+
 def make_learner(settings: Learning, feature_names: Sequence[str]) -> Learner:
     check_names(settings)
-    learner: Learner = _METHODS.find(settings.method)(settings, feature_names)
+    learner = find_method(settings)(settings, feature_names)
+    if learner.conserves and settings.block_rows * len(feature_names) > BLOCK_CELLS_MAX:
+        raise SettingsError(
+            f"a block of {settings.block_rows:,} rows of {len(feature_names):,} features is past "
+            f"the limit of {BLOCK_CELLS_MAX:,} cells: lower --block"
+        )
     return learner

@@ -12,9 +12,9 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from grassroots.core.arrays import Array, Arrays
 from grassroots.core.errors import MessageError
 from grassroots.core.limits import FEATURES_MAX, MESSAGE_BYTES_MAX
-from grassroots.protocol.messages import Message
+from grassroots.protocol.messages import Message, Refusal
 
-VERSION = 1
+VERSION = 2
 # An envelope is far smaller than this, so arrays within the limit always fit in a frame.
 FRAME_BYTES_MAX = MESSAGE_BYTES_MAX + 2**16
 
@@ -30,6 +30,18 @@ def encode(message: Message) -> bytes:
     return _pack((VERSION, _NAMES[type(message)], message))
 
 
+class VersionError(MessageError):
+    def __init__(self, version: int) -> None:
+        super().__init__("version", f"protocol {version}, and this release speaks {VERSION}")
+        older = "this agent" if version < VERSION else "the coordinator"
+        self.reason = (
+            f"it speaks protocol {version}, and the coordinator {VERSION}: upgrade Grassroots on "
+            f"{older}, and start it again with the same --state"
+        )
+        self.refusal = _pack((version, "refusal", Refusal(self.reason)))
+        """The frame that tells the sender so, in its own version."""
+
+
 def decode(frame: bytes) -> Message:
     if len(frame) > FRAME_BYTES_MAX:
         raise MessageError("oversized", f"{len(frame)} bytes, and the limit is {FRAME_BYTES_MAX}")
@@ -37,7 +49,7 @@ def decode(frame: bytes) -> Message:
     if type(envelope) is not tuple or not envelope or type(envelope[0]) is not int:
         raise MessageError("malformed", "it does not start with a version")
     if envelope[0] != VERSION:
-        raise MessageError("version", f"protocol {envelope[0]}, and this release speaks {VERSION}")
+        raise VersionError(envelope[0])
     if len(envelope) != 3 or type(envelope[1]) is not str or envelope[1] not in _KINDS:
         raise MessageError("malformed", "it is of no known kind")
     try:

@@ -8,7 +8,7 @@ from aiohttp import web
 from prometheus_client import Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
-from grassroots.protocol.messages import Counters, LinkReport
+from grassroots.protocol.messages import Figures
 
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 # field: (metric, help)
@@ -19,6 +19,8 @@ _COUNTERS = {
     "rows_dropped": ("rows_dropped_total", "Rows that came faster than they could be learned."),
     "scores_dropped": ("scores_dropped_total", "Scores that their destination did not take."),
     "bytes_sent": ("sent_bytes_total", "Bytes sent to neighbours."),
+    "bytes_reported": ("reported_bytes_total", "Bytes sent to the coordinator."),
+    "bytes_written": ("written_bytes_total", "Bytes of checkpoints and model files."),
     "messages_used": ("messages_used_total", "Neighbours' messages that were combined."),
     "age_total": ("message_age_rounds_total", "The sum of the combined messages' ages."),
     "computing_s": ("computing_seconds_total", "Time spent computing."),
@@ -31,16 +33,6 @@ _LINKS = {
     "resent": ("resent_total", "Messages that the agent had to send again."),
     "round_trip_s": ("round_trip_seconds", "The smoothed time from a message to its answer."),
 }
-
-
-class Figures(NamedTuple):
-    """What one agent knows of itself."""
-
-    counters: Counters
-    drops: Mapping[str, int]
-    links: Sequence[LinkReport]
-    source: str
-    alarm: bool
 
 
 def family(

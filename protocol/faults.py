@@ -73,6 +73,8 @@ class Injector:
     def __init__(self, name: str) -> None:
         self.pause_s = 0.0
         self.crashed = False
+        self.revision = 0
+        """Goes up whenever a fault may have begun or ended."""
         self._name = name
         self._timeline: Sequence[Fault] = ()
         self._active: list[Fault] = []
@@ -124,6 +126,7 @@ class Injector:
         return channel
 
     def _refresh(self, now: float) -> None:
+        self.revision += 1
         # Comparing on the agent's clock keeps rounding from leaving a change for ever due.
         spans = [(self._origin + f.at, self._origin + f.until, f) for f in self._timeline]
         active = [fault for start, end, fault in spans if start <= now < end]

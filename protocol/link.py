@@ -1,152 +1,122 @@
 """One end of the link between two agents, over a channel that loses, repeats and reorders.
 
-Each end numbers the parcels that it sends, and every message says how many have arrived.
+A link carries numbered items, and knows nothing of what they hold. Its numbers belong to one
+*session*. An end that starts afresh, as after a restart, takes a higher session and sends nothing
+but greetings until the peer has named it. The peer then drops what was under way, and both ends
+number from 1 again. So nothing of a link is ever stored.
 
-A *paired* link delivers every parcel exactly once and in order. An end may send parcel n + 1
-only when it has the other's parcel n, so at most two are ever under way, and neither agent can
-drain its weight into a slow or dead neighbour. An *unpaired* link delivers only the latest.
-
-After a restart an end's numbers may be behind, since they come from a checkpoint. So it cuts no
-parcel until it is *greeted*: until a message names its new incarnation. From then on the peer
-ignores the old incarnation, and both ends can jump to the other's numbers.
+`InOrder` delivers every item of a session exactly once. `Newest` delivers only the latest.
 """
 
 import math
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from typing import Any
 
-from grassroots.core.arrays import Arrays
 from grassroots.core.errors import MessageError
-from grassroots.protocol.messages import Exchange, LinkReport, Peer
+from grassroots.protocol.messages import LinkReport, Packet, Peer, Ping
 
-# An acknowledgement waits this long for a parcel to ride on.
+# An acknowledgement waits this long for an item to ride on.
 ACK_DELAY_S = 0.02
 SILENT_AFTER_S = 2.0
+# A peer that has been silent for a while is tried after this share of that while.
+_OUTAGE_SHARE = 0.1
+_EARLY_MAX = 16
+_SESSION_TAGS = 65_521
 
 
-class Parcel(NamedTuple):
-    number: int
-    round: int
-    weight: float
-    news: bool
-    arrays: bytes
-
-
-class Delivery(NamedTuple):
-    parcel: Parcel
-    state: Arrays
-    """The parcel's arrays, decoded and checked."""
-
-
-class Link:
-    def __init__(self, peer: Peer, epoch: int, incarnation: int) -> None:
+class Link(ABC):
+    def __init__(self, peer: Peer, epoch: int, session: int, heartbeat_s: float) -> None:
         self.peer = peer
-        self.paired = True
-        self.heartbeat_s = 5.0
-        self.sent = self.settled = self.received = 0
-        self.outbox: list[Parcel] = []
-        self.inbox: list[Delivery] = []
-        self.latest: Delivery | None = None
-        """The last one that was used."""
-        self.stale = True
-        """Whether the peer has yet to be sent this agent's news."""
         self.up = False
         """Greeted, and not fallen silent since."""
-        self.round_heard = 0
-        """The round of the peer's latest parcel."""
-        self.peer_round = 0
-        """The round that the peer is known to have reached."""
         self.round_trip_s = 0.0
         self.resent = self.bytes_sent = self.bytes_received = 0
-        self._epoch, self._incarnation, self._heard = epoch, incarnation, 0
-        self._early: Delivery | None = None
-        self._clock_offset: float | None = None
-        self._tries, self._asked = 0, False
+        self._epoch, self._session, self._heartbeat_s = epoch, session, heartbeat_s
         self._slowest_s = 0.0
+        self._begin(0)
+
+    def _begin(self, heard: int) -> None:
+        self.sent = self.received = 0
+        self.outbox: list[tuple[int, bytes]] = []
+        """The numbered items that the peer has not acknowledged."""
+        self.peer_round = 0
+        self.up, self._heard, self._tries = False, heard, 0
+        self._early: dict[int, Any] = {}
+        self._clock_offset: float | None = None
         self._retry_at, self._answer_at, self._unanswered_since = -math.inf, math.inf, math.inf
-
-    @property
-    def ready(self) -> bool:
-        """Whether a new parcel may be sent."""
-        return self.up and self.peer.weight > 0 and (self.sent <= self.received or not self.paired)
-
-    @property
-    def owes(self) -> bool:
-        """Whether the peer should get a parcel: for this agent's news, or in return for its own."""
-        behind = self.paired and self.received > self.sent
-        return self.peer.weight > 0 and (self.stale or self._asked or behind)
 
     @property
     def due(self) -> float:
         """When `poll` has something to send."""
         return min(self._retry_at, self._answer_at)
 
-    def wake(self) -> None:
-        """The peer may have come back or moved: if it is down, try it at once."""
-        if not self.up:
+    def probe(self) -> None:
+        """The peer may have come, gone or moved: find out at once."""
+        if not (self.up and self.outbox):
             self._tries, self._retry_at = 0, -math.inf
 
-    def send(self, round: int, arrays: bytes, now: float) -> Exchange:
+    def send(self, item: bytes, round: int, now: float) -> Packet:
         if not self.outbox:
             self._retry_at = now + self._patience_s()
         self.sent += 1
-        parcel = Parcel(self.sent, round, self.peer.weight, self.stale, arrays)
-        self.outbox = [*self.outbox, parcel] if self.paired else [parcel]
-        self.stale = self._asked = False
+        self._keep((self.sent, item))
         self._unanswered_since = min(self._unanswered_since, now)
-        return self._message(now, False, parcel)
+        return self._packet(now, False, round, self.sent, item)
 
-    def poll(self, now: float) -> list[Exchange]:
+    def poll(self, round: int, now: float) -> list[Packet | Ping]:
         """The greetings, resends, heartbeats and acknowledgements that are due."""
         if now >= self._retry_at:
-            if self.outbox or self.peer.weight > 0:
-                return self._retry(now)
-            self._retry_at = now + self.heartbeat_s
-        return [self._message(now, False)] if now >= self._answer_at else []
+            return self._retry(round, now)
+        return [self._packet(now, False, round)] if now >= self._answer_at else []
 
-    def wants(self, message: Exchange) -> bool:
-        """Whether `receive` would keep this message's parcel, so that it is worth decoding."""
-        return (
-            message.number > self.received
-            and message.heard == self._incarnation
-            and message.incarnation >= self._heard
-        )
+    def ping(self, message: Ping, now: float) -> Ping | None:
+        """The answer to a heartbeat. An end that is not up greets the peer instead."""
+        if not self.up:
+            self._retry_at = now
+            return None
+        if not self.outbox:
+            self._settle(0, now)
+        return Ping(False) if message.ask else None
 
-    def receive(self, message: Exchange, delivery: Delivery | None, now: float) -> None:
-        if message.incarnation < self._heard:
+    def greet(self, packet: Packet) -> bool:
+        """Whether this packet begins a new session. Raises `MessageError` for an ended one's."""
+        if packet.epoch != self._epoch:
+            raise MessageError("epoch", "it belongs to a model from before or after a reset")
+        if packet.session < self._heard:
             raise MessageError("replayed", "it is from before the sender's restart")
-        if message.incarnation > self._heard:
-            self._heard, self._early = message.incarnation, None
-            self.round_heard = self.peer_round = 0
-            self.up, self.stale = False, True
-        self._clock_offset = message.stamp - now
-        if message.heard != self._incarnation:
-            self.up, self._retry_at, self._answer_at = False, now, now
-            return
-        if message.ask or message.arrays is not None:
-            self._answer_at = min(self._answer_at, now if message.ask else now + ACK_DELAY_S)
-        if message.echo is not None:
-            self._time(now - message.echo)
-        self._settle(message.received, now)
-        if self.paired:
-            self._keep_in_order(message.settled, delivery)
-        elif delivery is not None:
-            # The oldest may be the one for this round, and the newest the one for the next.
-            self.inbox = [*self.inbox[:1], delivery]
-            self.received = message.number
-        else:
-            self.received = max(self.received, message.settled)
-        # A peer that is moving needs answers, even from an agent whose own pulls cancel out.
-        self._asked |= delivery is not None and message.news
-        self.peer_round = max(self.peer_round, message.round)
-        if delivery is not None:
-            self.round_heard = message.round
+        if is_new := packet.session > self._heard:
+            self._begin(packet.session)
+        return is_new
+
+    def wants(self, packet: Packet) -> bool:
+        """Whether `receive` would keep this packet's item, so that it is worth decoding."""
+        is_new = packet.number > self.received and packet.number not in self._early
+        return is_new and packet.heard == self._session
+
+    def receive(self, packet: Packet, content: Any, now: float) -> list[Any]:
+        """Take a packet after `greet`, with its item's decoded `content` if that was wanted.
+
+        Returns the contents that are now delivered.
+        """
+        self._clock_offset = packet.stamp - now
+        if packet.heard != self._session:
+            self.up, self._retry_at = False, now
+            return []
+        if packet.ask or packet.item is not None:
+            self._answer_at = min(self._answer_at, now if packet.ask else now + ACK_DELAY_S)
+        if packet.echo is not None:
+            self._time(now - packet.echo)
+        self._settle(packet.received, now)
+        self.peer_round = max(self.peer_round, packet.round)
+        return [] if content is None else self._deliver(packet.number, content)
 
     def report(self, *, pending: bool, unreachable: bool) -> LinkReport:
         return LinkReport(
             self.peer.name,
             self.up,
             unreachable,
-            pending or bool(self.outbox),
+            pending,
+            (self._session + self._heard) % _SESSION_TAGS,
             self.sent,
             self.received,
             self.resent,
@@ -155,46 +125,44 @@ class Link:
             self.round_trip_s,
         )
 
-    def _retry(self, now: float) -> list[Exchange]:
+    @abstractmethod
+    def _keep(self, numbered: tuple[int, bytes]) -> None:
+        """Put an item in the outbox."""
+
+    @abstractmethod
+    def _deliver(self, number: int, content: Any) -> list[Any]: ...
+
+    def _retry(self, round: int, now: float) -> list[Packet | Ping]:
+        is_heartbeat = self.up and self._unanswered_since == math.inf and not self.outbox
         self._unanswered_since = min(self._unanswered_since, now)
-        if now - self._unanswered_since > max(SILENT_AFTER_S, 4 * self.round_trip_s):
+        silent_s = now - self._unanswered_since
+        if silent_s > max(SILENT_AFTER_S, 4 * self.round_trip_s):
             self.up = False
         self._tries = min(self._tries + 1, 30)
         patience_s = self._patience_s()
-        backoff_s = min(patience_s * 1.5**self._tries, self.heartbeat_s / 5)
-        self._retry_at = now + max(patience_s, backoff_s)
+        longest_s = min(max(1.0, _OUTAGE_SHARE * silent_s), self._heartbeat_s)
+        self._retry_at = now + max(patience_s, min(patience_s * 1.5**self._tries, longest_s))
+        if is_heartbeat and now < self._answer_at:
+            return [Ping(True)]
         if not (self.up and self.outbox):
-            return [self._message(now, True)]
+            return [self._packet(now, True, round)]
         self.resent += len(self.outbox)
-        return [self._message(now, False, parcel) for parcel in self.outbox]
+        return [self._packet(now, False, round, *numbered) for numbered in self.outbox]
 
     def _settle(self, number: int, now: float) -> None:
-        """The peer is alive, and has this end's parcels up to `number`."""
-        progress = number > self.settled
+        """The peer is alive, and has this end's items up to `number`."""
+        progress = bool(self.outbox) and number >= self.outbox[0][0]
         if progress:
-            self.settled, self.sent = number, max(self.sent, number)
-            self.outbox = [parcel for parcel in self.outbox if parcel.number > number]
+            self.outbox = [numbered for numbered in self.outbox if numbered[0] > number]
         if not self.outbox:
-            self._tries, self._retry_at = 0, now + self.heartbeat_s
+            # One end is a little later, so that it answers the other's heartbeat and sends none.
+            later = self._session < self._heard
+            self._tries, self._retry_at = 0, now + self._heartbeat_s * (1 + later / 16)
         elif not self.up:
             self._tries, self._retry_at = 0, now
         elif progress:
             self._tries, self._retry_at = 0, now + self._patience_s()
         self.up, self._unanswered_since = True, math.inf
-
-    def _keep_in_order(self, settled: int, delivery: Delivery | None) -> None:
-        self.received = max(self.received, settled)
-        for arrival in (delivery, self._early):
-            if arrival is None:
-                continue
-            # A peer that keeps to the pairing never fills the inbox.
-            if arrival.parcel.number == self.received + 1 and len(self.inbox) < 4:
-                self.received += 1
-                self.inbox.append(arrival)
-            elif arrival is delivery and arrival.parcel.number > self.received:
-                self._early = arrival
-        if self._early is not None and self._early.parcel.number <= self.received:
-            self._early = None
 
     def _time(self, sample_s: float) -> None:
         """Smooth the round trip. One wild sample, as after an outage, moves it little."""
@@ -206,8 +174,35 @@ class Link:
     def _patience_s(self) -> float:
         return max(1.5 * self.round_trip_s, self._slowest_s) + 2 * ACK_DELAY_S
 
-    def _message(self, now: float, ask: bool, parcel: Parcel | tuple[()] = ()) -> Exchange:
+    def _packet(
+        self, now: float, ask: bool, round: int, number: int = 0, item: bytes | None = None
+    ) -> Packet:
         echo = None if self._clock_offset is None else now + self._clock_offset
         self._answer_at, self._clock_offset = math.inf, None
-        header = self._epoch, self._incarnation, self._heard, self.received, self.settled
-        return Exchange(*header, now, echo, ask, *parcel)
+        header = self._epoch, self._session, self._heard, self.received
+        return Packet(*header, now, echo, ask, round, number, item)
+
+
+class InOrder(Link):
+    """Its user bounds the outbox, by sending little until the peer has answered."""
+
+    def _keep(self, numbered: tuple[int, bytes]) -> None:
+        self.outbox.append(numbered)
+
+    def _deliver(self, number: int, content: Any) -> list[Any]:
+        if number <= self.received + _EARLY_MAX:
+            self._early[number] = content
+        delivered = []
+        while self.received + 1 in self._early:
+            self.received += 1
+            delivered.append(self._early.pop(self.received))
+        return delivered
+
+
+class Newest(Link):
+    def _keep(self, numbered: tuple[int, bytes]) -> None:
+        self.outbox = [numbered]
+
+    def _deliver(self, number: int, content: Any) -> list[Any]:
+        self.received = number
+        return [content]

@@ -3,16 +3,24 @@
 A message is a tuple of its fields in this order. The annotations are checked on arrival.
 """
 
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 
 from pydantic import AfterValidator, Field
 
 from grassroots.core.errors import SettingsError
-from grassroots.core.limits import AGENTS_MAX, FEATURES_MAX, NAME_CHARS_MAX, NEIGHBOURS_MAX
+from grassroots.core.limits import (
+    ACCOUNTS_MAX,
+    AGENTS_MAX,
+    FEATURES_MAX,
+    NAME_CHARS_MAX,
+    NEIGHBOURS_MAX,
+)
 from grassroots.core.settings.faults import FAULTS_MAX
 
 EVENTS_MAX = 32
 TEXT_CHARS_MAX = 2_000
+HEARTBEAT_S = 3.0
 
 
 def _printable(text: str) -> str:
@@ -29,6 +37,7 @@ def printable(text: str) -> str:
 Count = Annotated[int, Field(ge=0, lt=2**62)]
 Seconds = Annotated[float, Field(ge=-1e12, le=1e12)]
 Weight = Annotated[float, Field(ge=0, le=1)]
+Amount = Annotated[float, Field(ge=0, le=1e30)]
 Key = Annotated[str, Field(min_length=1, max_length=NAME_CHARS_MAX)]
 """A CURVE public key in Z85."""
 Name = Annotated[Key, AfterValidator(_printable)]
@@ -37,29 +46,102 @@ Columns = Annotated[tuple[Key, ...], Field(min_length=1, max_length=FEATURES_MAX
 SourceState: TypeAlias = Literal["none", "flowing", "silent", "ended"]
 
 
-class Exchange(NamedTuple):
-    """The one message between agents: the state of their link, and perhaps a parcel."""
+class Packet(NamedTuple):
+    """From a neighbour: the state of the link, and perhaps an item."""
 
     epoch: Count
-    incarnation: Count
+    session: Count
+    """The sender's end of the link. It is higher whenever that end starts afresh."""
     heard: Count
-    """The receiver's incarnation, as far as the sender knows."""
+    """The receiver's session, as far as the sender knows."""
     received: Count
-    """The sender has every parcel of the receiver's up to this number."""
-    settled: Count
-    """The sender has been told that its parcels up to this number arrived."""
+    """The sender has the receiver's items up to this number."""
     stamp: Seconds
     """The sender's clock."""
     echo: Seconds | None
     """The receiver's last `stamp`, plus the time for which the sender held it."""
     ask: bool
     """Whether the sender wants an answer at once."""
+    round: Count
     number: Count = 0
-    round: Count = 0
-    weight: Weight = 0.0
-    news: bool = False
-    """Whether the sender has moved since its last parcel, and so wants one in return."""
-    arrays: bytes | None = None
+    item: bytes | None = None
+    """An `Item`, encoded like any message."""
+
+
+class Ping(NamedTuple):
+    """The heartbeat of an idle link."""
+
+    ask: bool
+
+
+class Estimate(NamedTuple):
+    """A copy of the sender's estimate, which its next one replaces."""
+
+    round: Count
+    news: bool
+    """Whether the sender has moved since its last one, and so wants one in return."""
+    arrays: bytes
+
+
+class Parcel(NamedTuple):
+    """Weight that the sender has given up, to be merged exactly once."""
+
+    fraction: Amount
+    """Of the summary in `arrays`."""
+    rows: Amount
+    unit: Amount
+    """Its part of the count's one unit."""
+    arrays: bytes | None
+
+
+class Notice(NamedTuple):
+    """Where the sender stands. It comes before any parcel of its count."""
+
+    number: Count
+    founder: Count
+    heat: Annotated[float, Field(ge=0, le=1e3)]
+    """About how many counts there have lately been."""
+    wait_s: Annotated[float, Field(ge=0, le=1e4)]
+    """Until the next may begin."""
+    met: bool
+    """Whether an earlier session of this link was in this count."""
+    hops: Count
+    """To the nearest source that is still giving rows."""
+    round: Count
+
+
+class Version(NamedTuple):
+    """Of one agent's own summary. A higher one replaces a lower."""
+
+    era: Count = 0
+    """When the agent's rows were last forgotten, in milliseconds of the network's clock."""
+    life: Count = 0
+    """Which run of the agent last added to it."""
+    rows: Count = 0
+
+
+class Claim(NamedTuple):
+    """What each end of a new session has of the two ends' own summaries."""
+
+    life: Count
+    base: Version
+    """What the sender had of its own when this life began."""
+    copy: Version
+    """What it keeps of the receiver's."""
+
+
+class Deposit(NamedTuple):
+    """An agent's own summary: for a keeper, or on its way back from one."""
+
+    name: Name
+    version: Version
+    bookmark: Text | None
+    """Where in its source those rows end. Only the owner reads it."""
+    arrays: bytes
+
+
+Item: TypeAlias = Estimate | Parcel | Notice | Claim | Deposit
+ByName = Annotated[tuple[tuple[Name, Count], ...], Field(max_length=ACCOUNTS_MAX)]
 
 
 class Join(NamedTuple):
@@ -70,9 +152,14 @@ class Join(NamedTuple):
     address: Text | None
     columns: Columns | None
     """None while the agent's source has not named them."""
+    heartbeat_s: Annotated[Seconds, Field(gt=0)] = HEARTBEAT_S
+    arrived: ByName = ()
+    """From a checkpoint of version 1: the last parcel that had come from each neighbour."""
 
 
 class Refusal(NamedTuple):
+    """It is the same in every version, so that any agent can be told to upgrade."""
+
     reason: Text
 
 
@@ -93,13 +180,24 @@ class Roster(NamedTuple):
     columns: Columns
     learning: dict[str, Any]
     peers: Annotated[tuple[Peer, ...], Field(max_length=NEIGHBOURS_MAX)]
-    revoked: tuple[Key, ...]
     faults: Annotated[tuple[dict[str, Any], ...], Field(max_length=FAULTS_MAX + 1)]
     elapsed_s: Seconds
     """The time on the faults' timeline."""
     report_s: Annotated[Seconds, Field(ge=0.001)] | None
     accepted: Count
     """How often an operator has accepted this agent's state as normal."""
+    time_s: Seconds = 0.0
+    """The network's clock, which is the coordinator's time of day."""
+    reset_s: Seconds = 0.0
+    """When this epoch began, on that clock."""
+    founder: bool = False
+    """Whether this agent brings the unit to the epoch's first count."""
+    wards: Annotated[tuple[Name, ...], Field(max_length=ACCOUNTS_MAX)] = ()
+    """The absent agents that this one stands in for."""
+    forgotten: ByName = ()
+    """The era of each agent whose rows were ever forgotten."""
+    arrived: ByName = ()
+    """For each neighbour in this agent's `Join.arrived`, what that one said of this one."""
 
 
 class LinkReport(NamedTuple):
@@ -108,6 +206,8 @@ class LinkReport(NamedTuple):
     unreachable: bool
     """Whether dialling the peer's address fails."""
     pending: bool
+    session: Count
+    """The same at both ends, once they have greeted each other."""
     sent: Count
     received: Count
     resent: Count
@@ -116,7 +216,7 @@ class LinkReport(NamedTuple):
     round_trip_s: Seconds
 
 
-class Alarm(NamedTuple):
+class Event(NamedTuple):
     number: Count
     kind: Literal["raised", "cleared"]
     cause: Text
@@ -137,32 +237,86 @@ class Counters(NamedTuple):
     """The sum of the used messages' ages, in rounds."""
     computing_s: Seconds = 0.0
     waiting_s: Seconds = 0.0
+    bytes_reported: Count = 0
+    """To the coordinator. `bytes_sent` is to neighbours."""
+    bytes_written: Count = 0
+
+
+class Figures(NamedTuple):
+    """What one agent knows of itself. It is no message, but what both roles make metrics of."""
+
+    counters: Counters
+    drops: Mapping[str, int]
+    links: Sequence[LinkReport]
+    source: str
+    alarm: bool
+
+
+class Books(NamedTuple):
+    """An agent's part in the ledger."""
+
+    life: Count = 0
+    base: Version = Version()
+    counted: ByName = ()
+    """The rows that it has put into the present count: its own, and its wards'."""
+    recounting: bool = False
+
+
+class Shortfall(NamedTuple):
+    """What an agent's budget is holding back."""
+
+    difference: Amount = 0.0
+    """Between its estimate and what it last agreed with a neighbour, in standard deviations."""
+    since_s: Seconds = 0.0
+    """On the network's clock. 0 while nothing is held back."""
 
 
 class Report(NamedTuple):
+    """From `counters` on, a field is None while the coordinator is known to have it."""
+
     incarnation: Count
     serial: Count
     """Of the roster in use."""
+    number: Count
     busy: bool
     """Whether it has rows to learn or a round to finish."""
     source: SourceState
-    counters: Counters
-    drops: Annotated[dict[Name, Count], Field(max_length=32)]
-    links: Annotated[tuple[LinkReport, ...], Field(max_length=2 * NEIGHBOURS_MAX)]
-    problems: Annotated[tuple[Text, ...], Field(max_length=8)]
     alarm: bool
-    alarms: Annotated[tuple[Alarm, ...], Field(max_length=EVENTS_MAX)]
-    arrays: bytes | None
-    """`point`, if it changed; and the whole model under `model.`, if that was asked for."""
+    events: Annotated[tuple[Event, ...], Field(max_length=EVENTS_MAX)] = ()
+    counters: Counters | None = None
+    heartbeat_s: Annotated[Seconds, Field(gt=0)] | None = None
+    drops: Annotated[dict[Name, Count], Field(max_length=32)] | None = None
+    links: Annotated[tuple[LinkReport, ...], Field(max_length=2 * NEIGHBOURS_MAX)] | None = None
+    problems: Annotated[tuple[Text, ...], Field(max_length=8)] | None = None
+    books: Books | None = None
+    copies: Annotated[tuple[tuple[Name, Version], ...], Field(max_length=ACCOUNTS_MAX)] | None = (
+        None
+    )
+    shortfall: Shortfall | None = None
+    point: bytes | None = None
+    model: bytes | None = None
+    """Only from the agent that was asked for it."""
+
+
+class Beat(NamedTuple):
+    """The heartbeat of an agent with nothing else to report."""
+
+    serial: Count
+    rows: Count
+    ask: bool
+    """Whether it wants a receipt."""
 
 
 class Receipt(NamedTuple):
     known: bool
     """If not, the agent must join again."""
-    members: Count
-    wants_model: bool
-    alarms: Count
-    """The number of the last alarm that arrived."""
+    report: Count = 0
+    """The number of the last report that was taken."""
+    events: Count = 0
+    """The number of the last event that arrived."""
+    members: Count = 0
+    wants_model: bool = False
+    time_s: Seconds = 0.0
 
 
 class Leave(NamedTuple):
@@ -183,7 +337,20 @@ class Reply(NamedTuple):
     text: str
 
 
-Message: TypeAlias = Exchange | Join | Refusal | Roster | Report | Receipt | Leave | Command | Reply
+Message: TypeAlias = (
+    Packet
+    | Ping
+    | Item
+    | Join
+    | Refusal
+    | Roster
+    | Report
+    | Beat
+    | Receipt
+    | Leave
+    | Command
+    | Reply
+)
 
 
 def check_name(name: str) -> str:
@@ -195,9 +362,9 @@ def check_name(name: str) -> str:
     return name
 
 
-def heartbeat_s(interval_s: float | None) -> float:
-    """The longest that an agent goes without a report, given the interval between its rounds."""
-    return max(2.0, interval_s or 0.0)
+def is_ahead(copy: Version, base: Version, life: int) -> bool:
+    """Whether a copy holds rows that its owner, in this life and with this base, has lost."""
+    return copy.rows > 0 and copy.life != life and copy > base
 
 
 def report_period_s(report_s: float | None, elapsed_s: float) -> float:

@@ -28,7 +28,8 @@ _OPTIONS = {
     # ZeroMQ's own heartbeats can abort the process, so TCP finds dead connections instead.
     zmq.TCP_MAXRT: 5_000,
     zmq.TCP_KEEPALIVE: 1,
-    zmq.TCP_KEEPALIVE_IDLE: 60,
+    # Only where the protocol's own heartbeats have stopped: a probe costs as much as one.
+    zmq.TCP_KEEPALIVE_IDLE: 3_600,
     zmq.CONNECT_TIMEOUT: 2_000,
     zmq.HANDSHAKE_IVL: 10_000,
     zmq.RECONNECT_IVL: 50,
@@ -186,6 +187,8 @@ class Dialler(Reader):
         self.socket.curve_publickey = keys.public.encode()
         self.socket.curve_serverkey = key.encode()
         self.socket.immediate = True
+        # An empty frame on each connection gives a listener that has restarted the way back.
+        self.socket.probe_router = True
         # Nobody who could guess the route can take it over once this connection closes.
         self.socket.routing_id = b"r" + secrets.token_bytes(16)
 

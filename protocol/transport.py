@@ -103,12 +103,12 @@ class Transport:
         return watch.failures if watch else 0
 
     def close(self, linger_ms: int = 0) -> None:
-        """Close every socket. What is queued for the `server` gets `linger_ms` to leave."""
-        for key, contact in self._contacts.items():
-            self._hang_up(contact, linger_ms if key == self._server else 0)
+        """Close every socket. What is queued gets `linger_ms` to leave."""
+        for contact in self._contacts.values():
+            self._hang_up(contact, linger_ms)
         for reader in (self._watch, self._listener, self._gate):
             if reader is not None:
-                reader.close()
+                reader.close(linger_ms if reader is self._listener else 0)
         self._context.term()
 
     def _receive(self, key: str, frame: bytes, route: bytes | None) -> None:
@@ -120,7 +120,8 @@ class Transport:
             if len(self._routes) >= _ROUTES_MAX:
                 del self._routes[next(iter(self._routes))]
             self._routes[key] = route
-        self._on_frame(key, frame)
+        if frame:
+            self._on_frame(key, frame)
 
     def _dialler(self, key: str) -> Dialler | None:
         contact = self._contacts.get(key)

@@ -30,6 +30,9 @@ from grassroots.streams.tables.records import Records, has_number, json_rows
 
 Parser = Delimited | Records
 
+# Marks are lodged with neighbours, and the checksum of one short line would give that line away.
+_CONTEXT_BYTES = 4096
+
 
 class TextSource(BaseSource):
     """`path` is None for standard input."""
@@ -42,6 +45,7 @@ class TextSource(BaseSource):
         self.live = is_pipe(path)
         self._is_resumable = path is not None and not self.live
         self._parser: Parser | None = None
+        self._recent, self._recent_end = b"", 0
 
     def generate(self, position: Position | None) -> Blocks:
         with open_bytes(self._path) as file:
@@ -54,11 +58,12 @@ class TextSource(BaseSource):
         """Whether the file still has the bytes that `mark` was made from."""
         if not isinstance(mark, dict) or "chunk" not in mark:
             return False
-        size, data = mark["chunk"][0], b""
-        for piece in pieces(file, self, mark["offset"]):
+        size, before, data = mark["chunk"][0], mark.get("before", 0), b""
+        for piece in pieces(file, self, mark["offset"] - before):
             data += piece
             if len(data) >= size:
                 break
+        self._recent, self._recent_end = data[:before], mark["offset"]
         return bool(fingerprint(data[:size]) == mark["chunk"])
 
     def read_file(self, file: IO[bytes], position: Position | None) -> Blocks:
@@ -149,8 +154,15 @@ class TextSource(BaseSource):
             block = parser.parse(decode(chunk, self), chunk.line)
             if order is not None:
                 block = replace(block, rows=block.rows[:, order])
-            mark = {"offset": chunk.offset, "line": chunk.line, "chunk": fingerprint(chunk.data)}
-            yield replace(block, start=Position(mark, 0)) if self._is_resumable else block
+            yield replace(block, start=self._mark(chunk)) if self._is_resumable else block
+
+    def _mark(self, chunk: Chunk) -> Position:
+        """Where a chunk starts, with a checksum of it and of the bytes before it."""
+        before = self._recent if self._recent_end == chunk.offset else b""
+        data = before + chunk.data
+        self._recent, self._recent_end = data[-_CONTEXT_BYTES:], chunk.offset + len(chunk.data)
+        place = {"offset": chunk.offset, "line": chunk.line, "before": len(before)}
+        return Position(place | {"chunk": fingerprint(data)}, 0)
 
 
 def _filled(stream: Iterable[Chunk]) -> Iterator[Chunk]:

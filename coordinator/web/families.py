@@ -9,7 +9,8 @@ from prometheus_client import Metric
 
 from grassroots.coordinator.machine import Coordinator
 from grassroots.coordinator.status import HEALTHS
-from grassroots.protocol.exposition import Figures, agent_families, family, single
+from grassroots.protocol.exposition import agent_families, family, single
+from grassroots.protocol.messages import Figures
 
 
 def families(coordinator: Coordinator, status: dict[str, Any]) -> Iterator[Metric]:
@@ -18,14 +19,14 @@ def families(coordinator: Coordinator, status: dict[str, Any]) -> Iterator[Metri
     for name, seen in observed.items():
         # An agent that is gone keeps its totals, but its last word on the rest no longer holds.
         report, here = seen.report, name in coordinator.graph
-        links = [link for link in report.links if coordinator.graph.has_edge(name, link.peer)]
+        links = [link for link in seen.links if coordinator.graph.has_edge(name, link.peer)]
         source = report.source if here else "none"
-        figures[name] = Figures(report.counters, report.drops, links, source, here and report.alarm)
+        figures[name] = Figures(seen.counters, seen.drops, links, source, here and report.alarm)
     events = family(
         "agent_alarm_events_total",
         "Alarms that the agent raised or cleared.",
         ["agent"],
-        (([name], seen.alarms) for name, seen in observed.items()),
+        (([name], seen.events) for name, seen in observed.items()),
     )
     return chain(_network(status), _health(status), [events], agent_families(figures))
 
@@ -52,6 +53,13 @@ def _network(status: dict[str, Any]) -> Iterator[Metric]:
         ["component"],
         (([str(k)], ratio) for k, ratio in enumerate(status["explained_variance_ratio"], 1)),
     )
+    yield family(
+        "model_rows",
+        "The rows that the model has from each agent, present or not, before any forgetting.",
+        ["agent"],
+        (([account["name"]], account["rows"]) for account in status["accounts"]),
+    )
+    yield single("recounting", "Whether a count is due or under way.", status["recounting"])
     yield single(
         "failed_handshakes_total",
         "Connections that failed to authenticate, as with another coordinator's token.",

@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from grassroots.core.settings.base import Duration, split_unit, to_seconds
 from grassroots.core.settings.monitoring import Monitoring
+from grassroots.core.settings.sending import Sending
 
 
 def _to_components(value: Any) -> Any:
@@ -33,7 +34,7 @@ def _to_half_life(value: Any) -> Any:
     return number if unit in ("", "rows") else f"{to_seconds(value)}s"
 
 
-class Learning(Monitoring):
+class Learning(Sending, Monitoring):
     components: Annotated[int | float, BeforeValidator(_to_components)] = Field(
         description="How many components to learn, or the share of variance to keep, such as 0.9."
     )
@@ -91,11 +92,11 @@ class Learning(Monitoring):
 
     @property
     def identity(self) -> dict[str, Any]:
-        """The settings that a stored model depends on. The others may change under it."""
+        """The settings that a stored model may depend on. The others can change under it."""
         names = ("method", "components", "rank", "center", "scale", "robust", "monitor", "seed")
         return {name: getattr(self, name) for name in names} | {
             "half_life in rows": self.half_life_rows is not None,
-            # The links of the paper's methods are numbered differently in lockstep.
+            # The paper's methods deliver their messages differently in lockstep.
             "lockstep": self.waits and self.method != "covariance",
         }
 
@@ -105,6 +106,8 @@ class Learning(Monitoring):
             raise ValueError(f"rank {self.rank} cannot hold {self.components} components")
         if self.method == "covariance" and self.step is not None:
             raise ValueError("the covariance method has no step: add --method atc or cta")
+        if self.method == "covariance" and self.combine != "frechet":
+            raise ValueError("the covariance method merges exactly: --combine is for atc and cta")
         if self.method == "covariance" and self.late in ("reuse", "drop"):
             raise ValueError(f"late={self.late} applies to atc and cta, not to covariance")
         return self

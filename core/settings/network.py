@@ -10,6 +10,7 @@ from grassroots.core.settings.base import Duration, Settings
 from grassroots.core.settings.faults import Faults
 from grassroots.core.settings.learning import Learning
 from grassroots.core.settings.reading import Reading
+from grassroots.core.settings.sending import Sending
 
 # The length of a round when a delay is given in rounds and no deadline is.
 ROUND_S = 0.01
@@ -62,7 +63,7 @@ class Coordinating(Serving, Network):
     )
 
 
-class Joining(Serving, Reading):
+class Joining(Serving, Sending, Reading):
     join: Path = Field(description="The file that holds the coordinator's join token.")
     state: Path = Field(description="The folder for its key and its model.")
     source: str | None = Field(
@@ -82,7 +83,9 @@ class Joining(Serving, Reading):
     scores: str | None = Field(
         None, description="Where --monitor's scores go: -, a file, or a ZeroMQ or MQTT URL."
     )
-    checkpoint: Duration = Field(2, description="The time between saves while the model changes.")
+    checkpoint: Duration | None = Field(
+        None, description="The time between saves. By default a minute, and less for the model."
+    )
 
     @model_validator(mode="after")
     def _check_addresses(self) -> Self:

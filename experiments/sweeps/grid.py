@@ -26,9 +26,9 @@ _NOT_SWEPT = ("http", "allow_faults", "follow")
 # Where methods are compared, each goes without the others' tuning, so it runs once for all of it.
 _UNUSED = {
     "covariance": ("step", "combine"),
-    "atc": ("rank",),
-    "cta": ("rank",),
-    "drsgd": ("rank", "combine"),
+    "atc": ("rank", "block"),
+    "cta": ("rank", "block"),
+    "drsgd": ("rank", "block", "combine"),
 }
 
 

@@ -18,9 +18,10 @@ from grassroots.learning.alarms.baseline import (
     window_parts,
 )
 from grassroots.learning.alarms.latches import CHECKS, PAST_CHECKS, SCALE_END, Latches
-from grassroots.learning.alarms.report import SEPARATOR, Event, Table, score_table
+from grassroots.learning.alarms.report import SEPARATOR, Table, score_table
 from grassroots.learning.alarms.screening import quantile
 from grassroots.learning.alarms.statistics import SUSPECTS_MAX, Scores
+from grassroots.learning.stage import Event
 
 _STUCK_WINDOWS = 3
 _NEAR_SCALE_END = 0.8 * SCALE_END

@@ -7,7 +7,7 @@ which keeps every result independent of how the rows were cut into blocks.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,10 +18,9 @@ from grassroots.learning.alarms.baseline import Baseline, fit_baseline
 from grassroots.learning.alarms.detector import Detector
 from grassroots.learning.alarms.history import History
 from grassroots.learning.alarms.latches import CHECKS
-from grassroots.learning.alarms.report import Event, Table, blank_table, join_tables
+from grassroots.learning.alarms.report import blank_table, join_tables
 from grassroots.learning.alarms.screening import glitches, moments, plausible_range
-
-__all__ = ["BASELINE", "CENTRED", "Event", "Monitor", "Observation", "mark_centred"]
+from grassroots.learning.stage import Event, Observation, Stage
 
 # The names of a model's extras.
 BASELINE = "alarms.baseline"
@@ -44,22 +43,26 @@ _SILENCE_S_MIN = 60.0
 _WARM_UP_SILENCE_S = 3600.0
 
 
-@dataclass(frozen=True)
-class Observation:
-    table: Table
-    """One line a row: `t2` and `q` (NaN during the warm-up), `flag` and `alarm` (0 or 1),
-    `sensors` (Python strings such as `a|b`) and, if asked for, `pc1`, `pc2` and so on."""
-    events: list[Event]
-    learn: Array
-    """(k, n): earlier rows that have now proved healthy, less this agent's own mean. They are
-    not aligned with the input, and there is no mask. `Monitor.flush` gives the last of them."""
+# The settings that shape a baseline.
+_FITTED = ("components", "false_alarm_rate", "alarm_shift", "baseline_memory")
 
 
-class Monitor:
+class Monitor(Stage):
+    """Its table has `t2` and `q` (NaN during the warm-up), `flag` and `alarm` (0 or 1), `sensors`
+    (Python strings such as `a|b`) and, if asked for, `pc1`, `pc2` and so on. The rows that it
+    passes on have proved healthy, and are less this agent's own mean."""
+
     def __init__(self, settings: Learning, feature_names: Sequence[str]) -> None:
-        self._settings = settings
         self._names = tuple(feature_names)
-        n = len(self._names)
+        self._nothing = np.empty((0, len(self._names)))
+        self._mean = np.zeros(len(self._names))
+        self._pause_s = self._usual_pause_s = 0.0
+        self._silent = False
+        self._apply(settings)
+        self._begin()
+
+    def _apply(self, settings: Learning) -> None:
+        self._settings, n = settings, len(self._names)
         self._window = -(-settings.alarm_window // CHECKS) * CHECKS
         self.warm_up = self._window * max(
             -(-settings.warm_up // self._window), _WARM_UP_WINDOWS_MIN
@@ -67,11 +70,6 @@ class Monitor:
         # A share of the variance may need more components later, and columns cannot be added.
         count = settings.components if settings.components >= 1 else _COORDINATES_MAX
         self._coordinates = min(int(count), n) if settings.coordinates else 0
-        self._nothing = np.empty((0, n))
-        self._mean = np.zeros(n)
-        self._pause_s = self._usual_pause_s = 0.0
-        self._silent = False
-        self._begin()
 
     def _begin(self) -> None:
         """Start a warm-up."""
@@ -88,13 +86,14 @@ class Monitor:
         self._alarms: list[Array] = []
         self._flushed = 0
         """How many of the waiting rows the learner already has."""
+        self._share(None, np.zeros(n), 0)
 
     @property
     def alarm(self) -> bool:
         return self._silent or (self._detector is not None and self._detector.alarm)
 
     def observe(self, rows: Array, fleet: Callable[[], Model | None]) -> Observation:
-        """Score (m, n) rows, with NaN for a gap. `fleet` is called only at a refit."""
+        """`fleet` is called only at a refit."""
         if not len(rows):
             return Observation(blank_table(0, self._coordinates), [], self._nothing)
         events = self._end_silence() if self._pause_s else []
@@ -116,7 +115,8 @@ class Monitor:
         )
 
     def flush(self) -> Array:
-        """(k, n): the healthy rows still waiting, for the learner, when the source has ended."""
+        if self._detector is not None and self._shared is not self._detector.baseline:
+            self._share(self._detector.baseline, self._mean, self._history.count)
         if not self._waiting:
             return self._nothing
         rows, alarms = np.concatenate(self._waiting), np.concatenate(self._alarms)
@@ -126,10 +126,10 @@ class Monitor:
         if self._detector is not None:
             return self._centred(rows[start:], self._detector.baseline.plausible)
         plausible, self._mean = _first_impression(rows)
+        self._share(None, self._mean, 0)
         return self._centred(rows[start:], plausible)
 
     def silence(self, seconds: float) -> list[Event]:
-        """A live source has given no row for this long."""
         self._pause_s = seconds
         usual = max(_SILENCE_S_MIN, 4 * self._usual_pause_s)
         default = usual if self._detector else max(usual, _WARM_UP_SILENCE_S)
@@ -148,15 +148,31 @@ class Monitor:
             self._begin()
         return [Event("cleared", 0, "accepted")]
 
+    def configure(self, settings: Learning, fleet: Callable[[], Model | None]) -> list[Event]:
+        """A new baseline is fitted at once. An alarm ends, and comes back if it still holds."""
+        old, state, was_on = self._settings, self.state(), self.alarm
+        self._apply(settings)
+        self.restore(state)
+        if self._detector is None:
+            self._review_at = max(self.warm_up, self._window * (self._seen // self._window + 1))
+        elif any(getattr(old, name) != getattr(settings, name) for name in _FITTED):
+            self._detector = None if self._detector.alarm else self._detector
+            baseline = self._fit(fleet)
+            self._share(baseline, baseline.mean, self._history.count)
+        return [Event("cleared", 0, "settings changed")] if was_on and not self.alarm else []
+
     def export(self, model: Model) -> Model:
         """The fleet's components about this agent's own mean, with its baseline for `score`."""
-        model, mean = mark_centred(model), self._mean
-        if self._detector is not None:
-            saved = self._detector.baseline.to_arrays() | {"window": np.array(self._window)}
+        model = mark_centred(model)
+        if self._shared is not None:
+            saved = self._shared.to_arrays() | {"window": np.array(self._window)}
             model = replace(model, extras={**model.extras, **nest(BASELINE, saved)})
-        elif self._waiting:
-            mean = _first_impression(np.concatenate(self._waiting))[1]
-        return replace(model, mean=mean)
+        return replace(model, mean=self._shared_mean)
+
+    def _share(self, baseline: Baseline | None, mean: Array, windows: int) -> None:
+        """Set what `export` gives, which was learned from this many windows."""
+        self._shared, self._shared_mean, self._shared_windows = baseline, mean, windows
+        self.revision += 1
 
     def state(self) -> Arrays:
         state = {
@@ -166,17 +182,18 @@ class Monitor:
             "mean": self._mean,
             "waiting": np.concatenate([self._nothing, *self._waiting]),
             "alarms": np.concatenate([np.empty(0, dtype=np.int8), *self._alarms]),
+            "shared_mean": self._shared_mean,
+            "shared_windows": np.array(self._shared_windows),
         } | nest("history", self._history.state())
+        if self._shared is not None:
+            state |= nest("shared", self._shared.to_arrays())
         if self._detector is not None:
             state |= nest("baseline", self._detector.baseline.to_arrays())
             state |= nest("detector", self._detector.state())
         return state
 
     def restore(self, state: Arrays) -> None:
-        """The inverse of `state`. Raises `ValueError` if the arrays do not fit.
-
-        A baseline holds for one `alarm_window`: under another, a new warm-up begins.
-        """
+        """A baseline holds for one `alarm_window`: under another, a new warm-up begins."""
         self._begin()
         try:
             if state["mean"].shape != self._mean.shape:
@@ -194,6 +211,9 @@ class Monitor:
             if baseline := unnest("baseline", state):
                 detector = self._adopt(Baseline.from_arrays(baseline, len(self._names)))
                 detector.restore(unnest("detector", state))
+            arrays = unnest("shared", state)
+            shared = Baseline.from_arrays(arrays, len(self._names)) if arrays else None
+            self._share(shared, state["shared_mean"], int(state["shared_windows"]))
         except KeyError as error:
             raise ValueError(f"the alarms' state has no {error}") from error
 
@@ -246,7 +266,7 @@ class Monitor:
 
     def _review(self, fleet: Callable[[], Model | None]) -> Baseline:
         """Set the next review, and refit unless there is an alarm or no need."""
-        own_rows = min(self._history.count * self._window, self._settings.baseline_memory)
+        own_rows = self._own_rows
         interval = max(own_rows // _REVIEWS // self._window, 1) * self._window
         self._review_at += interval
         holds = self._flags <= 2 * self._settings.false_alarm_rate * interval
@@ -255,7 +275,18 @@ class Monitor:
         if self._detector is not None and (self._detector.alarm or may_skip):
             return self._detector.baseline
         self._skipped = 0
-        baseline = fit_baseline(self._history.sample(), self._settings, fleet(), own_rows)
+        baseline, windows = self._fit(fleet), self._history.count
+        # Two baselines that are less than a block apart would give away the rows between them.
+        if (windows - self._shared_windows) * self._window >= self._settings.block_rows:
+            self._share(baseline, baseline.mean, windows)
+        return baseline
+
+    @property
+    def _own_rows(self) -> int:
+        return min(self._history.count * self._window, self._settings.baseline_memory)
+
+    def _fit(self, fleet: Callable[[], Model | None]) -> Baseline:
+        baseline = fit_baseline(self._history.sample(), self._settings, fleet(), self._own_rows)
         return self._adopt(baseline).baseline
 
     def _adopt(self, baseline: Baseline) -> Detector:

@@ -1,8 +1,6 @@
-"""What scoring tells the outside: a table with one line a row, and events."""
+"""What scoring tells the outside: a table with one line a row."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
@@ -11,20 +9,6 @@ from grassroots.learning.alarms.statistics import Scores, Subspace
 
 Table = dict[str, Array]
 SEPARATOR = "|"
-
-
-@dataclass(frozen=True)
-class Event:
-    """An alarm began, gained a cause of another kind, or ended."""
-
-    kind: Literal["raised", "cleared"]
-    row: int
-    """The row of the block that decided it, or 0 if no row did."""
-    cause: str
-    """Raised: `shift`, `relation`, `noise`, `moved`, `stuck`, `silent` or `no rows`.
-    Cleared: `recovered` or `accepted`."""
-    sensors: tuple[str, ...] = ()
-    """The sensors to look at, worst first."""
 
 
 def blank_table(m: int, coordinates: int) -> Table:

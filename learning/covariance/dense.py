@@ -28,6 +28,17 @@ class Dense(Form):
 
     def __init__(self, n: int) -> None:
         self.blank = np.zeros((n, n))
+        rows, columns = np.triu_indices(n, 1)
+        self._upper = rows * n + columns
+        self._places = np.diag(len(rows) + np.arange(n))
+        self._places[rows, columns] = self._places[columns, rows] = np.arange(len(rows))
+
+    def pack(self, spread: Array) -> Array:
+        """What lies above the diagonal, row by row."""
+        return spread.take(self._upper)
+
+    def unpack(self, packed: Array, variance: Array) -> Array:
+        return np.concatenate([packed, variance]).take(self._places)
 
     def spread(self, deviations: Array, variance: Array) -> Array:
         covariance: Array = deviations.T.dot(deviations)
@@ -71,9 +82,8 @@ class Dense(Form):
         bounds = np.sqrt(variance * 1.001 + 1e-300)
         return not np.count_nonzero(np.abs(spread) > bounds * bounds[:, None])
 
-    def agrees(self, first: Summary, second: Summary, units: Array) -> bool:
-        bounds = (self.tolerance * units) * units[:, None]
-        return not np.count_nonzero(np.abs(first.spread - second.spread) > bounds)
+    def difference(self, first: Summary, second: Summary, units: Array) -> float:
+        return float((np.abs(first.spread - second.spread) / (units * units[:, None])).max())
 
 
 class _DenseGaussian(Gaussian):

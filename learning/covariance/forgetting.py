@@ -1,4 +1,13 @@
-"""Forgetting at a pace set by the whole network's rows."""
+"""How the weight of rows fades. A summary is dated by its newest row, on the network's clock.
+
+A half-life in time needs nothing more. A half-life in rows depends on rows that other agents
+learn, perhaps beyond a partition, so no agent can apply it as it goes. Instead each summary has an
+*age profile*: what its rows would weigh under each of a range of paces in time. Profiles add up
+exactly. The network's profile gives the one pace that leaves as many rows as the half-life would,
+and summaries that meet are weighed at that pace.
+"""
+
+import math
 
 import numpy as np
 
@@ -6,41 +15,32 @@ from grassroots.core.arrays import Array
 
 # Older than this is as good as gone, and the weight must not underflow.
 _HALF_LIVES_MAX = 200
+PACES = np.append(0, 2.0 ** np.arange(-26, 14))
+"""Per second: none, and then by doublings from once in two years to once in 0.1 ms."""
 
 
 def decay(age: float, half_life: float) -> float:
-    return float(0.5 ** min(age / half_life, _HALF_LIVES_MAX))
+    return float(0.5 ** min(max(age, 0) / half_life, _HALF_LIVES_MAX))
 
 
-class RowClock:
-    """How many rows each agent is known to have learned. Their sum is the time.
-
-    A parcel carries its sender's counts. Whichever side has not heard of some rows is decayed by
-    them before the merge, so a row's weight does not depend on the route that it took.
-    """
-
-    def __init__(self, half_life_rows: float) -> None:
-        self.half_life_rows = half_life_rows
-        self.counts = np.zeros(0, np.int64)
-        """Indexed by slot. It is replaced and never changed, since messages share it."""
-
-    def tick(self, slot: int, rows: int) -> tuple[float, Array]:
-        """Count new rows. Returns the decay of what came before them, and their own weights."""
-        self.counts = _widen(self.counts, slot + 1)
-        self.counts[slot] += rows
-        ages = np.arange(rows - 1, -1, -1) / self.half_life_rows
-        return decay(rows, self.half_life_rows), 0.5 ** np.minimum(ages, _HALF_LIVES_MAX)
-
-    def meet(self, counts: Array) -> tuple[float, float]:
-        """Take in a parcel's counts. Returns the decay of this side, and that of the parcel."""
-        before = int(self.counts.sum())
-        self.counts = _widen(self.counts, len(counts))
-        np.maximum(self.counts[: len(counts)], counts, out=self.counts[: len(counts)])
-        now, half_life = int(self.counts.sum()), self.half_life_rows
-        return decay(now - before, half_life), decay(now - int(counts.sum()), half_life)
+def row_weights(count: int, half_life_rows: float) -> Array:
+    """(count,): the weights of consecutive rows, just after the last."""
+    ages = np.arange(count - 1, -1, -1) / half_life_rows
+    weights: Array = 0.5 ** np.minimum(ages, _HALF_LIVES_MAX)
+    return weights
 
 
-def _widen(counts: Array, length: int) -> Array:
-    wider = np.zeros(max(length, len(counts)), np.int64)
-    wider[: len(counts)] = counts
-    return wider
+def aged(profile: Array, seconds: float) -> Array:
+    return profile * np.exp(-seconds * PACES) if seconds > 0 else profile
+
+
+def pace_of(profile: Array, half_life_rows: float) -> float:
+    """The pace at which these rows weigh what they would, learned in turn under the half-life."""
+    per_row = math.log(2) / half_life_rows
+    weight = -math.expm1(-per_row * profile[0]) / per_row
+    return float(np.interp(-math.log(weight + 1e-300), -np.log(profile + 1e-300), PACES))
+
+
+def weight_at(profile: Array, pace: float) -> float:
+    """Exact for rows of one age, whose weight falls exponentially with the pace."""
+    return math.exp(np.interp(pace, PACES, np.log(profile + 1e-300)))

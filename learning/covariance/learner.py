@@ -1,28 +1,30 @@
-"""The `covariance` learner: push-sum over summaries of rows.
+"""The `covariance` learner: weighted summaries of rows, which merge exactly and in any order.
 
-Adapting and combining are one operation, the merging of weighted summaries. Both only queue
-their summaries, and the queue is merged when the result is needed, so a round truncates once.
+Adapting and combining are one operation, the merging of summaries. Both only queue theirs, and the
+queue is merged when the result is needed, so many small batches are truncated once.
 """
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from grassroots.core.arrays import Array, Arrays, nest, unnest
 from grassroots.core.errors import MessageError, SettingsError
-from grassroots.core.limits import AGENTS_MAX, MESSAGE_BYTES_MAX
+from grassroots.core.limits import MESSAGE_BYTES_MAX
 from grassroots.core.model import Model
 from grassroots.core.settings.learning import Learning
 from grassroots.geometry.grassmann import Grassmann
-from grassroots.learning.covariance import messages
 from grassroots.learning.covariance.components import from_model, to_model
 from grassroots.learning.covariance.dense import Dense
-from grassroots.learning.covariance.forgetting import RowClock, decay
+from grassroots.learning.covariance.forgetting import aged, decay, pace_of, row_weights, weight_at
 from grassroots.learning.covariance.gaps import summarise_with_gaps
 from grassroots.learning.covariance.low_rank import LowRank
+from grassroots.learning.covariance.messages import Dated, Layout
 from grassroots.learning.covariance.robust import Judge
-from grassroots.learning.covariance.summary import Form, Summary
+from grassroots.learning.covariance.summary import Summary
 from grassroots.learning.learner import Learner, Neighbour, count_components
 from grassroots.learning.rows import check_rows
 
@@ -30,23 +32,26 @@ _BATCH_CELLS_MAX = 2**17
 _BATCH_ROWS_MIN = 16
 _DENSE_FEATURES_MAX = 64
 _QUEUE_MAX = 8
+# A date further ahead than this comes of a clock that was wrong, and must not outweigh the present.
+_CLOCK_SKEW_S_MAX = 10.0
 
 
-def _choose_form(settings: Learning, n: int) -> Form:
-    p = count_components(settings, n)
+@functools.lru_cache(maxsize=8)
+def _layout(n: int, p: int, rank: int | None, scaled: bool, seed: int, profiled: bool) -> Layout:
     # Spare rank keeps what matters to the network while it is still minor to one agent.
     usual = 3 * p + 26 if p else 64
     # At twice the rank, the whole matrix in 64 bits is still a small message.
-    rank = min(n, settings.rank or (n if n <= max(_DENSE_FEATURES_MAX, 2 * usual) else usual))
-    size_bytes = n * rank * (8 if rank == n else 4) + 24 * n + 8 * AGENTS_MAX + 1024
+    rank = min(n, rank or (n if n <= max(_DENSE_FEATURES_MAX, 2 * usual) else usual))
+    size_bytes = 4 * n * rank + 24 * n + 1024
     if size_bytes > MESSAGE_BYTES_MAX:
         raise SettingsError(
             f"rank {rank} with {n} features needs messages of {size_bytes / 2**20:.1f} MiB, and "
             f"the limit is {MESSAGE_BYTES_MAX >> 20} MiB: lower the rank or the components"
         )
     if rank == n:
-        return Dense(n)
-    return LowRank(n, rank, p or (rank + 1) // 2, scaled=settings.scaled, seed=settings.seed)
+        return Layout(Dense(n), profiled=profiled)
+    form = LowRank(n, rank, p or (rank + 1) // 2, scaled=scaled, seed=seed)
+    return Layout(form, profiled=profiled)
 
 
 class CovarianceLearner(Learner):
@@ -55,20 +60,35 @@ class CovarianceLearner(Learner):
     def __init__(self, settings: Learning, feature_names: Sequence[str]) -> None:
         super().__init__(settings, feature_names)
         n = len(self.feature_names)
-        self.manifold = Grassmann(n, int(settings.components) or 1)
-        self._form = _choose_form(settings, n)
-        self._half_life_s = settings.half_life_s
-        self._clock = RowClock(settings.half_life_rows) if settings.half_life_rows else None
+        p = count_components(settings, n)
+        self.manifold = Grassmann(n, p or 1)
+        self._half_life_s, self._half_life_rows = settings.half_life_s, settings.half_life_rows
+        self._layout = _layout(
+            n, p, settings.rank, settings.scaled, settings.seed, bool(self._half_life_rows)
+        )
+        self._form = self._layout.form
+        self.tolerance = self._form.tolerance
         self._judge = Judge(self._form, scaled=settings.scaled) if settings.robust else None
-        self._checker = messages.Checker(self._form, clocked=self._clock is not None)
-
-        self._summary = Summary(0.0, np.zeros((3, n)), self._form.blank)
+        self._held = self._layout.nothing
         self._queue: list[Summary] = []
+        """Summaries that `_held` has counted, but not yet merged."""
         self._model: Model | None = None
-        # Both travel with the weight. Every agent starts with a share of 1, so rows over share
-        # tends to the rows of the average agent.
-        self._rows, self._share = 0.0, 1.0
-        self._own_rows = self._parcels = 0
+        self._own_rows, self._now_s = 0, 0.0
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """A summary gives any components, centred or not. Only truncation depends on the scale."""
+        rank, n = self._form.blank.shape
+        free = {"components", "center", "seed"} | ({"scale"} if rank == n else set())
+        return {k: v for k, v in super().identity.items() if k not in free} | {"rank": rank}
+
+    def continuing(self, identity: Mapping[str, Any]) -> Learning:
+        """The default rank follows the components, but the stored one will do if it has room."""
+        settings, rank = self.settings, identity.get("rank")
+        if settings.rank is None and rank and rank != len(self._form.blank):
+            roomy = rank == len(self.feature_names) or 2 * settings.components <= rank
+            return settings.model_copy(update={"rank": rank}) if roomy else settings
+        return settings
 
     def batch_rows(self) -> int:
         """Batches grow with the rows seen, so each changes the model by about the same share."""
@@ -76,90 +96,84 @@ class CovarianceLearner(Learner):
             return self.settings.batch
         rows = min(self._own_rows // 8, _BATCH_CELLS_MAX // len(self.feature_names))
         rows = max(rows, _BATCH_ROWS_MIN)
-        if self._clock:
+        if self._half_life_rows:
             # Rows must cross the network before they are forgotten.
-            rows = min(rows, 1 + int(self._clock.half_life_rows / (4 * self.members)))
+            rows = min(rows, 1 + int(self._half_life_rows / (4 * self.members)))
         return rows
 
     def adapt(self, rows: Array) -> None:
         gappy = check_rows(rows)
         if gappy:
             rows = rows[~np.isnan(rows).all(axis=1)]
-        count, weights = len(rows), None
-        if self._clock and count:
-            kept, weights = self._clock.tick(self.slot, count)
-            self._forget(kept)
-        self._own_rows += count
-        self._rows += count if weights is None else float(weights.sum())
+        weights = self._count(len(rows)) if len(rows) else None
         if self._judge:
-            rows, trust = self._judge.weigh(rows, weights, self._merged(), self._evidence_rows())
-            rows, weights = rows[trust > 0], trust[trust > 0]
-            gappy = check_rows(rows)
-        if not len(rows):
-            return
-        if gappy:
-            prior, prior_rows = self._merged(), self._evidence_rows()
-            prior_rows = self._judge.evidence(prior_rows) if self._judge else prior_rows
-            self._add(summarise_with_gaps(self._form, rows, weights, prior, prior_rows))
-        else:
-            self._add(self._form.summarise(rows, weights))
+            self._learn_judged(*self._judge.weigh(rows, weights, self._prior()))
+        elif len(rows):
+            self._learn(rows, weights, gappy)
+
+    def finish(self) -> None:
+        if self._judge:
+            self._learn_judged(*self._judge.conclude(self._prior()))
 
     def message(self) -> Arrays:
-        weight, columns, spread = self._merged()
-        totals = np.array([weight, self._rows, self._share])
-        message = {"totals": totals, "columns": columns, "spread": spread}
-        if self._clock:
-            message["clock"] = self._clock.counts
-        return message
+        return self._layout.pack(self._merged())
 
     def give(self, fraction: float) -> None:
-        # An agent that only ever gives keeps a trace, and with it its model.
-        kept = max(1 - fraction, min(1, messages.SHARE_MIN / self._share))
-        self._share *= kept
-        self._decay(kept)
+        if fraction < 1:
+            self._held = self._merged().part(1 - fraction)
+        else:
+            self._held, self._queue = self._layout.nothing._replace(date_s=self._held.date_s), []
 
     def combine(self, neighbours: Sequence[Neighbour]) -> None:
-        for message, fraction, _ in neighbours:
-            _, rows, share = message["totals"].tolist()
-            self._share += fraction * share
-            if self._clock:
-                kept, parcel_kept = self._clock.meet(message["clock"])
-                self._forget(kept)
-                fraction *= parcel_kept
-            self._rows += fraction * rows
-            self._parcels += rows > 0
-            self._add(messages.to_summary(message, fraction))
+        parts = [self._layout.unpack(state).part(fraction) for state, fraction, _ in neighbours]
+        parts = [part for part in (self._merged(), *parts) if part.rows or part.summary.weight]
+        if not (neighbours and parts):
+            return
+        parts = self._faded_alike(parts)
+        ages = sum(part.ages for part in parts if part.ages is not None)
+        self._held = self._layout.nothing._replace(
+            rows=sum(part.rows for part in parts),
+            date_s=parts[0].date_s,
+            ages=ages if isinstance(ages, np.ndarray) else None,
+        )
+        summaries = [part.summary for part in parts if part.summary.weight]
+        if len(summaries) == 1:
+            self._held, self._model = self._held._replace(summary=summaries[0]), None
+        else:
+            self._queue = summaries
 
     def elapse(self, seconds: float) -> None:
-        if self._half_life_s and seconds > 0:
-            self._forget(decay(seconds, self._half_life_s))
+        self._now_s += max(seconds, 0)
 
     def check(self, message: Arrays) -> None:
-        self._checker.check(message)
+        self._layout.check(message)
 
     def agrees(self, first: Arrays, second: Arrays) -> bool:
-        # Under a half-life in time, the count of rows changes even while nothing happens.
-        if not (self._half_life_s or messages.counts_agree(first, second, self._form.tolerance)):
-            return False
-        one, other = messages.to_summary(first), messages.to_summary(second)
-        return messages.summaries_agree(self._form, one, other)
+        return self.difference(first, second) <= self.tolerance
+
+    def difference(self, first: Arrays, second: Arrays) -> float:
+        return self._layout.difference(first, second)
+
+    def rows(self, message: Arrays) -> float:
+        _, rows, date_s = message["totals"].tolist()
+        return self._at_present(rows, date_s)
 
     def point(self) -> Array | None:
         model = self.model()
         return None if model is None else model.components.T
 
     def model(self) -> Model | None:
-        summary = self._merged()
+        summary, rows, date_s, _ = self._merged()
         if not summary.weight:
             return None
         if self._model is None:
             self._model = to_model(self._form, summary, self.settings, self.feature_names)
             self.manifold = Grassmann(*self._model.components.T.shape)
-        return replace(self._model, rows=self.members * self._rows / self._share)
+        return replace(self._model, rows=self.members * self._at_present(rows, date_s))
 
     def state(self) -> Arrays:
         state = nest("message", self.message())
-        state["counts"] = np.array([self._own_rows, self._parcels])
+        state["counts"] = np.array([self._own_rows, self._now_s])
         if self._judge:
             state |= nest("judge", self._judge.state())
         return state
@@ -171,22 +185,54 @@ class CovarianceLearner(Learner):
             self.check(message)
             if not all(np.isfinite(array).all() for array in message.values()):
                 raise ValueError("it is not finite")
-            own_rows, parcels = map(int, state["counts"])
+            own_rows, now_s = state["counts"].tolist()
             if self._judge:
                 self._judge.restore(unnest("judge", state))
         except (MessageError, KeyError, TypeError, ValueError) as error:
             raise ValueError(f"the state does not fit this learner: {error}") from error
-        self._summary, self._queue, self._model = messages.to_summary(message), [], None
-        _, self._rows, self._share = message["totals"].tolist()
-        self._own_rows, self._parcels = own_rows, parcels
-        if self._clock:
-            self._clock.counts = message["clock"]
+        self._held, self._queue, self._model = self._layout.unpack(message), [], None
+        self._own_rows, self._now_s = int(own_rows), now_s
 
     def start_from(self, model: Model) -> None:
         """Take in the rows behind a model."""
-        self._rows += model.rows
+        self._held = self._held._replace(rows=self._held.rows + model.rows)
         self._own_rows += int(model.rows)
         self._add(from_model(self._form, model))
+
+    def _count(self, count: int) -> Array | None:
+        """Count new rows, and let the earlier ones fade. Returns the new ones' weights."""
+        summary, rows, date_s, ages = self._held
+        kept, weights = 1.0, None
+        if self._half_life_rows and ages is not None:
+            kept = decay(count, self._half_life_rows)
+            weights = row_weights(count, self._half_life_rows)
+            ages = aged(ages, self._now_s - date_s) + count
+        elif self._half_life_s:
+            kept = decay(self._now_s - date_s, self._half_life_s)
+        if kept < 1:
+            summary, self._queue = summary.times(kept), [part.times(kept) for part in self._queue]
+            if self._judge:
+                self._judge.forget(kept)
+        rows = rows * kept + (count if weights is None else float(weights.sum()))
+        self._held = Dated(summary, rows, self._now_s, ages)
+        self._own_rows += count
+        return weights
+
+    def _learn_judged(self, rows: Array, trust: Array) -> None:
+        if trust.any():
+            self._learn(rows[trust > 0], trust[trust > 0], check_rows(rows[trust > 0]))
+
+    def _learn(self, rows: Array, weights: Array | None, gappy: bool) -> None:
+        if gappy:
+            prior = self._prior()
+            prior_rows = self._judge.evidence(prior.weight) if self._judge else prior.weight
+            self._add(summarise_with_gaps(self._form, rows, weights, prior, prior_rows))
+        else:
+            self._add(self._form.summarise(rows, weights))
+
+    def _prior(self) -> Summary:
+        """What is known of rows like the next ones."""
+        return (self._layout.unpack(self.guide) if self.guide else self._merged()).summary
 
     def _add(self, part: Summary) -> None:
         if part.weight > 0:
@@ -194,23 +240,27 @@ class CovarianceLearner(Learner):
         if len(self._queue) >= _QUEUE_MAX or len(part.spread) > 4 * len(self._form.blank):
             self._merged()
 
-    def _merged(self) -> Summary:
+    def _merged(self) -> Dated:
         if self._queue:
-            own = [self._summary] if self._summary.weight else []
-            self._summary = self._form.merge(own + self._queue)
+            own = [self._held.summary] if self._held.summary.weight else []
+            self._held = self._held._replace(summary=self._form.merge(own + self._queue))
             self._queue, self._model = [], None
-        return self._summary
+        return self._held
 
-    def _forget(self, kept: float) -> None:
-        self._decay(kept)
-        if self._judge:
-            self._judge.forget(kept)
+    def _faded_alike(self, parts: list[Dated]) -> list[Dated]:
+        """The parts as of the newest one's date."""
+        date_s = min(max(part.date_s for part in parts), self._now_s + _CLOCK_SKEW_S_MAX)
+        if self._half_life_s:
+            parts = [part.faded(decay(date_s - part.date_s, self._half_life_s)) for part in parts]
+        elif self._half_life_rows:
+            profiles = [aged(p.ages, date_s - p.date_s) for p in parts if p.ages is not None]
+            network = self.guide["ages"] if self.guide else np.sum(profiles, axis=0)
+            pace = pace_of(self.members * network, self._half_life_rows)
+            parts = [
+                part.faded(weight_at(ages, pace) / (part.rows or np.inf))._replace(ages=ages)
+                for part, ages in zip(parts, profiles, strict=True)
+            ]
+        return [part._replace(date_s=date_s) for part in parts]
 
-    def _decay(self, kept: float) -> None:
-        self._rows *= kept
-        self._summary = self._summary.times(kept)
-        self._queue = [part.times(kept) for part in self._queue]
-
-    def _evidence_rows(self) -> float:
-        """About how many rows have shaped the summary, of which this agent holds its part."""
-        return self._merged().weight * min(self.members, 1 + self._parcels)
+    def _at_present(self, rows: float, date_s: float) -> float:
+        return rows * decay(self._now_s - date_s, self._half_life_s) if self._half_life_s else rows

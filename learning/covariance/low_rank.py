@@ -156,7 +156,7 @@ class LowRank(Form):
     def is_valid(self, spread: Array, variance: Array) -> bool:
         return bool(np.einsum("ij,ij->j", spread, spread).max() < 1.1)
 
-    def agrees(self, first: Summary, second: Summary, units: Array) -> bool:
+    def difference(self, first: Summary, second: Summary, units: Array) -> float:
         """Compare what the covariances do to the leading axes. The last axes never quite settle."""
         gains = self._emphasis(units) * reciprocal(units)
         one, other = (
@@ -167,7 +167,8 @@ class LowRank(Form):
         images = axes @ one.T @ one
         errors = np.linalg.norm(images - axes @ other.T @ other, axis=1)
         sizes = np.linalg.norm(images, axis=1)
-        return bool((errors <= self.tolerance * sizes + 2e-6 * sizes.max() + 1e-9).all())
+        # Beside a much larger component, 32 bits resolve a small one less finely.
+        return float((errors / (sizes + 0.02 * sizes.max() + 1e-5)).max())
 
 
 class _FactorGaussian(Gaussian):

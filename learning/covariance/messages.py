@@ -1,91 +1,91 @@
-"""What a covariance message may hold, and when two of them agree.
+"""What a covariance message holds, and how far apart two of them are.
 
-`totals` is the sender's weight, rows and share. `columns` and `spread` are those of its
-`Summary`. Under a half-life in rows, `clock` is its `RowClock.counts`.
+`totals` is the summary's weight, its rows and its date. `columns` and `spread` are those of its
+`Summary`, as its `Form` packs them. Under a half-life in rows, `ages` is its age profile.
 """
 
-import math
+from typing import NamedTuple
 
 import numpy as np
 
-from grassroots.core.arrays import Arrays
+from grassroots.core.arrays import Array, Arrays
 from grassroots.core.errors import MessageError
-from grassroots.core.limits import AGENTS_MAX, MAGNITUDE_MAX
+from grassroots.core.limits import MAGNITUDE_MAX
+from grassroots.learning.covariance.forgetting import PACES
 from grassroots.learning.covariance.summary import COVERAGE, MEAN, VARIANCE, Form, Summary
 
-SHARE_MIN = 1e-60
 _TOTAL_MAX = 1e30
-_COUNT_MAX = 2**62 // AGENTS_MAX
 
 
-def to_summary(message: Arrays, fraction: float = 1.0) -> Summary:
-    return Summary(message["totals"].item(0) * fraction, message["columns"], message["spread"])
+class Dated(NamedTuple):
+    """A summary, with what forgetting needs to know of it."""
+
+    summary: Summary
+    rows: float
+    """The effective number. `robust` makes the summary's weight differ from it."""
+    date_s: float
+    ages: Array | None
+
+    def faded(self, kept: float) -> "Dated":
+        return Dated(self.summary.times(kept), self.rows * kept, self.date_s, self.ages)
+
+    def part(self, fraction: float) -> "Dated":
+        ages = None if self.ages is None else self.ages * fraction
+        return Dated(self.summary.times(fraction), self.rows * fraction, self.date_s, ages)
 
 
-class Checker:
-    """Refuses what a learner with this form could not have sent."""
+class Layout:
+    """The messages of learners with one form."""
 
-    def __init__(self, form: Form, *, clocked: bool) -> None:
-        n = form.blank.shape[1]
-        self._form = form
-        self._layout = {
+    def __init__(self, form: Form, *, profiled: bool) -> None:
+        n, packed = form.blank.shape[1], form.pack(form.blank)
+        self.form = form
+        self._arrays = {
             "totals": ((3,), np.dtype(float)),
             "columns": ((3, n), np.dtype(float)),
-            "spread": (form.blank.shape, form.blank.dtype),
-        }
-        self._clocked = clocked
+            "spread": (packed.shape, packed.dtype),
+        } | ({"ages": (PACES.shape, np.dtype(float))} if profiled else {})
         largest = 2 * MAGNITUDE_MAX
         self._lowest = np.repeat([[0], [-largest], [0]], n, axis=1)
         self._highest = np.repeat([[1], [largest], [largest**2]], n, axis=1)
+        ages = np.zeros(len(PACES)) if profiled else None
+        self.nothing = Dated(Summary(0.0, np.zeros((3, n)), form.blank), 0.0, 0.0, ages)
+
+    def pack(self, dated: Dated) -> Arrays:
+        (weight, columns, spread), rows, date_s, ages = dated
+        totals = np.array([weight, rows, date_s])
+        message = {"totals": totals, "columns": columns, "spread": self.form.pack(spread)}
+        return message if ages is None else message | {"ages": ages}
+
+    def unpack(self, message: Arrays) -> Dated:
+        weight, rows, date_s = message["totals"].tolist()
+        columns = message["columns"]
+        spread = self.form.unpack(message["spread"], columns[VARIANCE])
+        return Dated(Summary(weight, columns, spread), rows, date_s, message.get("ages"))
 
     def check(self, message: Arrays) -> None:
-        layout = {name: (array.shape, array.dtype) for name, array in message.items()}
-        if self._clocked:
-            layout.pop("clock", None)
-            self._check_clock(message)
-        if layout != self._layout:
+        """Refuse what no learner with this form could have sent."""
+        if {name: (array.shape, array.dtype) for name, array in message.items()} != self._arrays:
             raise MessageError("shape", "the arrays do not suit these features and settings")
-        weight, rows, share = message["totals"].tolist()
-        if not (0 <= weight <= _TOTAL_MAX and 0 <= rows <= _TOTAL_MAX):
-            raise MessageError("off-manifold", "the weight or the row count is out of range")
-        if not SHARE_MIN / 2 <= share <= _TOTAL_MAX:
-            raise MessageError("off-manifold", "the share is out of range")
-        columns = message["columns"]
+        (weight, columns, spread), rows, date_s, ages = self.unpack(message)
+        totals = [weight, rows, abs(date_s), *([] if ages is None else ages.tolist())]
+        if not 0 <= min(totals) <= max(totals) <= _TOTAL_MAX:
+            raise MessageError("off-manifold", "a weight, a row count or the date is out of range")
         if np.count_nonzero(columns < self._lowest) or np.count_nonzero(columns > self._highest):
             raise MessageError("off-manifold", "a coverage, mean or variance is out of range")
-        if not self._form.is_valid(message["spread"], columns[VARIANCE]):
+        if not self.form.is_valid(spread, columns[VARIANCE]):
             raise MessageError("off-manifold", "the covariances exceed the variances")
 
-    @staticmethod
-    def _check_clock(message: Arrays) -> None:
-        clock = message.get("clock")
-        if clock is None or clock.dtype != np.int64 or clock.ndim != 1 or len(clock) > AGENTS_MAX:
-            raise MessageError("shape", "the clock is not one count for each agent")
-        if len(clock) and not 0 <= clock.min() <= clock.max() <= _COUNT_MAX:
-            raise MessageError("off-manifold", "a count of rows is out of range")
+    def difference(self, first: Arrays, second: Arrays) -> float:
+        """The largest difference in any mean, variance or correlation, in standard deviations.
 
-
-def counts_agree(first: Arrays, second: Arrays, tolerance: float) -> bool:
-    """Whether two messages give the network the same number of rows."""
-    _, rows, share = first["totals"].tolist()
-    _, other_rows, other_share = second["totals"].tolist()
-    if not math.isclose(rows / share, other_rows / other_share, rel_tol=tolerance):
-        return False
-    return "clock" not in first or bool(first["clock"].sum() == second["clock"].sum())
-
-
-def summaries_agree(form: Form, first: Summary, second: Summary) -> bool:
-    """Whether they differ by less than the form's tolerance, in standard deviations.
-
-    Far from the origin a mean is only as fine as its last bits, which the terms in `size` allow.
-    """
-    larger = np.maximum(np.abs(first.columns), np.abs(second.columns))
-    size = larger[MEAN]
-    units = np.sqrt(larger[VARIANCE]) + (1e-9 * size + 1e-145)
-    bounds = np.empty_like(larger)
-    bounds[COVERAGE], bounds[MEAN], bounds[VARIANCE] = 1, units, units * units
-    bounds *= form.tolerance
-    bounds[MEAN] += 1e-13 * size
-    if np.count_nonzero(np.abs(first.columns - second.columns) > bounds):
-        return False
-    return form.agrees(first, second, units)
+        Far from the origin a mean is only as fine as its last bits, which `size` allows for.
+        """
+        one, other = self.unpack(first).summary, self.unpack(second).summary
+        larger = np.maximum(np.abs(one.columns), np.abs(other.columns))
+        size = larger[MEAN]
+        units = np.sqrt(larger[VARIANCE]) + (1e-9 * size + 1e-145)
+        larger[MEAN] = units + 1e-13 / self.form.tolerance * size
+        larger[COVERAGE], larger[VARIANCE] = 1, units * units
+        by_column = float((np.abs(one.columns - other.columns) / larger).max())
+        return max(by_column, self.form.difference(one, other, units))

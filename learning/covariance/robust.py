@@ -27,7 +27,7 @@ class Judge:
     A row that is learned spreads and cannot be taken back, and a sensor may well start up with a
     run of nonsense. So the first `RECENT_ROWS` are on probation: they get a negligible weight,
     which still gives a model if no more ever come, and are heard again once there are enough of
-    them, or once another agent's have passed. The first `ROWS_MIN` of all are held likewise.
+    them, or once the source has ended. The first `ROWS_MIN` of all are held likewise.
     """
 
     def __init__(self, form: Form, *, scaled: bool) -> None:
@@ -66,23 +66,30 @@ class Judge:
     def _is_early(self, prior_rows: float) -> bool:
         return self._on_probation and prior_rows < _PROVISIONAL_WEIGHT**0.5
 
-    def weigh(
-        self, rows: Array, weights: Array | None, prior: Summary, prior_rows: float
-    ) -> tuple[Array, Array]:
+    def weigh(self, rows: Array, weights: Array | None, prior: Summary) -> tuple[Array, Array]:
         """The rows to learn now, which start with any that were held, and their weights."""
         weights = np.ones(len(rows)) if weights is None else weights
-        if self._on_probation:
-            first = np.vstack([self._first, rows], dtype=float)
-            first_weights = np.append(self._first_weights, weights)
-            if len(first) < RECENT_ROWS and self._is_early(prior_rows):
-                self._first, self._first_weights = first, first_weights
-                rows, weights = self._hear(rows, weights, prior, self.evidence(prior_rows))
-                return rows, weights * _PROVISIONAL_WEIGHT
-            rows, weights, self._on_probation = first, first_weights, False
-            self._first = self._held = self._nothing
-            # Until the agent has enough rows of its own, the usual distance is the network's.
-            self._first_weights, self._recent = np.zeros(0), np.ones(RECENT_ROWS)
-        return self._hear(rows, weights, prior, prior_rows)
+        if not self._on_probation:
+            return self._hear(rows, weights, prior, prior.weight)
+        self._first = np.vstack([self._first, rows], dtype=float)
+        self._first_weights = np.append(self._first_weights, weights)
+        if len(self._first) >= RECENT_ROWS or not self._is_early(prior.weight):
+            return self._end_probation(prior)
+        rows, weights = self._hear(rows, weights, prior, self.evidence(prior.weight))
+        return rows, weights * _PROVISIONAL_WEIGHT
+
+    def conclude(self, prior: Summary) -> tuple[Array, Array]:
+        """The rows on probation and their weights, if no more are to come."""
+        if len(self._first) < ROWS_MIN:
+            return self._nothing, np.zeros(0)
+        return self._end_probation(prior)
+
+    def _end_probation(self, prior: Summary) -> tuple[Array, Array]:
+        rows, weights, self._on_probation = self._first, self._first_weights, False
+        self._first = self._held = self._nothing
+        # Until the agent has enough rows of its own, the usual distance is a Gaussian's.
+        self._first_weights, self._recent = np.zeros(0), np.ones(RECENT_ROWS)
+        return self._hear(rows, weights, prior, prior.weight)
 
     def _hear(
         self, rows: Array, weights: Array, prior: Summary, prior_rows: float

@@ -124,9 +124,16 @@ class Form(ABC):
     """One way to hold `Summary.spread`."""
 
     blank: Array
-    """The spread of no rows. Every message's spread has its shape and type."""
+    """The spread of no rows. Every merged spread has its shape and type."""
     tolerance: float
     """The relative difference under which two summaries agree."""
+
+    def pack(self, spread: Array) -> Array:
+        """A merged spread, as a message carries it."""
+        return spread
+
+    def unpack(self, packed: Array, variance: Array) -> Array:
+        return packed
 
     @abstractmethod
     def spread(self, deviations: Array, variance: Array) -> Array:
@@ -156,5 +163,5 @@ class Form(ABC):
         """Whether the spread stays within what these variances allow."""
 
     @abstractmethod
-    def agrees(self, first: Summary, second: Summary, units: Array) -> bool:
-        """Whether the spreads differ by less than `tolerance`, with columns in these units."""
+    def difference(self, first: Summary, second: Summary, units: Array) -> float:
+        """How far apart the spreads are, with the columns in these units."""

@@ -37,7 +37,7 @@ class Diffusion:
             raise SettingsError(f"step must be positive, not {self.step}")
 
     def check_settings(self, settings: Learning) -> None:
-        refuse(settings, "robust", "half_life", "rank", "scale", "monitor")
+        refuse(settings, "robust", "half_life", "rank", "scale", "monitor", "block")
 
     def __call__(self, settings: Learning, feature_names: Sequence[str]) -> Learner:
         return _GradientLearner(self, settings, feature_names)

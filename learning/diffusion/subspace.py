@@ -36,7 +36,7 @@ class SubspaceLearner(DiffusionLearner):
 
     @staticmethod
     def check_settings(settings: Learning) -> None:
-        refuse(settings, "robust", "half_life", "rank")
+        refuse(settings, "robust", "half_life", "rank", "block")
         if settings.components < 1:
             raise SettingsError(
                 f"{settings.method} needs a number of components, not a share of variance: "

@@ -2,6 +2,7 @@
 
 import json
 import resource
+import shutil
 import signal
 import subprocess
 import time
@@ -14,6 +15,7 @@ from support.fleet import Fleet, eventually, free_port
 from support.namespaces import hosts
 from support.pooled import msd_db, pooled_basis, save, uneven_rows
 from support.shell import grassroots
+from support.simulated import rows_by_agent, tagged
 
 SHARES = uneven_rows(0, [1500] * 3)
 
@@ -71,8 +73,98 @@ def test_agents_and_the_coordinator_are_killed_and_come_back(fleet):
     fleet.restart("coordinator")
     fleet.restart("a1", "--listen", f"127.0.0.2:{free_port()}")
     eventually(lambda: list(rows_read(fleet).values()) == [3000] * 8)
-    converge(fleet, names, shares, -25)
+    converge(fleet, names, shares)
     eventually(lambda: fleet.status()["latest"]["disagreement_db"] < -60)
+
+
+def has_rows(fleet, names, expected):
+    models = [fleet.model(name) for name in names]
+    return None not in models and all(
+        np.allclose(rows_by_agent(model, len(expected)), expected, atol=0.1) for model in models
+    )
+
+
+def test_shares_are_exact_through_kills_a_backup_a_wiped_folder_a_death_and_forgetting(fleet):
+    lengths = [2000, 2345, 1800, 2100]
+    fleet.coordinator("-p", 2)
+    names = start(fleet, tagged(uneven_rows(4, lengths, features=3)), "--rate", 250)
+    eventually(lambda: len(read := rows_read(fleet)) == 4 and min(read.values()) > 300)
+    fleet.kill("a1", signal.SIGSTOP, wait=False)
+    shutil.copytree(fleet.folder / "a1", fleet.folder / "backup")
+    fleet.kill("a1", signal.SIGCONT, wait=False)
+    for name in ("a0", "a2", "a0"):
+        fleet.kill(name)
+        fleet.restart(name)
+        time.sleep(1)
+    for name in ("a1", "a2"):
+        fleet.kill(name, signal.SIGTERM if name == "a2" else signal.SIGKILL)
+        shutil.rmtree(fleet.folder / name)
+    (fleet.folder / "backup").rename(fleet.folder / "a1")
+    eventually(lambda: fleet.agents()["a2"]["heard_s_ago"] > 4)
+    grassroots("admin", "free", "--state", fleet.state, "a2")
+    for name in ("a1", "a2"):
+        fleet.restart(name)
+    eventually(lambda: has_rows(fleet, names, lengths))
+
+    fleet.kill("a3", signal.SIGTERM)
+    eventually(
+        lambda: "a3: 2,100 rows, kept by" in grassroots("status", "--state", fleet.state).stdout
+    )
+    assert has_rows(fleet, names[:3], lengths)
+    grassroots("admin", "forget", "--state", fleet.state, "a3")
+    eventually(lambda: has_rows(fleet, names[:3], [*lengths[:3], 0]))
+
+
+def test_a_feed_s_rows_survive_a_restored_backup_and_single_ones_change_no_model(fleet):
+    rows = tagged(uneven_rows(5, [900, 200], features=3))
+
+    def feed(some):
+        np.savetxt(fleet.processes["a0"].stdin, some, delimiter=",")
+        fleet.processes["a0"].stdin.flush()
+
+    def run():
+        fleet.agent("a0", "--source", "-", stdin=subprocess.PIPE)
+
+    fleet.coordinator("-p", 2)
+    np.savetxt(fleet.folder / "a1.csv", rows[1], delimiter=",")
+    fleet.agent("a1", "--source", fleet.folder / "a1.csv")
+    run()
+    feed(rows[0][:300])
+    eventually(lambda: has_rows(fleet, ["a0", "a1"], [300, 200]))
+    fleet.kill("a0", signal.SIGTERM)
+    backup = (fleet.folder / "a0" / "checkpoint.npz").read_bytes()
+    run()
+    feed(rows[0][300:700])
+    eventually(lambda: has_rows(fleet, ["a0", "a1"], [700, 200]))
+    fleet.kill("a0", signal.SIGTERM)
+    (fleet.folder / "a0" / "checkpoint.npz").write_bytes(backup)
+    run()
+    eventually(lambda: fleet.agents()["a0"]["health"] == "ok" and not fleet.status()["recounting"])
+    feed(rows[0][700:899])
+    eventually(lambda: rows_read(fleet)["a0"] >= 499 and has_rows(fleet, ["a0", "a1"], [800, 200]))
+    feed(rows[0][899:])
+    eventually(lambda: has_rows(fleet, ["a0", "a1"], [900, 200]))
+
+
+def test_changed_settings_take_effect_on_running_and_resumed_agents_and_keep_the_rows(fleet):
+    listen = f"127.0.0.1:{free_port()}"
+    fleet.coordinator("-p", 1, "--monitor", listen=listen)
+    names = start(fleet, SHARES[:2])
+    eventually(lambda: all((model := fleet.model(n)) and model.rows > 2999 for n in names))
+    before = [fleet.model(name) for name in names]
+    fleet.kill("a1", signal.SIGTERM)
+    fleet.kill("coordinator", signal.SIGTERM)
+    changes = ["--false-alarm-rate", "20%", "--alarm-shift", 30, "--half-life", "1s"]
+    fleet.coordinator("-p", 3, "--monitor", *changes, listen=listen)
+    fleet.restart("a1")
+    eventually(lambda: all(len(fleet.model(n).components) == 3 for n in names))
+    for name, old in zip(names, before, strict=True):
+        new = fleet.model(name)
+        assert new.rows < old.rows / 2
+        assert new.extras["alarms.baseline.limits"][1] < old.extras["alarms.baseline.limits"][1] / 2
+        tolerances = [model.extras["alarms.baseline.tolerances"][0] for model in (old, new)]
+        assert tolerances[1] > 5 * tolerances[0]
+        np.testing.assert_allclose(new.covariance(), old.covariance(), atol=0.5)
 
 
 def test_sigterm_saves_everything_at_once_even_when_all_others_are_gone(fleet):

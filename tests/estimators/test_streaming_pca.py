@@ -12,7 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from grassroots.core.errors import DataError, SettingsError
 from grassroots.estimators import StreamingPCA
-from support.push_sum import deviation_db, feed, new_learner, pca
+from support.learners import deviation_db, feed, new_learner, pca
 
 
 @pytest.fixture

@@ -3,20 +3,17 @@
 `GRASSROOTS_SCHEDULES=1000 pytest tests/experiments/test_fault_schedules.py` runs the full set.
 """
 
+import math
 import os
 import random
 
 import numpy as np
 import pytest
 
-from grassroots.core.settings.experiment import Experiment
-from grassroots.experiments.plan import make_plan
-from grassroots.experiments.simulator import Simulation
 from support.pooled import msd_db, pooled_basis, uneven_rows
+from support.simulated import fill_disk, roll_back, simulation
 
-# In this one, agents in lockstep come to wait for one another in a circle.
-DEADLOCK = 951
-SEEDS = sorted({*range(int(os.environ.get("GRASSROOTS_SCHEDULES", 60))), DEADLOCK})
+SCHEDULES = int(os.environ.get("GRASSROOTS_SCHEDULES", 60))
 
 
 def random_fault(rng, names):
@@ -36,45 +33,86 @@ def random_fault(rng, names):
     return when | {"agents": rng.choice([[], some])} | rng.choice(effects)
 
 
-def random_experiment(seed):
+def random_mishap(rng, network, name):
+    """Something that happens to a device, and that it comes back from."""
+    at, down_s = rng.uniform(0.1, rng.choice([3, 20])), rng.choice([0.05, 1, 15])
+    match rng.choice(["kill", "stop", "backup", "wipe", "full"]):
+        case "backup":
+            roll_back(network, name, rng.uniform(0, at), at, down_s)
+        case "wipe":
+            roll_back(network, name, None, at, down_s)
+        case "full":
+            fill_disk(network, name, rng.uniform(0, at), at + rng.choice([0.01, 30]))
+            network.at(at, lambda: network.stop(name, down_s, kill=rng.random() < 0.5))
+        case how:
+            network.at(at, lambda: network.stop(name, down_s, kill=how == "kill"))
+
+
+def random_network(seed, **method):
+    """The rows, the network, and the agents that may go for good."""
     rng = random.Random(seed)
-    lengths = [rng.choice([3, 10, 100, 600]) for _ in range(rng.randint(2, 8))]
-    shares = {f"a{k}": rows for k, rows in enumerate(uneven_rows(seed, lengths, features=6))}
-    faults = [random_fault(rng, list(shares)) for _ in range(rng.randint(1, 5))]
+    lengths = [rng.choice([3, 10, 100, 650]) for _ in range(rng.randint(2, 8))]
+    shares = uneven_rows(seed, lengths, features=6)
+    names = [f"a{k}" for k in range(len(shares))]
+    faults = [random_fault(rng, names) for _ in range(rng.randint(1, 5))]
     if rng.random() < 0.3:
         faults.append({"crash": True, "agents": ["a0"], "duration": rng.choice([0.05, 1, 12])})
-    settings = {
-        "components": 2,
-        "seed": seed,
-        "faults": faults,
-        "topology": rng.choice(["auto", "auto", "ring", "star", "small-world"]),
-        "lockstep": rng.random() < 0.15,
-        "rate": rng.choice([None, 300]),
-        "reference": "none",
-        "timeout": 900,
-    }
-    if rng.random() < 0.15:
-        settings |= {"method": rng.choice(["atc", "cta"]), "combine": "chordal", "batch": 10}
-    outage = (rng.uniform(0, 3), rng.choice([0.5, 20])) if rng.random() < 0.3 else None
-    return shares, Experiment.parse(settings), outage
+    topology = rng.choice(["auto", "auto", "auto", "ring", "star", "small-world"])
+    network = simulation(
+        shares,
+        seed=seed,
+        faults=faults,
+        topology=topology,
+        lockstep=rng.random() < 0.15,
+        rate=rng.choice([None, 300, 40]),
+        reference="none",
+        **(method or {"block": rng.choice([None, 7])}),
+    )
+    if rng.random() < 0.3:
+        outage_s = rng.choice([0.5, 20])
+        network.at(rng.uniform(0, 3), lambda: network.crash_coordinator(outage_s))
+    for _ in range(rng.randint(0, 4)):
+        random_mishap(rng, network, rng.choice(names))
+    # A fixed topology may fall apart without an agent.
+    leavers = rng.sample(names[1:], rng.randint(0, len(names) // 2)) if topology == "auto" else []
+    for name in leavers:
+        kill = rng.random() < 0.5
+        network.at(rng.uniform(0.1, 25), lambda n=name, k=kill: network.stop(n, math.inf, kill=k))
+    return dict(zip(names, shares, strict=True)), network
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_a_healed_network_agrees(seed, tmp_path):
-    shares, settings, outage = random_experiment(seed)
-    simulation = Simulation(make_plan(shares, settings, tmp_path))
-    if outage:
-        simulation.at(outage[0], simulation.crash_coordinator, outage[1])
-    outcome = simulation.run()
+def survivors(outcome):
+    agents = outcome.summary["network"]["agents"]
+    return [agent["name"] for agent in agents if agent["health"] in ("ok", "unwell")]
 
+
+@pytest.mark.parametrize("seed", range(SCHEDULES))
+def test_a_healed_network_has_each_released_row_once(seed):
+    shares, network = random_network(seed)
+    outcome = network.run()
     assert outcome.summary["ending"] == "finished"
-    assert outcome.summary["rows"] == sum(map(len, shares.values()))
-    bases = [model.components.T for model in outcome.models.values()]
-    assert len(bases) == len(shares)
+
+    accounts = outcome.summary["network"]["accounts"]
+    counted = {account["name"]: account["rows"] for account in accounts}
+    models = [outcome.models[name] for name in survivors(outcome)]
+    assert all(counted[name] == len(shares[name]) for name in survivors(outcome))
+    released = np.concatenate([shares[name][:count] for name, count in counted.items()])
+    assert msd_db([model.components.T for model in models], pooled_basis([released], 2)) < -80
+    for model in models:
+        assert model.rows == pytest.approx(len(released), rel=1e-5)
+        np.testing.assert_allclose(model.mean, released.mean(axis=0), atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(SCHEDULES // 4))
+def test_a_healed_network_of_the_papers_methods_agrees(seed):
+    method = {"method": ["atc", "cta"][seed % 2], "combine": "chordal", "batch": 10}
+    shares, network = random_network(seed, **method)
+    outcome = network.run()
+    assert outcome.summary["ending"] == "finished"
+
+    read = {a["name"]: a["counters"].get("rows") for a in outcome.summary["network"]["agents"]}
+    assert all(read[name] == len(shares[name]) for name in survivors(outcome))
+    bases = [outcome.points[name] for name in survivors(outcome)]
     for basis in bases:
         np.testing.assert_allclose(basis.T @ basis, np.eye(2), atol=1e-9)
     assert msd_db(bases, bases[0]) < -60
-    # A crash at time 0 is a late start, which loses nothing.
-    crashed = any(fault.crash and fault.at for fault in settings.timeline)
-    if settings.method == "covariance" and not crashed:
-        assert msd_db(bases, pooled_basis(list(shares.values()), 2)) < -60

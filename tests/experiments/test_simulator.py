@@ -5,7 +5,7 @@ from grassroots.core.errors import DataError, SettingsError
 from grassroots.core.settings.generating import Generated
 from grassroots.experiments.local import simulate
 from support.pooled import msd_db, pooled_basis, uneven_rows
-from support.simulated import bases, simulation
+from support.simulated import bases, counters_of, look, model_of, simulation
 
 SHARES = uneven_rows(0, [400] * 6)
 POOLED = pooled_basis(SHARES, 2)
@@ -88,27 +88,23 @@ def test_a_partition_for_good_ends_with_each_side_at_its_own_answer():
 def test_a_late_joiner_takes_up_the_model_and_does_not_drag_it_back(method):
     shares = [*SHARES, SHARES[0][:1]]
     late = [{"crash": True, "agents": "a6", "duration": 30}]
-    network, before = simulation(shares, method=method, faults=late), []
-    network.at(29, lambda _: before.append(network.hosts["a0"].agent.rounds.learner.point()))
+    network = simulation(shares, method=method, faults=late)
+    before = look(network, 29, lambda: model_of(network, "a0").components.T)
     assert msd_db(bases(network.run()), before[0]) < -30
 
 
 def test_a_network_that_agrees_sends_only_heartbeats():
-    network, sent = (
-        simulation(SHARES, faults=[{"crash": True, "agents": "a0", "duration": 700}]),
-        [],
-    )
+    network = simulation(SHARES)
 
-    def count(_):
-        agents = [host.agent for host in network.hosts.values() if host.agent]
-        sent.append([(a.rounds.count, a.rounds.neighbourhood.bytes_sent) for a in agents])
+    def count():
+        counters = [counters_of(network, name) for name in network.devices]
+        return np.array([(c.rounds, c.bytes_sent + c.bytes_reported) for c in counters])
 
-    network.at(60, count)
-    network.at(660, count)
+    before, after = look(network, 60, count), look(network, 660, count)
     network.run()
-    rounds, size = (np.array(sent[1]) - sent[0]).T
+    rounds, size = (after[0] - before[0]).T
     assert not rounds.any()
-    assert size.max() / 600 < 100
+    assert size.max() / 600 < 10
 
 
 def test_the_interval_bounds_the_rounds():

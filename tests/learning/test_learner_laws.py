@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from grassroots.core.errors import MessageError
 from grassroots.learning.learner import Neighbour
-from support.push_sum import new_learner
+from support.learners import new_learner
 
 CASES = [
     *((method, 6, {}) for method in ("covariance", "atc", "cta", "drsgd")),

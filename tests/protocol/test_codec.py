@@ -9,12 +9,13 @@ from hypothesis.extra import numpy as hnp
 
 from grassroots.core.errors import MessageError
 from grassroots.protocol import codec
-from grassroots.protocol.messages import Exchange, Join, Leave, Peer, Roster
+from grassroots.protocol.messages import Join, Leave, Packet, Peer, Roster
 from support.fuzzing import mutations, values
 
-EXCHANGE = Exchange(1, 2, 3, 4, 5, 0.5, None, False, 6, 7, 0.25, True, b"arrays")
+V = codec.VERSION
+PACKET = Packet(1, 2, 3, 4, 0.5, None, False, 6, 7, b"item")
 ROSTER = Roster(
-    1, 1, 0, 2, ("a", "b"), {"components": 1}, (Peer("p", "key", None, 0.5),), (), (), 0.0, None, 0
+    1, 1, 0, 2, ("a", "b"), {"components": 1}, (Peer("p", "key", None, 0.5),), (), 0.0, None, 0
 )
 JOIN = Join("pump 1", b"secret", 5, 0, "10.0.0.1:9", ("a",))
 
@@ -25,7 +26,7 @@ def kind_of_error(function, argument):
     return caught.value.kind
 
 
-@pytest.mark.parametrize("message", [EXCHANGE, ROSTER, JOIN, Leave(1, None)])
+@pytest.mark.parametrize("message", [PACKET, ROSTER, JOIN, Leave(1, None)])
 def test_a_message_survives_and_no_prefix_of_it_does(message):
     frame = codec.encode(message)
     assert codec.decode(frame) == message
@@ -35,21 +36,21 @@ def test_a_message_survives_and_no_prefix_of_it_does(message):
 
 
 def test_the_bytes_are_those_that_the_protocol_page_gives():
-    assert codec.encode(Leave(7, None)).hex(" ") == "93 01 a5 6c 65 61 76 65 92 07 c0"
+    assert codec.encode(Leave(7, None)).hex(" ") == "93 02 a5 6c 65 61 76 65 92 07 c0"
 
 
 @pytest.mark.parametrize(
     ("envelope", "kind"),
     [
-        ((2, "exchange", EXCHANGE), "version"),
-        ((2, "anything"), "version"),
-        ((1, "eval", ()), "malformed"),
-        ((1, "exchange", EXCHANGE._replace(weight=1.5)), "malformed"),
-        ((1, "exchange", EXCHANGE._replace(stamp=float("nan"))), "malformed"),
-        ((1, "exchange", EXCHANGE._replace(number="6")), "malformed"),
-        ((1, "exchange", (*EXCHANGE, 1)), "malformed"),
-        ((1, "join", JOIN._replace(name="\x1b[2J")), "malformed"),
-        ((1, "exchange", EXCHANGE._replace(arrays=bytes(codec.FRAME_BYTES_MAX))), "oversized"),
+        ((1, "packet", PACKET), "version"),
+        ((1, "anything"), "version"),
+        ((V, "eval", ()), "malformed"),
+        ((V, "packet", PACKET._replace(received=-1)), "malformed"),
+        ((V, "packet", PACKET._replace(stamp=float("nan"))), "malformed"),
+        ((V, "packet", PACKET._replace(number="6")), "malformed"),
+        ((V, "packet", (*PACKET, 1)), "malformed"),
+        ((V, "join", JOIN._replace(name="\x1b[2J")), "malformed"),
+        ((V, "packet", PACKET._replace(item=bytes(codec.FRAME_BYTES_MAX))), "oversized"),
     ],
     ids=range(9),
 )
@@ -92,7 +93,7 @@ def test_a_wrong_array_is_refused(array, kind):
 
 @settings(max_examples=400)
 @given(
-    st.binary() | values.map(msgpack.packb) | mutations(map(codec.encode, [EXCHANGE, ROSTER, JOIN]))
+    st.binary() | values.map(msgpack.packb) | mutations(map(codec.encode, [PACKET, ROSTER, JOIN]))
 )
 def test_any_bytes_are_refused_or_mean_one_message(frame):
     with contextlib.suppress(MessageError):

@@ -62,10 +62,12 @@ class Fleet:
     def restart(self, name, *options):
         self._start(name, [*self._commands[name], *options])
 
-    def kill(self, name, number=signal.SIGKILL):
+    def kill(self, name, number=signal.SIGKILL, wait=True):
         """Signal a process, and return its exit status."""
         process = self.processes[name]
         process.send_signal(number)
+        if not wait:
+            return None
         status = process.wait(30)
         if process.stdin:
             process.stdin.close()

@@ -66,6 +66,7 @@ const agentTable = new Table(
     ["Health", "", healthCell],
     ["Source", "word optional", (agent) => (isPresent(agent) && agent.source) || "–"],
     ["Rows", "number", (agent) => optional(agent.counters.rows, whole)],
+    ["In model", "number optional", (agent) => optional(agent.counted, whole)],
     ["Left out", "number optional", (agent) => lostRows(agent.counters)],
     ["Rounds", "number optional", (agent) => optional(agent.counters.rounds, whole)],
     ["Sent", "number optional", (agent) => optional(agent.counters.bytes_sent, bytes)],
@@ -97,10 +98,12 @@ const alarmTable = new Table(
   (alarm) => [alarm.agent, alarm.event, alarm.cause, ...alarm.sensors],
 );
 
-function drawTables({ agents, links, alarms, settings, time_s }, live) {
+function drawTables({ agents, accounts, links, alarms, settings, time_s }, live) {
   const rank = (states, state) => Object.keys(states).indexOf(state);
   const agentRank = (agent) => rank(AGENT_STATES, agentState(agent));
-  agentTable.show([...agents].sort((a, b) => agentRank(a) - agentRank(b)));
+  const counted = new Map(accounts.map(({ name, rows }) => [name, rows]));
+  const members = agents.map((agent) => ({ ...agent, counted: counted.get(agent.name) }));
+  agentTable.show(members.sort((a, b) => agentRank(a) - agentRank(b)));
 
   const rows = links.map((link) => ({ ...link, traffic: sum(link.bytes_sent) }));
   const most = rows.reduce((top, link) => Math.max(top, link.traffic), 1);

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from grassroots.learning.alarms.history import History
-from grassroots.learning.alarms.monitor import Event
+from grassroots.learning.stage import Event
 from support.machines import (
     CHANGING,
     STATIONARY,

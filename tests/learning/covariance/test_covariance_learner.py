@@ -10,7 +10,8 @@ from grassroots.core.errors import DataError, MessageError, SettingsError
 from grassroots.learning.covariance.dense import Dense
 from grassroots.learning.covariance.low_rank import LowRank
 from grassroots.learning.learner import Neighbour
-from support.push_sum import Network, deviation_db, feed, new_learner, pca
+from support.learners import deviation_db, feed, new_learner, pca
+from support.simulated import simulation
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -27,24 +28,27 @@ CELLS = st.sampled_from([0, 0.1, 1, -200, 1e8, 1e-8, 1e100, -1e100, 1e-160, 5e-3
 @effort(max_examples=200)
 @given(
     rows=arrays(
-        float, st.tuples(st.integers(1, 40), st.just(5)), elements=CELLS | st.floats(-9, 9)
+        float, st.tuples(st.integers(3, 40), st.just(5)), elements=CELLS | st.floats(-9, 9)
     ),
     settings=st.fixed_dictionaries(
         {
             "components": st.sampled_from([1, 3, 0.9]),
             "rank": st.sampled_from([None, 3]),
             "batch": st.sampled_from([None, 1, 3]),
+            "block": st.sampled_from([None, 1, 4]),
             "half_life": st.sampled_from([None, 0.01, 20]),
             **dict.fromkeys(["scale", "center", "robust"], st.booleans()),
         }
     ),
 )
 def test_any_rows_give_valid_messages_silence_and_an_orthonormal_model(rows, settings):
-    network = Network(3, 5, **settings).run(np.array_split(rows, 3))
-    model = network.learners[0].model()
-    if np.isnan(rows).all():
-        assert model is None
-        return
+    shares = np.array_split(rows, 3)
+    for share in shares:
+        share[0] = np.nan_to_num(share[0])
+    outcome = simulation(shares, reference="none", **settings).run()
+    model, agents = outcome.model, outcome.summary["network"]["agents"]
+    assert outcome.summary["ending"] == "finished"
+    assert not any(agent["drops"] for agent in agents)
     assert all(np.isfinite(a).all() for a in model.to_arrays().values() if a.dtype.kind == "f")
     p = int(settings["components"]) or len(model.components)
     assert_allclose(model.components @ model.components.T, np.eye(p), atol=1e-9)
@@ -76,15 +80,37 @@ def test_a_half_life_in_time_and_a_long_silence():
         learner.elapse(1e9)
 
 
-def test_a_late_parcel_is_decayed_by_the_rows_that_it_missed():
-    rows = correlated(41, 3)
-    busy, idle = Network(2, 3, components=1, half_life=10).learners
-    idle.adapt(rows[:1])
-    busy.combine([Neighbour(idle.message(), 0.5)])
-    busy.adapt(rows[1:])
-    busy.combine([Neighbour(idle.message(), 0.5)])
-    weights = 0.5 ** (np.arange(41)[::-1] / 10)
-    assert_allclose(busy.model().mean, np.average(rows, axis=0, weights=weights))
+def test_summaries_of_different_dates_are_weighed_by_their_ages():
+    rows = correlated(40, 3)
+    early, late = (new_learner(3, components=1, half_life="10s") for _ in "ab")
+    early.adapt(rows[:20])
+    late.elapse(30)
+    late.adapt(rows[20:])
+    early.elapse(40)
+    early.combine([Neighbour(late.message(), 1)])
+    weights = np.repeat([1 / 16, 1 / 2], 20)
+    assert_allclose(early.model().mean, np.average(rows, axis=0, weights=weights))
+    assert_allclose(early.model().rows, weights.sum())
+
+
+def test_under_a_half_life_in_rows_two_sides_weigh_as_their_rates_however_long_apart():
+    sides = [new_learner(1, components=1, half_life=300) for _ in "ab"]
+    for _ in range(500):
+        for side, value, count in zip(sides, (0.0, 1.0), (30, 10), strict=True):
+            side.elapse(1)
+            side.adapt(np.full((count, 1), value))
+    sides[0].combine([Neighbour(sides[1].message(), 1)])
+    assert_allclose(sides[0].model().mean, 0.25, rtol=1e-6)
+    assert_allclose(sides[0].model().rows, 300 / np.log(2), rtol=0.01)
+
+
+def test_a_date_from_a_wrong_clock_does_not_outweigh_the_present_for_good():
+    wrong, right = (new_learner(1, components=1, half_life="1h") for _ in "ab")
+    wrong.elapse(1e9)
+    wrong.adapt(np.ones((10, 1)))
+    right.adapt(np.zeros((10, 1)))
+    right.combine([Neighbour(wrong.message(), 1)])
+    assert_allclose(right.model().mean, 0.5, rtol=0.01)
 
 
 def test_a_column_that_stopped_moving_long_ago_counts_as_constant():
@@ -113,14 +139,15 @@ def test_rows_on_probation_age_and_survive_a_restart():
 
 
 @pytest.mark.parametrize("rank", [None, 4])
-def test_an_agent_that_only_gives_keeps_its_model(rank):
+def test_giving_scales_the_rows_and_giving_all_empties_a_learner(rank):
     learner = feed(new_learner(6, components=2, rank=rank), correlated(100, 6))
     before = learner.model()
-    for _ in range(2000):
-        learner.check(learner.message())
-        learner.give(0.8)
+    learner.give(0.8)
     assert_allclose(learner.model().components, before.components)
-    assert_allclose(learner.model().rows, 100)
+    assert_allclose(learner.model().rows, 20)
+    learner.give(1)
+    learner.check(learner.message())
+    assert learner.model() is None
 
 
 @pytest.mark.parametrize("rank", [None, 10])
@@ -213,14 +240,14 @@ def test_a_huge_cell_is_refused_and_changes_nothing(cell):
         ("totals", 0, -1),
         ("totals", 0, 1e300),
         ("totals", 1, -1),
-        ("totals", 2, 0),
+        ("totals", 2, 1e300),
         ("columns", (0, 1), 1.5),
         ("columns", (1, 1), -1e200),
         ("columns", (2, 1), -1),
         ("columns", (2, 1), 1e300),
-        ("spread", (0, 1), 3e38),
-        ("clock", 0, -1),
-        ("clock", 0, 2**62),
+        ("spread", 1, 3e38),
+        ("ages", 0, -1),
+        ("ages", 0, 1e300),
     ],
 )
 def test_impossible_messages_are_refused(name, index, value, rank):

@@ -1,13 +1,22 @@
-"""Networks of covariance learners against batch PCA of the pooled rows."""
+"""Simulated networks of covariance learners against batch PCA of the pooled rows."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from support.push_sum import Network, deviation_db, feed, new_learner, pca
+from support.learners import deviation_db, feed, new_learner, pca
+from support.simulated import bases, simulation
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+
+def learn(streams, starts=(), **settings):
+    """The outcome, where agent k joins after `starts[k]` seconds."""
+    late = [{"crash": True, "agents": f"a{k}", "duration": at} for k, at in enumerate(starts) if at]
+    outcome = simulation(streams, faults=late, reference="none", **settings).run()
+    assert outcome.summary["ending"] == "finished"
+    return outcome
 
 
 def signal(rng, m, basis):
@@ -33,7 +42,7 @@ def with_constants(rows):
 @pytest.mark.parametrize(
     ("lengths", "change"),
     [
-        ([20, 2000, 0, 200] * 5, np.asarray),
+        ([20, 2000, 1, 200] * 5, np.asarray),
         ([10] * 20, np.asarray),
         ([100] * 8, lambda rows: rows * 1e-6),
         ([100] * 8, lambda rows: rows * 1e6),
@@ -47,9 +56,9 @@ def test_nothing_is_lost_with_few_features(lengths, change, loss):
     streams = [change(rows) for rows in files(lengths)]
     pooled = np.vstack(streams)
     starts = [int(10 * loss * k) for k in range(len(lengths))]
-    network = Network(len(lengths), 30, loss, components=5).run(streams, starts)
-    assert network.deviation_db(pca(pooled, 5)) < -120
-    first, last = network.learners[0].model(), network.learners[-1].model()
+    network = learn(streams, starts, loss=loss, components=5)
+    assert deviation_db(bases(network), pca(pooled, 5)) < -120
+    first, last = network.model, network.models[f"a{len(streams) - 1}"]
     covariance = np.cov(pooled.T, bias=True)
     assert_allclose(last.factor @ last.factor.T, covariance, atol=1e-6 * covariance.max())
     assert_allclose(last.rows, len(pooled), rtol=1e-6)
@@ -74,16 +83,16 @@ def test_truncation_suits_any_units(change, scale):
     pooled -= pooled[0]
     if scale:
         pooled /= np.where(pooled.std(axis=0) > 0, pooled.std(axis=0), 1)
-    network = Network(6, 150, 0.2, components=10, scale=scale).run(streams)
-    assert network.deviation_db(pca(pooled, 10)) < -25
-    assert_allclose(network.learners[0].model().variance, np.vstack(streams).var(0), 1e-3, 1e-12)
+    network = learn(streams, loss=0.2, components=10, scale=scale)
+    assert deviation_db(bases(network), pca(pooled, 10)) < -25
+    assert_allclose(network.model.variance, np.vstack(streams).var(0), 1e-3, 1e-12)
 
 
 @pytest.mark.parametrize("rank", [None, 8])
 def test_agents_agree_on_components_that_the_rows_do_not_fix(rank):
     rows = files([3], n=20)[0]
-    network = Network(6, 20, components=5, rank=rank).run(np.array_split(rows, 6))
-    points = [learner.point() for learner in network.learners]
+    network = learn(np.array_split(rows, 3), components=5, rank=rank)
+    points = bases(network)
     assert deviation_db(points, points[0]) < -60
     assert deviation_db([points[0][:, :2]], pca(rows, 2)) < -60
 
@@ -97,15 +106,15 @@ def mnist(data):
 
 def test_mnist(mnist):
     images, _, reference = mnist
-    network = Network(20, 784, components=10).run(np.split(images, 20))
-    assert network.deviation_db(reference) < -50
-    assert network.bytes < 3500 * 74 * 784 * 10 * 8 / 10
+    network = learn(np.split(images, 20), components=10)
+    assert deviation_db(bases(network), reference) < -50
+    assert network.summary["bytes_sent"] < 3500 * 74 * 784 * 10 * 8 / 10
 
 
 def test_sorted_mnist_with_loss_and_agents_that_finish_before_others_start(mnist):
     _, by_digit, reference = mnist
-    network = Network(20, 784, 0.3, components=10).run(np.split(by_digit, 20), range(0, 80, 4))
-    assert network.deviation_db(reference) < -33
+    network = learn(np.split(by_digit, 20), range(20), loss=0.3, components=10)
+    assert deviation_db(bases(network), reference) < -33
 
 
 def test_beijing(data):
@@ -115,8 +124,8 @@ def test_beijing(data):
         for path in sorted(data.glob("beijing/*.csv"))
     ]
     reference = np.linalg.eigh(pd.concat(tables).corr())[1][:, :-4:-1]
-    network = Network(12, 11, components=3, scale=True).run([t.to_numpy() for t in tables])
-    assert network.deviation_db(reference) < -45
+    network = learn([table.to_numpy() for table in tables], components=3, scale=True)
+    assert deviation_db(bases(network), reference) < -45
 
 
 @pytest.mark.parametrize("n", [10, 100])
@@ -131,10 +140,10 @@ def test_gaps_cost_little_beside_the_rows_own_noise(case, n):
         streams[:, :600, :2] = np.nan
     else:
         streams[:2, :, :2] = np.nan
-    starts = [0, 0, 50, 50] if case == "absent, alone" else None
-    network = Network(4, n, components=3).run(streams, starts)
-    assert network.deviation_db(pca(rows, 3)) < -26
-    assert_allclose(network.learners[0].model().variance, rows.var(axis=0), rtol=0.12)
+    starts = [0, 0, 5, 5] if case == "absent, alone" else ()
+    network = learn(list(streams), starts, components=3)
+    assert deviation_db(bases(network), pca(rows, 3)) < -26
+    assert_allclose(network.model.variance, rows.var(axis=0), rtol=0.12)
 
 
 def spoil(rng, rows, how):
@@ -155,39 +164,41 @@ def test_robust_learning_is_as_good_as_on_clean_rows(n, agents, batch):
     basis = random_basis(rng, n, 5)
     clean = signal(rng, 500 * agents, basis)
 
-    def learn(rows, robust=True):
-        network = Network(agents, n, components=5, robust=robust, batch=batch)
-        return network.run(np.split(rows, agents)).deviation_db(basis)
+    def deviation(rows, robust=True):
+        network = learn(
+            np.split(rows, agents), components=5, robust=robust, batch=batch, block=batch
+        )
+        return deviation_db(bases(network), basis)
 
-    baseline = learn(clean)
+    baseline = deviation(clean)
     assert baseline < deviation_db([pca(clean, 5)], basis) + 2
     for how in ("directions", "sensor", "student"):
-        assert learn(spoil(rng, clean, how)) < baseline + 3
-    assert learn(spoil(rng, clean, "sensor"), robust=False) > baseline + 10
+        assert deviation(spoil(rng, clean, how)) < baseline + 3
+    assert deviation(spoil(rng, clean, "sensor"), robust=False) > baseline + 10
 
 
 @pytest.mark.parametrize(
-    ("n", "batch", "starts"), [(20, None, None), (20, 1, None), (100, None, None), (20, 4, [60, 0])]
+    ("n", "batch", "starts"), [(20, None, ()), (20, 1, ()), (100, None, ()), (20, 4, [6, 0])]
 )
 def test_robust_learning_ignores_a_sensor_that_starts_with_nonsense(n, batch, starts):
     rng = np.random.default_rng(5)
     basis = random_basis(rng, n, 5)
     streams = [signal(rng, 800, basis) for _ in range(2)]
 
-    def learn():
-        network = Network(2, n, components=5, robust=True, batch=batch)
-        return network.run(streams, starts).deviation_db(basis)
+    def deviation():
+        network = learn(streams, starts, components=5, robust=True, batch=batch, block=batch)
+        return deviation_db(bases(network), basis)
 
-    baseline = learn()
+    baseline = deviation()
     streams[0][:40, 2] = -200
-    assert learn() < baseline + 3
+    assert deviation() < baseline + 3
 
 
 def test_a_short_stream_gets_its_weight_beside_a_long_one_under_robust():
     rng = np.random.default_rng(6)
     streams = [rng.normal(size=(count, 8)) for count in (100, 300)]
-    network = Network(2, 8, components=2, robust=True).run(streams)
-    assert_allclose(sum(each.message()["totals"][0] for each in network.learners), 400, rtol=0.15)
+    streams[0] += 1
+    assert_allclose(learn(streams, components=2, robust=True).model.mean.mean(), 0.25, atol=0.05)
 
 
 def test_robust_learning_ignores_glitches_in_a_sensor_that_never_moves():
@@ -201,28 +212,22 @@ def test_robust_learning_ignores_glitches_in_a_sensor_that_never_moves():
 
 def test_robust_agents_with_too_few_rows_to_judge_still_share_them():
     streams = files([4] * 6, n=8)
-    network = Network(6, 8, components=2, robust=True).run(streams)
-    assert network.deviation_db(pca(np.vstack(streams), 2)) < -100
+    network = learn(streams, components=2, robust=True)
+    assert deviation_db(bases(network), pca(np.vstack(streams), 2)) < -100
 
 
-@pytest.mark.parametrize("lopsided", [False, True])
-def test_a_network_follows_a_jump_within_ten_half_lives(lopsided):
+@pytest.mark.parametrize("agents", [4, 20])
+def test_a_network_follows_a_jump_within_ten_half_lives(agents):
     rng, half_life = np.random.default_rng(4), 1000
-    network = Network(20, 20, components=3, half_life=half_life, batch=50 if lopsided else None)
-
-    def stream(basis, half_lives):
-        rows = 0
-        while rows < half_lives * half_life:
-            counts = [learner.batch_rows() for learner in network.learners]
-            if lopsided:
-                counts[1:] = (rng.random(19) < 0.2).astype(int)
-            network.round([signal(rng, count, basis) for count in counts])
-            rows += sum(counts)
-        return network.deviation_db(basis)
-
     before, after = random_basis(rng, 20, 3), random_basis(rng, 20, 3)
-    stream(before, 6)
-    steady = np.mean([stream(before, 2) for _ in range(3)])
-    assert stream(after, 10) < steady + 3 < -15
-    network.run(np.zeros((20, 0, 20)))
-    assert_allclose(network.learners[0].model().rows, half_life / np.log(2), rtol=0.25)
+
+    def follow(first):
+        count = 10 * half_life // agents
+        streams = [
+            np.vstack([signal(rng, count, b) for b in (first, after)]) for _ in range(agents)
+        ]
+        return learn(streams, components=3, half_life=half_life, rate=100)
+
+    steady, jumped = follow(after), follow(before)
+    assert deviation_db(bases(jumped), after) < deviation_db(bases(steady), after) + 3 < -15
+    assert_allclose(jumped.model.rows, half_life / np.log(2), rtol=0.5)

@@ -146,7 +146,9 @@ def test_installed_packages_offer_plugins_through_entry_points(tmp_path, monkeyp
 @pytest.mark.parametrize("setting", ["method", "combine"])
 def test_settings_cannot_name_an_import_path(setting):
     with pytest.raises(SettingsError, match="is not installed"):
-        registry.check_names(Learning.parse({"components": 1, setting: "math:sqrt"}))
+        registry.check_names(
+            Learning.parse({"components": 1, "method": "atc", setting: "math:sqrt"})
+        )
 
 
 @pytest.mark.parametrize(("name", "method"), [("atc", print), ("a b", print), ("fine", 3)])

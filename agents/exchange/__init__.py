@@ -1,0 +1,15 @@
+"""The ways of exchanging: conserving and latest-wins, each with or without lockstep."""
+
+from grassroots.agents.exchange.base import Exchange, Surroundings
+from grassroots.agents.exchange.conserving import Conserving, ConservingInLockstep
+from grassroots.agents.exchange.latest import LatestInLockstep, LatestInTime
+from grassroots.learning.learner import Learner
+
+
+def make_exchange(learner: Learner, surroundings: Surroundings, now: float) -> Exchange:
+    kind: type[Exchange]
+    if learner.conserves:
+        kind = ConservingInLockstep if learner.settings.waits else Conserving
+    else:
+        kind = LatestInLockstep if learner.settings.waits else LatestInTime
+    return kind(learner, surroundings, now)

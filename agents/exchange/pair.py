@@ -1,0 +1,60 @@
+"""One link of a conserving exchange, as one of its ends sees it."""
+
+import math
+from dataclasses import dataclass
+
+from grassroots.agents.exchange.counting import Label
+from grassroots.agents.exchange.mass import Mass, Scales
+from grassroots.protocol.link import Link
+from grassroots.protocol.messages import Notice
+
+
+@dataclass
+class Pair:
+    """Either end may give half of what it holds, and is answered with half of the other's.
+    Neither gives again before that, so no agent can drain into a slow or dead neighbour."""
+
+    link: Link
+    met: Label | None = None
+    """The count that the peer was in when an earlier session ended."""
+    heard: Notice | None = None
+    told: tuple[Label, int, int] | None = None
+    """The label, hops and round of the last notice that was sent."""
+    given: Mass | None = None
+    """This end's parcel, until the peer's comes."""
+    taken: Mass | None = None
+    """The peer's parcel, until this end's goes."""
+    agreed: Mass | None = None
+    """The two parcels of the last exchange together. Both ends work out the same, and fall silent
+    while they stay near it."""
+    parcel_number: int = 0
+    """The link's number for the last parcel that was given."""
+    _gap: tuple[Mass, Mass, float] | None = None
+
+    @property
+    def label(self) -> Label | None:
+        return self.heard and Label(self.heard.number, self.heard.founder)
+
+    @property
+    def is_under_way(self) -> bool:
+        """Whether some weight may be at neither end."""
+        outbox = self.link.outbox
+        return self.given is not None or (bool(outbox) and outbox[0][0] <= self.parcel_number)
+
+    def is_ready(self, label: Label) -> bool:
+        """Whether this end may give a parcel in that count."""
+        is_told = self.told is not None and self.told[0] == label
+        return is_told and self.link.up and self.given is None and self.label == label
+
+    def restart(self) -> None:
+        """This end has joined another count."""
+        self.given = self.taken = self.agreed = None
+        self.parcel_number = 0
+
+    def gap(self, held: Mass, scales: Scales, now: float) -> float:
+        """How far this end has moved from what was agreed."""
+        if self.agreed is None:
+            return 0.0 if held.state is None else math.inf
+        if self._gap is None or self._gap[0] is not held or self._gap[1] is not self.agreed:
+            self._gap = held, self.agreed, scales.difference(held, self.agreed, now)
+        return self._gap[2]

@@ -1,0 +1,49 @@
+"""What may leave a device. The coordinator sets these for all, and an agent may be stricter."""
+
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from grassroots.core.settings.base import Settings, split_unit
+
+BLOCK_ROWS = 100
+_BYTES = {"b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
+_DAYS = {"h": 1 / 24, "hour": 1 / 24, "": 1, "d": 1, "day": 1, "week": 7, "month": 31}
+# Less than this would not pay for joining and a heartbeat an hour.
+_BUDGET_MIN = 5e4
+
+
+def _to_budget(value: Any) -> Any:
+    """Bytes a day."""
+    if isinstance(value, str):
+        number, unit = split_unit(value)
+        size, _, period = unit.partition("/")
+        if (size or "b") not in _BYTES or period not in _DAYS:
+            raise ValueError(f"{value!r} is not a budget such as 5MB/day or 1GB/month")
+        value = number * _BYTES[size or "b"] / _DAYS[period]
+    if isinstance(value, int | float) and value < _BUDGET_MIN:
+        raise ValueError(f"give at least {_BUDGET_MIN / 1e3:g}kB/day, not {value:g} bytes a day")
+    return value
+
+
+class Sending(Settings):
+    block: int | None = Field(
+        None,
+        ge=1,
+        le=10**6,
+        description=f"The fewest rows that leave an agent together.  [default: {BLOCK_ROWS}]",
+    )
+    budget: Annotated[float | None, BeforeValidator(_to_budget)] = Field(
+        None, description="The most that an agent sends, such as 5MB/day."
+    )
+
+    @property
+    def block_rows(self) -> int:
+        return self.block or BLOCK_ROWS
+
+    def within(self, other: "Sending") -> dict[str, Any]:
+        """These settings, made as strict as what `other` gives."""
+        return {
+            "block": max(self.block_rows, other.block) if other.block else self.block,
+            "budget": min(filter(None, (self.budget, other.budget)), default=None),
+        }
