@@ -259,7 +259,7 @@ class Conserving(Exchange):
             if now < until:
                 return until
         if not holding.is_shown(exactly=is_calm):
-            is_prompt = is_calm or not self._intake.live or not self.revision
+            is_prompt = not (holding.settled and (self._intake.live or self._intake.ended))
             if (
                 is_prompt
                 or self.rounds - self._shown_round >= _UNSHOWN_ROUNDS_MAX

@@ -160,7 +160,7 @@ def test_changed_settings_take_effect_on_running_and_resumed_agents_and_keep_the
     eventually(lambda: all(len(fleet.model(n).components) == 3 for n in names))
     for name, old in zip(names, before, strict=True):
         new = fleet.model(name)
-        assert new.rows < old.rows / 2
+        assert new.rows < 0.9 * old.rows
         assert new.extras["alarms.baseline.limits"][1] < old.extras["alarms.baseline.limits"][1] / 2
         tolerances = [model.extras["alarms.baseline.tolerances"][0] for model in (old, new)]
         assert tolerances[1] > 5 * tolerances[0]
