@@ -46,7 +46,15 @@ def graph(data: tuple[str, ...], **values: Any) -> None:
     )
     for source, target, correlation in edges[:_EDGES_SHOWN]:
         click.echo(escaped(f"  {correlation:+.3f}  {source} -- {target}"))
-    click.echo(f"edges.csv, graph.graphml and graph.png are in {settings.out}")
+    if learned.fdr is None:
+        click.echo("These edges were not tested, so they have no false-discovery rate.")
+    elif doubtful := learned.doubtful_pairs:
+        click.echo(
+            f"pairs.csv ranks {doubtful:,} more that the fit links, but chance could explain."
+        )
+    click.echo(
+        f"edges.csv, pairs.csv, precision.csv, graph.graphml and graph.png are in {settings.out}"
+    )
 
 
 def _tell(note: str) -> None:

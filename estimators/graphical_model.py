@@ -42,6 +42,9 @@ class GraphicalModel(BaseEstimator):  # type: ignore[misc]
         How many connected components "sgl" and "stgl" find.
     solver : "newton" or "riemannian"
         At full rank: exact zeros, or descent on the manifold of positive-definite matrices.
+    fdr : float or None
+        The false-discovery rate of `edges_` and `graph_`. None is 0.1, unless a `penalty`,
+        `edges`, `rank`, `laplacian` or `threshold` is given: then the edges are not tested.
     threshold : float or None
         Weaker partial correlations are left out of `edges_` and `graph_`.
 
@@ -52,7 +55,8 @@ class GraphicalModel(BaseEstimator):  # type: ignore[misc]
     location_ : (p,) array
     edges_ : list of (source, target, partial_correlation), strongest first
     graph_ : networkx.Graph
-    penalty_, df_, rank_, threshold_ : the values that were used
+    p_values_, q_values_ : (p, p) arrays, or None if the edges were not tested
+    penalty_, df_, rank_, fdr_, threshold_ : the values that were used
     converged_ : bool
     n_iter_ : int
     """
@@ -69,6 +73,7 @@ class GraphicalModel(BaseEstimator):  # type: ignore[misc]
         laplacian: str | None = None,
         clusters: int = 1,
         solver: str = "newton",
+        fdr: float | None = None,
         threshold: float | None = None,
     ) -> None:
         self.penalty = penalty
@@ -80,6 +85,7 @@ class GraphicalModel(BaseEstimator):  # type: ignore[misc]
         self.laplacian = laplacian
         self.clusters = clusters
         self.solver = solver
+        self.fdr = fdr
         self.threshold = threshold
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -92,7 +98,8 @@ class GraphicalModel(BaseEstimator):  # type: ignore[misc]
         self.location_, self.precision_ = graph.mean, graph.precision
         self.covariance_ = graph.covariance()
         self.penalty_, self.df_, self.rank_ = graph.penalty, graph.df, graph.rank
-        self.threshold_ = graph.threshold
+        self.fdr_, self.threshold_ = graph.fdr, graph.threshold
+        self.p_values_, self.q_values_ = graph.p_values, graph.q_values
         self.converged_, self.n_iter_ = graph.converged, graph.iterations
         for note in graph.notes:
             warnings.warn(note, UserWarning if graph.converged else ConvergenceWarning, 2)

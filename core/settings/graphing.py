@@ -10,6 +10,7 @@ from grassroots.core.settings.base import Settings
 from grassroots.core.settings.reading import Reading
 
 Auto = Literal["auto"]
+FDR = 0.1
 
 
 def _to_number(value: Any) -> Any:
@@ -49,18 +50,27 @@ class Graphing(Settings):
     solver: Literal["newton", "riemannian"] = Field(
         "newton", description="At full rank: exact zeros, or the paper's smooth descent."
     )
+    fdr: float | None = Field(
+        None,
+        gt=0,
+        lt=1,
+        description="The false-discovery rate: the expected share of false edges. By default "
+        f"{FDR}, unless a penalty, edges, rank, laplacian or threshold is given.",
+    )
     threshold: float | None = Field(
         None,
         ge=0,
         lt=1,
-        description="Drop edges of weaker partial correlation. By default the noise level with "
-        "the auto penalty, 0.01 for a factor model, and otherwise 0.",
+        description="Drop edges of weaker partial correlation. By default 0.01 for a factor "
+        "model and the riemannian solver, and otherwise 0.",
     )
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         if self.edges is not None and self.penalty != "auto":
             raise ValueError("edges chooses the penalty: give one or the other")
+        if self.edges is not None and self.fdr is not None:
+            raise ValueError("edges and fdr both decide how many edges there are: give one")
         if self.laplacian and (self.rank is not None or self.solver != "newton"):
             raise ValueError("a Laplacian model takes neither a rank nor a solver")
         if self.clusters > 1 and self.laplacian not in ("sgl", "stgl"):
@@ -75,4 +85,4 @@ class Graphing(Settings):
 class GraphCommand(Graphing, Reading):
     """Everything that `grassroots graph` takes."""
 
-    out: Path = Field(description="The folder for the edge list, GraphML and picture.")
+    out: Path = Field(description="The folder for the tables, GraphML and picture.")

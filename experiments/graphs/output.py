@@ -11,10 +11,14 @@ from grassroots.core.files import write_atomically
 from grassroots.core.folder import make_folder
 from grassroots.experiments.files import escaped, write_figure, write_json, write_table
 from grassroots.experiments.graphs.picture import picture
+from grassroots.experiments.graphs.tables import pairs_csv, precision_csv
 from grassroots.learning.graphs.graph import Edge, Graph
 from grassroots.streams.formatting import spreadsheet_text
 
-FILES = ("edges.csv", "nodes.csv", "graph.graphml", "graph.png", "graph.svg", "graph.json")
+FILES = (
+    *("edges.csv", "pairs.csv", "precision.csv", "nodes.csv"),
+    *("graph.graphml", "graph.png", "graph.svg", "graph.json"),
+)
 
 
 def summarise(graph: Graph) -> dict[str, Any]:
@@ -23,10 +27,12 @@ def summarise(graph: Graph) -> dict[str, Any]:
         "penalty": graph.penalty,
         "df": "inf" if graph.df == math.inf else graph.df,
         "rank": graph.rank,
+        "fdr": graph.fdr,
         "threshold": graph.threshold,
         "rows": graph.rows,
         "nodes": len(graph.names),
         "edges": len(graph.edges),
+        "unknown_pairs": graph.unknown_pairs,
         "converged": graph.converged,
         "iterations": graph.iterations,
         "notes": list(graph.notes),
@@ -41,6 +47,8 @@ def write_graph(graph: Graph, out: Path) -> None:
         (spreadsheet_text(a), spreadsheet_text(b), f"{value:.6g}") for a, b, value in graph.edges
     ]
     write_table(out / "edges.csv", Edge._fields, edges)
+    write_atomically(out / "pairs.csv", pairs_csv(graph))
+    write_atomically(out / "precision.csv", precision_csv(graph))
     nodes = [
         (spreadsheet_text(name), c, network.degree(name)) for name, c in network.nodes("community")
     ]

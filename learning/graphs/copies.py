@@ -36,11 +36,13 @@ def copies_in_rows(rows: Array, varies: Array, standardised: Array) -> list[Copy
     return _search(_correlations(standardised), lambda a, b: _regress(rows, columns[a], columns[b]))
 
 
-def copies_in_moments(mean: Array, covariance: Array, count: float, varies: Array) -> list[Copy]:
+def copies_in_moments(
+    mean: Array, covariance: Array, count: float, varies: Array, unknown: Array
+) -> list[Copy]:
     if count < _ROWS_MIN:
         return []
     spreads = np.where(varies, np.sqrt(np.abs(covariance.diagonal())), np.inf)
-    correlations = covariance / spreads / spreads[:, None]
+    correlations = ~unknown * covariance / spreads / spreads[:, None]
 
     def confirm(column: int, original: int) -> Copy | None:
         if (error := np.sqrt(max(0, 1 - correlations[column, original] ** 2))) > _ERROR_MAX:

@@ -31,6 +31,8 @@ class Problem:
     plain objective escapes its penalty by inflating Σ: its graphs jump from dense to empty.
     Calibrated weights make λ act as it does on a Gaussian.
     """
+    unknown: Array | None = None
+    """(p, p): the pairs that no row holds together, if there are any."""
 
     @property
     def tolerance(self) -> float:

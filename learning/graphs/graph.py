@@ -29,8 +29,18 @@ def partial_correlations(precision: Array) -> Array:
     return correlations
 
 
-def count_edges(precision: Array, threshold: float) -> int:
-    return int(np.triu(np.abs(partial_correlations(precision)) > threshold, 1).sum())
+def count_edges(precision: Array, threshold: float, unknown: Array | None) -> int:
+    strong = np.triu(np.abs(partial_correlations(precision)) > threshold, 1)
+    return int((strong if unknown is None else strong & ~unknown).sum())
+
+
+def benjamini_hochberg(p_values: Array) -> Array:
+    """For each of (m,) tests, the lowest false-discovery rate at which it is a discovery."""
+    order = np.argsort(p_values)
+    rates = p_values[order] * len(order) / np.arange(1, len(order) + 1)
+    q_values = np.empty(len(order))
+    q_values[order] = np.minimum.accumulate(rates[::-1])[::-1]
+    return q_values
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +64,38 @@ class Graph:
     converged: bool
     notes: tuple[str, ...]
     """What a person should be told, such as the columns that were constant."""
+    unknown: Array
+    """(p, p): the pairs that no row holds together. They are never edges."""
+    fdr: float | None = None
+    """The false-discovery rate at which the edges were selected, if they were tested."""
+    p_values: Array | None = None
+    """(p, p), with `fdr`. NaN for a pair that was not tested, such as a constant column's."""
     copies: tuple[Copy, ...] = ()
+
+    @property
+    def unknown_pairs(self) -> int:
+        return int(np.triu(self.unknown, 1).sum())
+
+    @property
+    def doubtful_pairs(self) -> int:
+        """How many pairs the fit links, but `edges` leaves out."""
+        linked = (np.abs(self.partial_correlations()) > self.threshold) & ~self.unknown
+        return int(np.triu(linked, 1).sum()) - len(self.edges)
+
+    @cached_property
+    def q_values(self) -> Array | None:
+        """(p, p): the lowest `fdr` at which each pair passes its test."""
+        if self.p_values is None:
+            return None
+        # A copy is an edge by definition, and must not lower the bar for the others.
+        given = np.zeros(self.p_values.shape, bool)
+        for column, original, *_ in self.copies:
+            given[original, column] = True
+        tested = np.triu(~np.isnan(self.p_values), 1) & ~given
+        upper = np.where(given, 0, np.nan)
+        upper[tested] = benjamini_hochberg(self.p_values[tested])
+        q_values: Array = np.fmin(upper, upper.T)
+        return q_values
 
     def partial_correlations(self) -> Array:
         """(p, p). A copy has ±1 with its original, and is not taken as known for other pairs."""
@@ -81,10 +122,20 @@ class Graph:
     def edges(self) -> list[Edge]:
         """Strongest first."""
         correlations = self.partial_correlations()
-        first, second = np.nonzero(np.triu(np.abs(correlations) > self.threshold, 1))
+        listed = (np.abs(correlations) > self.threshold) & ~self.unknown
+        if self.q_values is not None and self.fdr is not None:
+            listed &= self.q_values <= self.fdr
+        first, second = np.nonzero(np.triu(listed, 1))
         values = correlations[first, second]
         order = np.argsort(-np.abs(values), kind="stable")[: self.edges_max]
         return [Edge(self.names[first[i]], self.names[second[i]], float(values[i])) for i in order]
+
+    def ranking(self) -> tuple[Array, Array]:
+        """The two columns of every known pair: strongest first, and in a tie by p-value."""
+        first, second = np.nonzero(np.triu(~self.unknown, 1))
+        keys = [] if self.p_values is None else [self.p_values[first, second]]
+        order = np.lexsort([*keys, -np.abs(self.partial_correlations()[first, second])])
+        return first[order], second[order]
 
     @cached_property
     def network(self) -> "nx.Graph[str]":

@@ -11,7 +11,7 @@ import numpy as np
 from grassroots.core.arrays import Array
 from grassroots.core.errors import DataError, SettingsError
 from grassroots.core.model import Model
-from grassroots.core.settings.graphing import Graphing
+from grassroots.core.settings.graphing import FDR, Graphing
 from grassroots.learning.graphs import selection
 from grassroots.learning.graphs.copies import (
     Copy,
@@ -24,6 +24,7 @@ from grassroots.learning.graphs.definite import cholesky
 from grassroots.learning.graphs.fit import ROUGH, Fit, Problem, Solver
 from grassroots.learning.graphs.full import fit_full
 from grassroots.learning.graphs.graph import Graph
+from grassroots.learning.graphs.information import shared_rows
 from grassroots.learning.graphs.laplacian import fit_laplacian
 from grassroots.learning.graphs.lasso import SINGULAR
 from grassroots.learning.graphs.preparation import (
@@ -33,6 +34,7 @@ from grassroots.learning.graphs.preparation import (
     prepare_covariance,
     prepare_rows,
 )
+from grassroots.learning.graphs.significance import p_values
 from grassroots.learning.graphs.smooth import fit_factor, fit_riemannian
 from grassroots.learning.rows import unmask
 
@@ -65,7 +67,10 @@ def learn_graph(rows: Array, names: Sequence[str], settings: Graphing | None = N
         settings = settings.model_copy(update={"df": _estimate_df(prepared, settings)})
         # The spreads depend on ν.
         prepared = prepare_rows(rows, names, settings)
-    return _learn(prepared, copies, names, settings, has_rows=True)
+    unknown = np.zeros((len(names), len(names)), bool)
+    if prepared.sample.gaps:
+        unknown[np.ix_(prepared.varies, prepared.varies)] = shared_rows(prepared.sample) == 0
+    return _learn(prepared, copies, unknown, names, settings, has_rows=True)
 
 
 def graph_of_model(
@@ -84,9 +89,9 @@ def graph_of_model(
         raise SettingsError("a model has its own mean: assume-centered applies to rows")
     mean, covariance = model.mean[kept], _covariance(model, kept)
     prepared = prepare_covariance(mean, covariance, model.rows, names, settings)
-    copies = []
+    copies, unknown = [], _unknown(model, kept)
     if _merges_copies(settings):
-        copies = copies_in_moments(mean, covariance, model.rows, prepared.varies)
+        copies = copies_in_moments(mean, covariance, model.rows, prepared.varies, unknown)
     if repeats := [copy.column for copy in copies]:
         covariance[repeats, repeats] = 0
         prepared = prepare_covariance(mean, covariance, model.rows, names, settings)
@@ -95,6 +100,11 @@ def graph_of_model(
     if held < size:
         if isinstance(settings.rank, int) and settings.rank > held:
             raise SettingsError(f"the model holds only rank {held}, not {settings.rank}")
+        if settings.fdr is not None:
+            raise SettingsError(
+                f"the model holds only rank {held} of the covariance of {size} columns, which is "
+                f"too little to test edges at an fdr: give the rows, or learn with --rank {size}"
+            )
         if settings.rank is None and not settings.laplacian:
             settings = settings.model_copy(update={"rank": min(held, prepared.sample.size)})
         kind = "the graph rests on that" if settings.laplacian else "this is a factor model's graph"
@@ -102,8 +112,14 @@ def graph_of_model(
     if "robust.df" in model.extras:
         notes += ("the model was learned with --robust: this is its heavy-tailed graph",)
     _check_size(prepared.sample.size, settings)
-    graph = _learn(prepared, copies, names, settings, has_rows=False)
-    return replace(graph, notes=notes + graph.notes)
+    graph = _learn(prepared, copies, unknown, names, settings, has_rows=False)
+    notes += graph.notes
+    if graph.fdr is not None:
+        notes += (
+            "from a model, the false-discovery rate assumes independent rows, few gaps and light "
+            "tails (or --robust): otherwise it can be far higher, so give the rows if you can",
+        )
+    return replace(graph, notes=notes)
 
 
 def _merges_copies(settings: Graphing) -> bool:
@@ -126,6 +142,17 @@ def _covariance(model: Model, kept: Array) -> Array:
     return replace(model, factor=factor[kept], variance=model.variance[kept]).covariance()
 
 
+def _unknown(model: Model, kept: Array) -> Array:
+    """The pairs of `kept` columns whose covariance is only a guess."""
+    shape = (len(model.mean),) * 2
+    marked = model.extras.get("gaps.unknown", np.zeros(shape, bool))
+    if marked.shape != shape or marked.dtype != bool:
+        raise DataError(f"the model's gaps.unknown is not a boolean array of shape {shape}")
+    unknown: Array = (marked | marked.T)[np.ix_(kept, kept)]
+    np.fill_diagonal(unknown, False)
+    return unknown
+
+
 def _check_names(names: Sequence[str], settings: Graphing) -> None:
     limit = LAPLACIAN_VARIABLES_MAX if settings.laplacian else VARIABLES_MAX
     if len(names) > limit:
@@ -138,6 +165,7 @@ def _check_names(names: Sequence[str], settings: Graphing) -> None:
 def _learn(
     prepared: Prepared,
     copies: Sequence[Copy],
+    unknown: Array,
     names: Sequence[str],
     settings: Graphing,
     has_rows: bool,
@@ -145,13 +173,18 @@ def _learn(
     sample = prepared.sample
     df = math.inf if settings.df == "auto" else settings.df
     problem = Problem(sample, 0.0, df, calibrated=settings.scale or settings.penalty == "auto")
+    if (unseen := unknown[np.ix_(prepared.varies, prepared.varies)]).any():
+        problem = replace(problem, unknown=unseen)
     rank = selection.estimate_rank(problem) if settings.rank == "auto" else settings.rank
     solver = _solver(settings, rank)
     smooth = rank is not None or settings.solver == "riemannian"
     threshold = _SMOOTH_THRESHOLD * smooth if settings.threshold is None else settings.threshold
-    penalty, fit = _fit(solver, problem, settings, threshold, has_rows)
-    if settings.threshold is None and _keeps_noise(settings, rank):
-        threshold = max(threshold, selection.noise_threshold(sample, penalty))
+    fdr, tests = settings.fdr, None
+    if fdr is None and settings.threshold is None and _keeps_noise(settings, rank):
+        fdr = FDR
+    penalty, fit = _fit(solver, problem, settings, threshold, has_rows, tested=fdr is not None)
+    if fdr is not None:
+        tests = _place(p_values(problem, fit, has_rows), prepared.varies, copies, unknown)
     mean, precision = _restore(prepared, fit)
     attach(mean, precision, copies)
     plain = f"{'G' if problem.df == math.inf else 'E'}G{'F' * (rank is not None)}M"
@@ -169,6 +202,9 @@ def _learn(
         iterations=fit.iterations,
         converged=fit.converged,
         notes=(),
+        unknown=unknown,
+        fdr=fdr,
+        p_values=tests,
         copies=tuple(copies),
     )
     determined = np.zeros(len(names), bool)
@@ -178,7 +214,12 @@ def _learn(
 
 
 def _fit(
-    solver: Solver, problem: Problem, settings: Graphing, threshold: float, has_rows: bool
+    solver: Solver,
+    problem: Problem,
+    settings: Graphing,
+    threshold: float,
+    has_rows: bool,
+    tested: bool,
 ) -> tuple[float, Fit]:
     if settings.penalty != "auto":
         penalty = settings.penalty
@@ -190,6 +231,9 @@ def _fit(
         penalty = selection.cross_validate(solver, problem)
     else:
         penalty = selection.by_criterion(solver, problem, threshold)
+        if tested:
+            # The criterion guards against false edges, as the test does, and at far higher cost.
+            penalty = min(penalty, 2 * selection.first_guess(problem.sample))
     return penalty, solver(replace(problem, penalty=penalty), None)
 
 
@@ -245,6 +289,17 @@ def _restore(prepared: Prepared, fit: Fit) -> tuple[Array, Array]:
     return mean, precision / np.outer(spread, spread)
 
 
+def _place(tests: Array, varies: Array, copies: Sequence[Copy], unknown: Array) -> Array:
+    """The p-values among all the columns, with NaN where there was no test."""
+    placed = np.full(unknown.shape, np.nan)
+    placed[np.ix_(varies, varies)] = tests
+    for column, original, *_ in copies:
+        placed[column, original] = placed[original, column] = 0
+    placed[unknown] = np.nan
+    np.fill_diagonal(placed, np.nan)
+    return placed
+
+
 def _notes(graph: Graph, varies: Array, determined: Array) -> tuple[str, ...]:
     notes, names, constant = [], graph.names, ~varies
     constant[[copy.column for copy in graph.copies]] = False
@@ -252,6 +307,11 @@ def _notes(graph: Graph, varies: Array, determined: Array) -> tuple[str, ...]:
         notes.append(f"constant or empty, so without edges: {list_names(names, constant)}")
     if pairs := [f"{names[copy.column]} (of {names[copy.original]})" for copy in graph.copies]:
         notes.append(f"copies, so with one edge each: {list_names(pairs, np.ones(len(pairs)))}")
+    if count := graph.unknown_pairs:
+        notes.append(
+            f"never seen together in a row, so without an edge: {count:,} "
+            f"pair{'s' * (count != 1)} of columns"
+        )
     if determined.any():
         notes.append(
             f"the other columns all but determine {list_names(names, determined)}, which can "

@@ -25,7 +25,6 @@ from grassroots.learning.graphs.smooth import fit_factor
 _RATIO = 1.5
 # Duplicated columns would draw the penalty down without end.
 _STEPS = range(-8, 15)
-_NOISE_THRESHOLD_MAX = 0.1
 _FOLDS = 5
 _LOSS_MAX = 1e100
 _STANDARD_ERRORS = 3.0
@@ -45,12 +44,6 @@ def _unit(sample: Sample) -> float:
 def first_guess(sample: Sample) -> float:
     """A penalty of the order of the noise in a correlation."""
     return 0.25 * _unit(sample) * math.sqrt(math.log(sample.size + 1) / sample.count)
-
-
-def noise_threshold(sample: Sample, penalty: float) -> float:
-    """Three standard errors of a partial correlation, less what the penalty has taken off it."""
-    error = 1 / math.sqrt(sample.count)
-    return min(_NOISE_THRESHOLD_MAX, max(error, 3 * error - 2 * penalty / _unit(sample)))
 
 
 def thinned(sample: Sample) -> Sample:
@@ -149,7 +142,7 @@ def by_criterion(solver: Solver, problem: Problem, threshold: float) -> float:
 
     def criterion(step: int) -> float:
         fit = path.at(guess * _RATIO**step)
-        edges = count_edges(fit.precision, threshold)
+        edges = count_edges(fit.precision, threshold, problem.unknown)
         return 2 * sample.count * problem.expect(fit).loss + edge_cost * edges
 
     return guess * _RATIO ** _walk(criterion, patience=3)
@@ -162,7 +155,7 @@ def by_edges(solver: Solver, problem: Problem, threshold: float, wanted: int) ->
     dense = None
     for _ in range(60):
         fit = solver(replace(problem, penalty=penalty), dense)
-        edges = count_edges(fit.precision, threshold)
+        edges = count_edges(fit.precision, threshold, problem.unknown)
         if edges == wanted or (dense is None and edges < wanted and penalty < 1e-3 * guess):
             return penalty, fit
         if edges > wanted:

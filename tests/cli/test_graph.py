@@ -6,12 +6,14 @@ from xml.etree import ElementTree
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 
 from grassroots.cli.graph import graph
 from grassroots.core.errors import GrassrootsError
-from support.graphs import chain_pairs, chain_rows, model_of, names
+from grassroots.experiments.graphs import tables
+from support.graphs import chain_pairs, chain_rows, learn, model_of, names
 from support.shell import grassroots
 
 
@@ -43,6 +45,62 @@ def test_the_command_writes_every_file_and_names_stay_text(tmp_path):
     assert set(header) < set(ElementTree.parse(tmp_path / "graph.svg").getroot().itertext())
     assert (tmp_path / "graph.png").read_bytes().startswith(b"\x89PNG")
     assert json.loads((tmp_path / "graph.json").read_text())["converged"] is True
+
+
+def test_the_rate_is_stated_and_the_edges_are_the_pairs_that_meet_it(tmp_path):
+    rows = save(tmp_path / "rows.csv", chain_rows(60, 12), names(12))
+    (config := tmp_path / "graph.toml").write_text("fdr = 0.001\n")
+    counts = []
+    for rate, options in [(0.001, ["--config", config]), (0.1, []), (0.6, ["--fdr", 0.6])]:
+        assert f"false-discovery rate {rate}:" in invoke(rows, *options, "--out", tmp_path).stdout
+        assert json.loads((tmp_path / "graph.json").read_text())["fdr"] == rate
+        ranked = pd.read_csv(tmp_path / "pairs.csv")
+        assert len(ranked) == 66
+        assert ranked.partial_correlation.abs().is_monotonic_decreasing
+        met = ranked[(ranked.q_value <= rate) & (ranked.partial_correlation != 0)]
+        assert read_pairs(tmp_path) == set(zip(met.source, met.target, strict=True))
+        counts.append(len(met))
+    assert counts[0] < counts[1] < counts[2]
+
+
+def test_a_threshold_lists_the_fit_untested_and_says_so(tmp_path):
+    rows = save(tmp_path / "rows.csv", chain_rows(60, 12), names(12))
+    assert "no false-discovery rate" in invoke(rows, "--threshold", 0, "--out", tmp_path).stdout
+    assert json.loads((tmp_path / "graph.json").read_text())["fdr"] is None
+    ranked = pd.read_csv(tmp_path / "pairs.csv")
+    assert ranked.q_value.isna().all()
+    assert len(read_pairs(tmp_path)) == np.count_nonzero(ranked.partial_correlation)
+
+
+def test_the_precision_is_in_the_columns_units_and_names_stay_text(tmp_path):
+    header, rows = ["=1+1", 'a,"b"', "@c"], chain_rows(300, 3) * [1e-3, 1, 1e4]
+    path = save(tmp_path / "rows.csv", rows, header)
+    invoke(path, "--penalty", 0, "--df", "inf", "--out", tmp_path)
+    written, safe = pd.read_csv(tmp_path / "precision.csv", index_col=0), ["'=1+1", 'a,"b"', "'@c"]
+    assert list(written.columns) == list(written.index) == safe
+    np.testing.assert_allclose(written, np.linalg.inv(np.cov(rows.T, bias=True)), rtol=1e-8)
+    ranked = pd.read_csv(tmp_path / "pairs.csv")
+    assert {*ranked.source, *ranked.target} == set(safe)
+
+
+@pytest.mark.parametrize("limit", [5, 150])
+def test_a_long_ranking_loses_only_pairs_that_the_fit_sets_to_zero(monkeypatch, limit):
+    monkeypatch.setattr(tables, "PAIRS_MAX", limit)
+    monkeypatch.setattr(tables, "_BLOCK_LINES", 7)
+    learned = learn(chain_rows(200, 20))
+    linked = np.count_nonzero(np.triu(learned.precision, 1))
+    assert tables.pairs_csv(learned).count(b"\n") - 1 == max(limit, linked) < 190
+
+
+def test_pairs_never_seen_together_are_counted_and_not_listed(tmp_path):
+    model = model_of(chain_rows(3000, 4))
+    model.extras["gaps.unknown"] = np.eye(4, dtype=bool)[::-1]
+    model.save(path := tmp_path / "model.npz")
+    result = invoke(path, "--exclude", "v0", "--out", tmp_path)
+    assert "never seen together in a row, so without an edge: 1 pair of" in result.stderr
+    assert json.loads((tmp_path / "graph.json").read_text())["unknown_pairs"] == 1
+    assert read_pairs(tmp_path) == {("v1", "v3"), ("v2", "v3")}
+    assert len(pd.read_csv(tmp_path / "pairs.csv")) == 2
 
 
 def test_the_command_needs_no_scikit_learn(tmp_path):

@@ -29,6 +29,7 @@ SETTINGS = [
     {"laplacian": "sgl", "clusters": 2, "penalty": 0.01},
     {"laplacian": "stgl"},
     {"assume_centered": True},
+    {"fdr": 0.2, "penalty": 0.05},
 ]
 
 
@@ -49,6 +50,7 @@ def test_a_data_frame_names_the_nodes():
         model = pickle.loads(pickle.dumps(GraphicalModel().fit(table)))
     assert list(model.graph_) == list(table)
     assert set(model.graph_.edges) == {("flow", "speed"), ("speed", "heat")}
+    assert model.p_values_[0, 1] <= model.q_values_[0, 1] < model.fdr_ < model.q_values_[0, 2]
     strength = model.graph_["flow"]["speed"]["partial_correlation"]
     assert strength == model.partial_correlation_[0, 1] == pytest.approx(0.45, abs=0.1)
     np.testing.assert_allclose(model.covariance_ @ model.precision_, np.eye(4), atol=1e-10)

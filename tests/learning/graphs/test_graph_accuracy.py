@@ -1,11 +1,14 @@
 """The figures that docs/graphs.md states."""
 
+import io
 import tracemalloc
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import roc_auc_score
 
+from grassroots.experiments.graphs.tables import pairs_csv
 from grassroots.experiments.reproductions.recovery import FAMILIES, area, draw_problem, roc_curve
 from grassroots.learning.elliptical import sample
 from support.graphs import learn, objective
@@ -34,9 +37,18 @@ def test_the_best_known_objectives_are_reached(data, name, df, penalty, rank, kn
     ("family", "floor"), list(zip(FAMILIES, [0.98, 0.89, 0.98, 0.95], strict=True))
 )
 def test_defaults_recover_the_edges(family, floor):
-    problems = [draw_problem(family, seed) for seed in range(20)]
-    areas = [area(*roc_curve(learn(rows).precision, linked)) for rows, linked in problems]
+    areas, false = [], []
+    for seed in range(20):
+        rows, linked = draw_problem(family, seed)
+        graph = learn(rows)
+        areas.append(area(*roc_curve(graph.precision, linked)))
+        ranked, index = pd.read_csv(io.BytesIO(pairs_csv(graph))), graph.names.index
+        truth = linked[ranked.source.map(index), ranked.target.map(index)]
+        assert roc_auc_score(truth, ranked.partial_correlation) == pytest.approx(areas[-1], 1e-4)
+        wrong = [not linked[index(edge.source), index(edge.target)] for edge in graph.edges]
+        false.append(sum(wrong) / max(len(wrong), 1))
     assert np.mean(areas) >= floor
+    assert np.mean(false) <= graph.fdr
 
 
 def test_a_thousand_variables_converge_in_little_memory():

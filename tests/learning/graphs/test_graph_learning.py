@@ -146,6 +146,9 @@ def test_repeated_names_are_refused():
         ({"df": "nan"}, "df"),
         ({"rank": "2.5"}, "rank"),
         ({"penalty": 1, "edges": 3}, "one or the other"),
+        ({"fdr": 0}, "fdr"),
+        ({"fdr": 5}, "fdr"),
+        ({"fdr": 0.1, "edges": 3}, "give one"),
         ({"clusters": 2}, "sgl or stgl"),
         ({"laplacian": "ngl", "df": 4}, "Gaussian"),
         ({"laplacian": "sgl", "rank": 2}, "neither a rank"),
@@ -183,7 +186,8 @@ def test_a_truncated_model_gives_a_factor_model_and_says_so():
 
 
 @pytest.mark.parametrize(
-    ("settings", "message"), [({"df": 4}, "--robust"), ({"rank": 5}, "only rank 3")]
+    ("settings", "message"),
+    [({"df": 4}, "--robust"), ({"rank": 5}, "only rank 3"), ({"fdr": 0.1}, "--rank 8")],
 )
 def test_a_model_refuses_what_it_cannot_give(settings, message):
     with pytest.raises(SettingsError, match=message):

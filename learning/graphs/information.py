@@ -1,0 +1,73 @@
+"""How many independent Gaussian rows the data on each pair of columns are worth.
+
+A test of a pair rests on the sum of the products of its two residuals. Gaps shorten that sum,
+while heavy tails and rows that resemble their neighbours make it vary more.
+"""
+
+import math
+
+import numpy as np
+from scipy import fft
+
+from grassroots.core.arrays import Array
+from grassroots.learning.graphs.likelihood import Expectation, Sample
+
+_LAGS_MAX = 5000
+_BLOCK_CELLS = 2**22
+
+
+def shared_rows(sample: Sample) -> Array:
+    """(p, p): how many rows hold both columns."""
+    if not sample.gaps:
+        return np.full((sample.size, sample.size), sample.count)
+    present = (~np.isnan(sample.rows)).astype(float)
+    shared: Array = present.T @ present
+    return shared
+
+
+def effective_rows(expectation: Expectation, precision: Array) -> Array:
+    """(p, p), for the rows of `expectation` under the fit that has this `precision`."""
+    sample = expectation.sample
+    residuals = (expectation.residuals - expectation.shift()) @ precision
+    residuals *= np.sqrt(expectation.weights)[:, None]
+    if sample.gaps:
+        residuals[np.isnan(sample.rows)] = 0
+    residuals /= np.maximum(np.linalg.norm(residuals, axis=0), 1e-300)
+    shared = shared_rows(sample)
+    # The variance of Student's estimate of a scatter, beside that of the Gaussian's.
+    weighing = 1 + 2 / (expectation.df + sample.size)
+    inflation = np.maximum(_tails(residuals, shared), weighing) * _memory(residuals)
+    counts: Array = shared / inflation
+    return counts
+
+
+def _tails(residuals: Array, shared: Array) -> Array:
+    """(p, p): each pair's fourth moment over a Gaussian's, or the mean one if noise explains it."""
+    squares, own = residuals**2, np.maximum(shared.diagonal(), 1)
+    shared = np.maximum(shared, 1)
+    scale = np.outer(own, own) / shared
+    correlations = (residuals.T @ residuals) ** 2 * scale / shared
+    ratios = squares.T @ squares * scale / (1 + 2 * np.minimum(correlations, 1))
+    np.fill_diagonal(ratios, 1)
+    # One pair of spiky columns must not cast doubt on all the others.
+    usual = np.minimum(ratios, 3 * np.median(ratios)).mean()
+    # A Gaussian pair's ratio has a variance of at most 8/n.
+    tails: Array = np.maximum(ratios - 2 * np.sqrt(8 / shared), usual)
+    return tails
+
+
+def _memory(residuals: Array) -> Array:
+    """(p, p): Bartlett's factor, `1 + 2 Σ_k ρ_q(k) ρ_l(k)`, for columns of unit length."""
+    count, size = residuals.shape
+    lags = min(_LAGS_MAX, count // 4)
+    length, width = fft.next_fast_len(count + lags, real=True), max(1, _BLOCK_CELLS // count)
+    blocks = []
+    for start in range(0, size, width):
+        spectra = fft.rfft(residuals[:, start : start + width].T.astype(np.float32), length)
+        blocks.append(fft.irfft(np.abs(spectra) ** 2, length)[:, 1 : lags + 1].astype(float))
+    autocorrelations = np.vstack(blocks)
+    # A column counts as white unless some lag stands clear of the noise in all of them.
+    noise = math.sqrt(2 * math.log(10 * (lags + 1)) / count)
+    autocorrelations[np.abs(autocorrelations).max(axis=1, initial=0) < noise] = 0
+    factors: Array = np.maximum(1 + 2 * autocorrelations @ autocorrelations.T, 1)
+    return factors
