@@ -68,6 +68,10 @@ class Host(ABC):
         self._feed(now)
         effects, wake = self.agent.advance(now)
         self._carry_out(effects, now)
+        is_scoring = any(isinstance(effect, Emit) for effect in effects)
+        if is_scoring and self._outlet and self._outlet.is_new_file():
+            self.agent.save_now()
+            return now
         return wake
 
     def shut_down(self, reason: str | None, now: float) -> None:

@@ -89,13 +89,21 @@ class Intake:
         self._ready_rows = 0
         self._resumable: bool | None = None if has_source else False
         self._destination: Place | None = None
+        self._filling_since = now
+        self._has_ended_before = False
+        """Whether the rows that were last taken ended the source. A few more must not follow them
+        on their own, or each row that is added to a file would show."""
+        self._restored: Array | None = None
+        """A feed's rows that were waiting at the checkpoint, until they are known to be wanted."""
 
     def serve(
         self, names: tuple[str, ...], stage: Stage | None, fleet: Callable[[], Model | None]
     ) -> None:
         """Feed a new model, with the rows that are still unread."""
+        if names != self._names:
+            self.drop_ready()
         self._names, self.stage, self._fleet = names, stage, fleet
-        self.drop_ready()
+        self._restored, self._has_ended_before = None, False
         if self.columns is not None:
             self.name_columns(self.columns)
 
@@ -128,7 +136,12 @@ class Intake:
     @property
     def has_rows(self) -> bool:
         """Whether `take` has anything to do."""
-        return bool(self._blocks) or self._ready_rows >= (1 if self.ended else self._block_rows)
+        is_last = self.ended and not self._has_ended_before
+        return bool(self._blocks) or self._ready_rows >= (1 if is_last else self._block_rows)
+
+    @property
+    def is_spent(self) -> bool:
+        return self.ended and not self.has_rows
 
     @property
     def rests_at(self) -> float:
@@ -146,6 +159,8 @@ class Intake:
             self.seek(self._destination)
         if self.is_reopening:
             return False
+        if not self.waiting_rows:
+            self._filling_since = now
         if self.rows:
             pause_s = now - self._heard_at
             self._pause_s = max(pause_s, self._pause_s * 0.5 ** (pause_s / _PAUSE_HALF_LIFE_S))
@@ -164,6 +179,7 @@ class Intake:
 
     def end(self) -> None:
         self.ended = not self.is_reopening
+        self.admit_restored()
         if self.stage and self.ended and not self._blocks:
             self._queue(_Ready(self.stage.flush()))
 
@@ -181,8 +197,13 @@ class Intake:
         if self.ended and self.waiting_rows - count < block:
             while self._blocks:
                 self._read(block)
-            rest = True
+            rest |= self._ready_rows >= block or not self._has_ended_before
         return self._pop(self._ready_rows if rest else count)
+
+    def span_s(self, now: float) -> float:
+        """Over how long the rows came that have just been taken."""
+        began, self._filling_since = self._filling_since, now
+        return now - began
 
     def seek(self, place: Place) -> bool:
         """Go on from there if the source can be reopened, and return whether it could at once."""
@@ -190,6 +211,7 @@ class Intake:
         if self._resumable:
             self._blocks.clear()
             self.drop_ready()
+            self.scored_rows, self._has_ended_before = max(self.scored_rows, self.rows), False
             self.position, self.rows, self.taken = *place, place
             self.ended, self.waiting_rows, self._offset = False, 0, 0
             self.effects.append(Reopen(place.position))
@@ -198,10 +220,18 @@ class Intake:
     def drop_ready(self) -> None:
         self.waiting_rows -= self._ready_rows
         self._ready.clear()
-        self._ready_rows = 0
+        self._ready_rows, self._restored, self.taken = 0, None, Place(self.position, self.rows)
+
+    def drop_restored(self) -> None:
+        self._restored = None
+
+    def admit_restored(self) -> None:
+        rows, self._restored = self._restored, None
+        if rows is not None:
+            self._queue(_Ready(rows))
 
     def source_state(self, now: float) -> SourceState:
-        if self.ended and not self.waiting_rows:
+        if self.is_spent:
             return "ended" if self._has_source else "none"
         silent = not self.has_rows and now - self._heard_at > SILENT_AFTER_S
         return "silent" if silent else "flowing"
@@ -222,21 +252,31 @@ class Intake:
 
     def state(self) -> tuple[dict[str, Any], Arrays]:
         arrays = nest("stage", self.stage.state()) if self.stage else {}
-        if self._ready:
-            arrays["ready"] = np.concatenate([ready.rows for ready in self._ready])
+        waiting = [ready.rows for ready in self._ready]
+        if waiting := [*([] if self._restored is None else [self._restored]), *waiting]:
+            arrays["ready"] = np.concatenate(waiting)
         position, rows = self._destination or (self.position, self.rows)
-        return {"rows": rows, "position": position, "pause_s": self._pause_s}, arrays
+        record = {"rows": rows, "position": position, "scored": self.scored_rows}
+        return record | {
+            "pause_s": self._pause_s,
+            "ended": self._has_ended_before or self.is_spent,
+        }, arrays
 
-    def restore(self, record: dict[str, Any], arrays: Arrays) -> None:
+    def restore(self, record: dict[str, Any], arrays: Arrays, scored_since: int) -> None:
+        """`scored_since` is how many more rows were scored after the checkpoint."""
+        self._has_ended_before = record["ended"] and record["rows"] > 0
         self.rows, self._pause_s = record["rows"], record["pause_s"]
         self.position = record["position"] and Position(*record["position"])
         self.taken = Place(self.position, self.rows)
         if self.position and self._has_source:
             self._resumable = True
+            self.scored_rows = max(self.rows, record["scored"]) + scored_since
         if self.stage:
             self.stage.restore({name: np.array(a) for name, a in unnest("stage", arrays).items()})
         if "ready" in arrays:
-            self._queue(_Ready(arrays["ready"].reshape(-1, len(self._names))))
+            self._restored = arrays["ready"].reshape(-1, len(self._names))
+        if self.position:
+            self.admit_restored()
 
     @property
     def _appetite(self) -> int:
@@ -291,6 +331,7 @@ class Intake:
     def _pop(self, count: int) -> Array:
         self._ready_rows -= count
         self.waiting_rows -= count
+        self._has_ended_before &= not count
         parts, start, offsets = [], None, None
         while count:
             rows, start, offsets = self._ready.popleft()

@@ -113,7 +113,7 @@ class Agent:
                 )
             self._clock.resume(saved.time_s, now)
             self._begin(saved.roster, now)
-            self._intake.restore(*saved.intake)
+            self._intake.restore(*saved.intake, scored_rows)
             self._resume(saved, now)
             self._adopt(saved.roster, now)
         except (KeyError, TypeError, MessageError) as error:
@@ -124,7 +124,6 @@ class Agent:
             (now, Place(intake.position, intake.rows)),
             now + _RESUME_S,
         )
-        intake.scored_rows = intake.rows + scored_rows if intake.position else 0
 
     def receive(self, key: str, frame: bytes, now: float) -> None:
         """Take a frame from the holder of `key`. Raises `NetworkError` if the agent is refused."""
@@ -167,6 +166,10 @@ class Agent:
         else:
             self._reporter.problems[topic] = problem
 
+    def save_now(self) -> None:
+        """The last checkpoint no longer says which rows have been scored."""
+        self._schedule.save_now()
+
     def save_failed(self, now: float) -> None:
         self._schedule.failed(now)
         self._published = None
@@ -174,6 +177,9 @@ class Agent:
     def advance(self, now: float) -> Step[Effect]:
         """Do what is due, up to one round."""
         self._now, intake, rounds = now, self._intake, self._rounds
+        if self._session.joined and now >= self._started[0] + _RESUME_S:
+            # By now it would have heard of a reset, and had back any rows that it had lost.
+            intake.admit_restored()
         wake = self._learn(rounds, now) if rounds else math.inf
         if self._injector.crashed:
             return Step([Crash()], math.inf)
@@ -284,10 +290,11 @@ class Agent:
             started_at, start = self._started
             exchange, self._saved = self._begin(roster, now), None
             # An agent that was started after the reset has read only rows of the new model.
-            if now - started_at < roster.time_s - roster.reset_s:
-                is_unread = self._intake.rows == start.rows
-                if not (is_unread or self._intake.seek(start)):
-                    exchange.carry_over(rounds.exchange, now)
+            if now - started_at >= roster.time_s - roster.reset_s:
+                self._intake.drop_ready()
+            elif not self._intake.seek(start):
+                exchange.carry_over(rounds.exchange, now)
+            exchange.begin_here()
         elif (roster.learning, roster.columns) != (old.learning, old.columns):
             saved, learner = self._checkpoint(now), self._make_learner(roster)
             if (

@@ -51,7 +51,16 @@ def _migrate(arrays: Arrays, saved_s: float) -> dict[str, Array]:
     rows = nest("stage", migrate_stage(unnest("monitor", arrays))) if settings.monitor else {}
     if "cleared" in arrays:
         rows["ready"] = arrays["cleared"]
-    intake = {"rows": record["rows"], "position": record["position"], "pause_s": 0.0}, rows
+    intake = (
+        {
+            "rows": record["rows"],
+            "position": record["position"],
+            "scored": 0,
+            "pause_s": 0.0,
+            "ended": False,
+        },
+        rows,
+    )
     saved = Checkpoint(
         record["coordinator"], roster, saved_s, 0, record["rounds"], intake, exchange
     )

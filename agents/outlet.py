@@ -1,6 +1,7 @@
 """An agent's scores and alarms on their way out, live or simulated."""
 
 import logging
+import math
 from pathlib import Path
 
 from grassroots.agents.effects import Emit
@@ -12,7 +13,7 @@ log = logging.getLogger(__name__)
 class Outlet:
     def __init__(self, name: str, destination: str | None) -> None:
         self._name, self._sink, self._file = name, None, None
-        self._unwritten = 0
+        self._unwritten, self._size = 0, math.inf
         if destination is not None:
             from grassroots.streams.sinks import open_sink
 
@@ -39,6 +40,11 @@ class Outlet:
         except StorageError:
             self._unwritten += len(next(iter(emit.table.values()), ()))
             raise
+
+    def is_new_file(self) -> bool:
+        """Whether the lines just written are the first, or the first since a rotation."""
+        before, self._size = self._size, self.mark()
+        return self._file is not None and self._size < before
 
     def mark(self) -> int:
         """For a checkpoint: how much of the file it covers."""

@@ -23,6 +23,7 @@ _ROUTINE_BEATS = 20
 # An agent that its budget will soon let go on is only slow.
 _STARVED_S = 5.0
 _STARVED_BEATS = 8
+_PROFILE_CHANGE = 0.5
 
 
 def _compact(array: Array) -> Array:
@@ -49,6 +50,8 @@ class Reporter:
         self._session, self._intake, self._links, self._clock = session, intake, links, clock
         self._unreachable = unreachable
         self._number, self._starved_since_s = 0, 0.0
+        self._profile: Array | None = None
+        self._profiles = 0
         self.forget()
 
     def forget(self) -> None:
@@ -120,6 +123,8 @@ class Reporter:
             "books": exchange.books(),
             "copies": exchange.copies(),
             "shortfall": self._shortfall(rounds, now),
+            "notes": tuple(map(printable, exchange.learner.notes))[:8],
+            "profile": self._profile_revision(exchange.profile()),
             "point": exchange.revision,
         }
         if session.wants_model and now >= self._model_at + _MODEL_PERIOD_S:
@@ -132,11 +137,30 @@ class Reporter:
         for name, arrays_of in (("point", self._point), ("model", self._model)):
             if name in changes:
                 changes[name] = arrays_of(rounds, now)
+        if "profile" in changes:
+            profile = {} if self._profile is None else {"profile": self._profile}
+            changes["profile"] = self._packed(profile, now)
+        if self._links.budget.is_tight(now):
+            # What the budget kept back is still owed.
+            self._unconfirmed = {
+                k: v for k, v in self._unconfirmed.items() if changes[k] is not None
+            }
         self._reported_at, self._standing = now, self._measure_standing(rounds, now)
         self._told = self._news(rounds, self._is_done(rounds, now))
         stage = self._intake.stage
         head = incarnation, serial, self._number, busy, self._intake.source_state(now)
         return Report(*head, bool(stage and stage.alarm), tuple(session.events), **changes)
+
+    def _profile_revision(self, profile: Array | None) -> int:
+        """It goes up when some column has changed by enough to matter in a comparison."""
+        old = self._profile
+        if profile is None or old is None:
+            is_same = profile is old
+        else:
+            is_same = bool((np.abs(profile - old)[:2] <= _PROFILE_CHANGE * old[1]).all())
+        if not is_same:
+            self._profile, self._profiles = profile, self._profiles + 1
+        return self._profiles
 
     def _sent(self, name: str) -> Any:
         return (self._unconfirmed or {}).get(name, self._known.get(name))
@@ -174,7 +198,7 @@ class Reporter:
         return until > now + _STARVED_S or (until > now and self._starved_since_s > 0)
 
     def _pause_s(self, rounds: Rounds, now: float) -> float:
-        if now < self._links.budget.affords_at(0) or self._starved_since_s:
+        if self._links.budget.is_tight(now) or self._starved_since_s:
             return _STARVED_BEATS * self._session.heartbeat_s
         return rounds.exchange.settings.interval or 0.0
 
@@ -193,7 +217,8 @@ class Reporter:
         if (model := rounds.exchange.shown(now).model()) is None:
             return None
         self._model_at = now
-        numbers = {k: a for k, a in model.to_arrays().items() if a.dtype.kind in "fiu"}
+        arrays = model.to_arrays().items()
+        numbers = {k: a for k, a in arrays if a.dtype.kind in "fiub" and not k.startswith("rare.")}
         return self._packed(
             {k: _compact(a) if k == "factor" else a * 1.0 for k, a in numbers.items()}, now
         )

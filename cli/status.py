@@ -149,6 +149,8 @@ def _progress(network: dict[str, Any]) -> list[str]:
             f"The model explains {sum(ratios):.1%} of the variance "
             f"of {len(network['columns'])} columns: {shares}"
         )
+    if network["error_db"] is not None:
+        lines.append(f"It is within {network['error_db']:.0f} dB of the PCA of all its rows")
     return lines
 
 

@@ -19,7 +19,7 @@ def revoke(coordinator: Coordinator, now: float, name: str) -> str:
 def free(coordinator: Coordinator, now: float, name: str) -> str:
     member = coordinator.membership.named(name)
     contact = coordinator.contacts[member.key]
-    if member.present and now - contact.heard_at < 1.3 * contact.heartbeat_s:
+    if member.present and now - contact.heard_at < 1.3 * member.heartbeat_s:
         raise NetworkError(f"{name} was heard a moment ago: stop it first, or revoke it")
     coordinator.remove(member, now, revoke=False)
     return f"The name {name} is free. Whoever takes it takes over its rows."

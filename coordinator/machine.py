@@ -23,7 +23,6 @@ from grassroots.core.settings.faults import Fault
 from grassroots.core.settings.network import Network
 from grassroots.core.throttle import Throttle
 from grassroots.learning.registry import check_names, make_learner
-from grassroots.protocol.budget import heartbeat_s_of
 from grassroots.protocol.codec import VersionError, decode, encode
 from grassroots.protocol.drops import Drops
 from grassroots.protocol.effects import Send, Step
@@ -61,7 +60,6 @@ class Contact:
     """What is known of a member since this coordinator started."""
 
     heard_at: float
-    heartbeat_s: float
     joined: bool = False
     roster: Roster | None = None
     farewell: str | None = None
@@ -96,9 +94,7 @@ class Coordinator:
         self.topology = Topology(settings.topology, settings.seed)
         self.graph = nx.Graph()
         self.heartbeat_s = max(HEARTBEAT_S, settings.interval or 0)
-        # Until an agent says how often it reports, its budget may be all that sets the pace.
-        unknown_s = max(self.heartbeat_s, heartbeat_s_of(settings.budget))
-        self.contacts = {key: Contact(now, unknown_s) for key in membership.members}
+        self.contacts = {key: Contact(now) for key in membership.members}
         self.refusals: dict[str, tuple[float, str]] = {}
         """The time and the reason, for the names that were last turned away."""
         self.metrics, self.drops = Metrics(reference, centred=settings.monitor), Drops()
@@ -168,7 +164,7 @@ class Coordinator:
     def remove(self, member: Member, now: float, *, revoke: bool) -> None:
         self.membership.remove(member, revoke=revoke)
         del self.contacts[member.key]
-        self.metrics.agents.pop(member.name, None)
+        self.metrics.drop(member.name)
         self.accounts.drop(member.name)
         self._is_unsaved = True
         self.changed(now)
@@ -176,6 +172,7 @@ class Coordinator:
     def forget(self, name: str, now: float) -> None:
         """An agent that has gone leaves the network as well as the model."""
         self.membership.forget(name, self.time_s(now))
+        self.metrics.forget()
         for member in [
             m for m in self.membership.members.values() if m.name == name and not m.present
         ]:
@@ -186,8 +183,7 @@ class Coordinator:
         """Start a new model. Every agent joins again, and the first names the columns."""
         self.membership.reset(self.time_s(now))
         self.accounts = Accounts(self.membership)
-        self.metrics.agents.clear()
-        self.metrics.model = None
+        self.metrics.reset()
         for key, contact in self.contacts.items():
             contact.joined = False
             self._send(key, Receipt(False))
@@ -204,8 +200,8 @@ class Coordinator:
             return
         if not (key in self.contacts and self.contacts[key].joined):
             log.info("%s joined", member.name)
-        heartbeat_s = max(self.heartbeat_s, join.heartbeat_s)
-        self.contacts[key] = Contact(now, heartbeat_s, joined=True, arrived=join.arrived)
+        member.heartbeat_s = max(self.heartbeat_s, join.heartbeat_s)
+        self.contacts[key] = Contact(now, joined=True, arrived=join.arrived)
         self.refusals.pop(member.name, None)
         # The roster may be a while, and the agent should know meanwhile that it was heard.
         self._send(key, Receipt(True, members=self._size, time_s=self.time_s(now)))
@@ -236,7 +232,7 @@ class Coordinator:
             self._send_roster(key, contact.roster, now)
         # Until it has this epoch's roster, an agent is reporting on a model that was reset.
         if is_current and isinstance(report, Report):
-            self._record(name, contact, report, now)
+            self._record(member, report, now)
         elif isinstance(report, Beat) and self.metrics.beat(name, report.rows):
             self._sample_at = min(self._sample_at, max(now, self._sampled_at + self.heartbeat_s))
         seen = self.metrics.agents.get(name)
@@ -250,9 +246,11 @@ class Coordinator:
                 key, Receipt(True, taken, seen.events, self._size, wants_model, self.time_s(now))
             )
 
-    def _record(self, name: str, contact: Contact, report: Report, now: float) -> None:
+    def _record(self, member: Member, report: Report, now: float) -> None:
+        name = member.name
         self.metrics.record(name, report, self.membership.columns, now - self.origin)
-        contact.heartbeat_s = report.heartbeat_s or contact.heartbeat_s
+        if report.heartbeat_s not in (None, member.heartbeat_s):
+            member.heartbeat_s, self._is_unsaved = report.heartbeat_s or HEARTBEAT_S, True
         if self.conserves and self.accounts.record(name, report.books, report.copies):
             self.changed(now)
         if report.point or report.counters:
@@ -271,7 +269,7 @@ class Coordinator:
                 contact.heard_at = now
             elif (
                 member.present
-                and now - contact.heard_at > _HEARTBEATS_TO_DEATH * contact.heartbeat_s
+                and now - contact.heard_at > _HEARTBEATS_TO_DEATH * member.heartbeat_s
             ):
                 self._lose(member, now)
 
@@ -303,6 +301,7 @@ class Coordinator:
             log.warning("the topology is split into %d parts, which cannot agree", parts)
         joined = [name for name, member in present.items() if self.contacts[member.key].joined]
         membership.founder = membership.founder or min(joined, default=None)
+        membership.reset_s = membership.reset_s or self.time_s(now)
         wards = self.accounts.assign(present) if self.conserves else {}
         weights, shared = metropolis(self.graph), self._shared_part()
         for owner, keeper in self.accounts.errands.items():

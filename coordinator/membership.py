@@ -8,7 +8,7 @@ from typing import Any
 
 from grassroots.core.errors import NetworkError
 from grassroots.core.limits import ACCOUNTS_MAX, AGENTS_MAX
-from grassroots.protocol.messages import Join
+from grassroots.protocol.messages import HEARTBEAT_S, Join
 from grassroots.streams.tables.columns import match_columns
 
 
@@ -24,6 +24,8 @@ class Member:
     present: bool = False
     """Whether it is in the topology: it has not left, nor been silent for too long."""
     accepted: int = 0
+    heartbeat_s: float = HEARTBEAT_S
+    """How often it reports. A budget of its own may make that seldom."""
 
 
 @dataclass

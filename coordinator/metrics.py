@@ -7,10 +7,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from grassroots.coordinator.likeness import Likeness
 from grassroots.core.arrays import Array
 from grassroots.core.errors import MessageError
 from grassroots.core.limits import MAGNITUDE_MAX
-from grassroots.core.model import Model
+from grassroots.core.model import UNKNOWN, Model
 from grassroots.geometry.grassmann import Grassmann
 from grassroots.geometry.manifold import Manifold
 from grassroots.learning.alarms.monitor import mark_centred
@@ -57,6 +58,7 @@ class Observed:
     drops: Mapping[str, int] = field(default_factory=dict)
     links: Sequence[LinkReport] = ()
     problems: Sequence[str] = ()
+    notes: Sequence[str] = ()
     shortfall: Shortfall = field(default_factory=Shortfall)
     point: Array | None = None
     distance: float | None = None
@@ -88,6 +90,7 @@ class Metrics:
         """`centred` says that each agent learns its rows less their own mean."""
         self._centred = centred
         self.agents: dict[str, Observed] = {}
+        self.likeness = Likeness()
         self.samples: list[Sample] = []
         self.alarms: deque[dict[str, Any]] = deque(maxlen=ALARMS_MAX)
         self.model: Model | None = None
@@ -101,16 +104,19 @@ class Metrics:
         if point is not None:
             self._check(point)
         if numbers := report.model and decode_arrays(report.model):
+            numbers |= {UNKNOWN: numbers[UNKNOWN] > 0} if UNKNOWN in numbers else {}
             try:
                 model = Model.from_arrays(numbers | {"feature_names": np.array(columns)})
             except (ValueError, TypeError) as error:
                 raise MessageError("shape", f"the reported model is not one: {error}") from None
             self.model = mark_centred(model) if self._centred else model
+        if report.profile is not None:
+            self.likeness.record(name, decode_arrays(report.profile).get("profile"), len(columns))
         seen = self.agents.setdefault(name, Observed(report))
         if report.incarnation != seen.report.incarnation:
             seen.earlier_bytes, seen.events = seen.earlier_bytes + seen.counters.bytes_sent, 0
-        seen.report = report._replace(point=None, model=None)
-        for part in ("counters", "drops", "links", "problems", "shortfall"):
+        seen.report = report._replace(profile=None, point=None, model=None)
+        for part in ("counters", "drops", "links", "problems", "notes", "shortfall"):
             if (value := getattr(report, part)) is not None:
                 setattr(seen, part, value)
         if point is not None:
@@ -120,6 +126,19 @@ class Metrics:
                 seen.events = number
                 what = {"event": kind, "cause": cause, "sensors": list(sensors)}
                 self.alarms.append({"time_s": elapsed_s, "agent": name, **what})
+
+    def drop(self, name: str) -> None:
+        self.agents.pop(name, None)
+        self.likeness.record(name, None, 0)
+
+    def forget(self) -> None:
+        """The estimates hold rows that are being taken out. Agents will report their new ones."""
+        self.model = None
+        for seen in self.agents.values():
+            seen.point = seen.distance = None
+
+    def reset(self) -> None:
+        self.agents, self.likeness, self.model = {}, Likeness(), None
 
     def beat(self, name: str, rows: int) -> bool:
         """Take an agent's count of rows from its heartbeat, and return whether it has changed."""

@@ -2,9 +2,14 @@
 
 from typing import Any
 
+from grassroots.core.settings.sending import BLOCK_ROWS
+from grassroots.streams.tables.columns import listing
+
 # A refusal stays in the status until that name joins, which it may never do.
 _REFUSAL_NEWS_S = 3_600
 _REFUSALS_SHOWN = 5
+_AGENTS_SHOWN = 5
+_SENSORS_SHOWN = 3
 
 
 def notices(status: dict[str, Any]) -> list[str]:
@@ -18,6 +23,7 @@ def notices(status: dict[str, Any]) -> list[str]:
         found.append("Learning starts once as many agents have joined as --agents asks for.")
     if status["parts"] > 1:
         found.append(f"The topology is split into {status['parts']} parts, which cannot agree.")
+    found += of_the_rows(status)
     recent = [
         one for one in status["refused"] if status["time_s"] - one["time_s"] < _REFUSAL_NEWS_S
     ]
@@ -30,3 +36,43 @@ def notices(status: dict[str, Any]) -> list[str]:
             "started. An agent with the wrong token, from another coordinator, does that."
         )
     return found
+
+
+def of_the_rows(status: dict[str, Any]) -> list[str]:
+    """The agents whose rows are unlike the rest, and whatever else changed how rows count."""
+    odd = [agent for agent in status["agents"] if agent["unlike"]]
+    found = [
+        f"{agent['name']} is unlike the other agents in {_sensors(agent['unlike'])}. "
+        "Check its units and its wiring."
+        for agent in odd[:_AGENTS_SHOWN]
+    ]
+    if len(odd) > _AGENTS_SHOWN:
+        found.append(f"{len(odd) - _AGENTS_SHOWN} more are unlike, which the JSON status lists.")
+    settings = status["settings"]
+    rows = len(status["agents"]) * (settings["block"] or BLOCK_ROWS)
+    if isinstance(settings["half_life"], float) and settings["half_life"] < rows:
+        found.append(
+            f"A block from each agent is {rows:,} rows, which is more than the half-life. Rows "
+            "fade block by block, so the model remembers longer than asked: lower --block."
+        )
+    noted: dict[str, list[str]] = {}
+    for agent in status["agents"]:
+        for note in agent["notes"]:
+            noted.setdefault(note, []).append(agent["name"])
+    return (
+        found
+        + [f"At {listing(names)}, {note}." for note, names in noted.items()][: 2 * _AGENTS_SHOWN]
+    )
+
+
+def _sensors(unlike: list[dict[str, Any]]) -> str:
+    def describe(sensor: str, ratio: float, shift: float) -> str:
+        if ratio < 1e-20:
+            return f"{sensor} (it does not vary)"
+        if not 0.2 < ratio < 5:
+            return f"{sensor} (it varies {float(f'{ratio:.2g}'):,g} times as much)"
+        side = "higher" if shift > 0 else "lower"
+        return f"{sensor} (its mean is {abs(shift):,.0f} deviations {side})"
+
+    shown = ", ".join(describe(**one) for one in unlike[:_SENSORS_SHOWN])
+    return shown + " and more" * (len(unlike) > _SENSORS_SHOWN)

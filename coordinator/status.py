@@ -8,7 +8,7 @@ import numpy as np
 from grassroots.coordinator.machine import Coordinator
 from grassroots.coordinator.membership import Member
 from grassroots.coordinator.topology import natural
-from grassroots.core.model import Model
+from grassroots.core.model import ERROR_DB, Model
 from grassroots.protocol.messages import LinkReport, Shortfall
 
 HEALTHS = ("dead", "suspect", "unwell", "left", "ok")
@@ -42,6 +42,7 @@ def status(coordinator: Coordinator, now: float) -> dict[str, Any]:
         "parts": nx.number_connected_components(coordinator.graph),
         "latest": metrics.samples[-1]._asdict() if metrics.samples else None,
         "explained_variance_ratio": explained(metrics.model) if metrics.model else [],
+        "error_db": _error_db(metrics.model),
         "agents": [_agent(coordinator, member, ends, now) for member in members],
         "accounts": list(coordinator.accounts.describe()) if coordinator.conserves else [],
         "recounting": coordinator.accounts.recounting,
@@ -66,12 +67,17 @@ def explained(model: Model) -> list[float]:
     return ratios
 
 
+def _error_db(model: Model | None) -> float | None:
+    error = model.extras.get(ERROR_DB) if model else None
+    return float(error) if error is not None and error.shape == () else None
+
+
 def _agent(coordinator: Coordinator, member: Member, ends: Ends, now: float) -> dict[str, Any]:
     contact, seen = coordinator.contacts[member.key], coordinator.metrics.agents.get(member.name)
     silent_s = now - contact.heard_at
     if contact.farewell:
         health, problems = "left", [contact.farewell]
-    elif not member.present or silent_s > 2 * contact.heartbeat_s:
+    elif not member.present or silent_s > 2 * member.heartbeat_s:
         health = "suspect" if member.present else "dead"
         problems = [f"not heard for {silent_s:.0f} s"]
     else:
@@ -86,6 +92,8 @@ def _agent(coordinator: Coordinator, member: Member, ends: Ends, now: float) -> 
         "source": seen and seen.report.source,
         "alarm": bool(seen and seen.report.alarm),
         "distance": seen and seen.distance,
+        "notes": list(seen.notes) if seen else [],
+        "unlike": coordinator.metrics.likeness.unlike(member.name, coordinator.membership.columns),
         "withheld": seen.shortfall.difference if seen and seen.shortfall.since_s else None,
         "counters": seen.counters._asdict() if seen else {},
         "drops": dict(seen.drops) if seen else {},

@@ -12,6 +12,12 @@ from grassroots.core.files import read_archive, write_archive
 
 _ARRAY_FIELDS = ("components", "explained_variance", "mean", "scale", "variance", "factor")
 
+# The names of two extras.
+ERROR_DB = "error_db"
+"""Of a truncated model: at least its squared Grassmann distance from the PCA of all its rows."""
+UNKNOWN = "gaps.unknown"
+"""(n, n): the pairs of columns that were never seen together. Their covariance is a guess."""
+
 
 @dataclass(frozen=True, eq=False)
 class Model:

@@ -3,6 +3,7 @@
 import json
 import time
 import warnings
+from collections.abc import Iterator
 from dataclasses import replace
 from operator import attrgetter
 from pathlib import Path
@@ -15,16 +16,19 @@ from sklearn.utils.validation import check_array
 
 from grassroots.core.arrays import Array
 from grassroots.core.errors import DataError, SettingsError, StorageError
-from grassroots.core.model import Model
+from grassroots.core.model import ERROR_DB, Model
 from grassroots.core.settings.learning import Learning
 from grassroots.estimators.validation import FLOATS, feature_names, validate
 from grassroots.learning.alarms.statistics import Subspace, t2_and_q
 from grassroots.learning.covariance import CovarianceLearner
 from grassroots.learning.rows import check_rows
+from grassroots.learning.seeded import align
 
 _STEP_CELLS = 2**19
 _STEP_ROWS_MIN = 256
 _CACHED_CELLS = 2**16
+# A bound on the error before the last pass over the rows, which itself gains 10 to 20 dB.
+_TARGET_DB = -40
 _LEARNING_PARAMETERS = ("n_components", "scale", "robust", "half_life", "rank", "seed")
 _learning_values = attrgetter(*_LEARNING_PARAMETERS)
 
@@ -50,7 +54,11 @@ class StreamingPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     whiten : bool
         Make `transform` give coordinates of unit variance.
     seed : int
-        Seeds the components' signs.
+        Seeds the components' first signs. From then on each keeps its sign.
+    batch_size : int or None
+        The most rows that are worked on at a time. By default, about 4 MB of them.
+    copy : bool
+        Has no effect, since the input is never changed.
     """
 
     n_samples_seen_: int
@@ -59,6 +67,7 @@ class StreamingPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     _fitted_at_s: float
     # Holds the model until more rows come. Reading must not change the estimator's attributes.
     _cache: dict[str, Model]
+    _noted: set[str]
 
     def __init__(
         self,
@@ -70,6 +79,8 @@ class StreamingPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         rank: int | None = None,
         whiten: bool = False,
         seed: int = 0,
+        batch_size: int | None = None,
+        copy: bool = True,
     ) -> None:
         self.n_components = n_components
         self.scale = scale
@@ -78,40 +89,84 @@ class StreamingPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         self.rank = rank
         self.whiten = whiten
         self.seed = seed
+        self.batch_size = batch_size
+        self.copy = copy
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Forget everything, and learn from the (m, n) rows."""
+        """Forget everything, and learn from the (m, n) rows.
+
+        If truncation has left the components in doubt, it goes over the rows again.
+        """
         if hasattr(self, "_learner"):
             del self._learner
-        return self.partial_fit(X)
+        rows = self._learn(X)
+        if self._learner.is_plain:
+            self._learner.refine(
+                lambda *asked: self._correlate(rows, *asked), 10 ** (_TARGET_DB / 20)
+            )
+            error_db = self.model_.extras.get(ERROR_DB, -np.inf)
+            if error_db > _TARGET_DB:
+                message = f"the components' error is only known to be below {error_db:.0f} dB"
+                warnings.warn(
+                    f"{message}: the last are hardly told apart from the next", stacklevel=2
+                )
+        return self
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Learn from more rows. A batch that is refused changes nothing."""
+        self._learn(X)
+        return self
+
+    def _learn(self, X: Any) -> Any:
         first = not hasattr(self, "_learner")
-        rows = validate(self, X, reset=first)
-        # Alone, only the robust weights gain from small batches.
-        step = max(_STEP_CELLS // rows.shape[1], _STEP_ROWS_MIN)
-        if first or len(rows) > step or self._learner.settings.robust:
-            check_rows(rows)
+        rows = validate(self, X, reset=first, sparse=True)
+        step = self._step(rows)
+        if first or rows.shape[0] > step or self._learner.settings.robust:
+            check_rows(rows if isinstance(rows, np.ndarray) else rows.data)
         if first:
             self._start()
         self._check_unchanged()
-        learner = self._learner
+        learner, start = self._learner, 0
         if isinstance(learner.settings.half_life, str):
             before_s, self._fitted_at_s = self._fitted_at_s, time.time()
             learner.elapse(self._fitted_at_s - before_s)
-        start = 0
-        while start < len(rows):
-            end = start + (learner.batch_rows() if learner.settings.robust else step)
-            learner.adapt(rows[start:end])
+        while start < rows.shape[0]:
+            # Alone, only the robust weights gain from small batches.
+            end = start + (min(learner.batch_rows(), step) if learner.settings.robust else step)
+            learner.adapt(_dense(rows[start:end]))
             start = end
-        self.n_samples_seen_ += len(rows)
-        self._cache = {}
-        return self
+        self.n_samples_seen_ += rows.shape[0]
+        if "model" in self._cache:
+            self._cache = {"before": self._cache["model"]}
+        for note in learner.notes:
+            if note not in self._noted:
+                self._noted.add(note)
+                warnings.warn(note, stacklevel=3)
+        return rows
+
+    def _step(self, rows: Any) -> int:
+        size = self.batch_size
+        if size is not None and not (isinstance(size, int | np.integer) and size >= 1):
+            raise SettingsError(f"batch_size is a whole number from 1, or None, not {size!r}")
+        return int(size or max(_STEP_CELLS // rows.shape[1], _STEP_ROWS_MIN))
+
+    def _correlate(self, rows: Any, columns: Array, probes: Array) -> Array:
+        """(k, n) probes times the correlation of all the rows, whose `columns` are known."""
+        _, mean, variance = columns
+        inverse = np.divide(1, np.sqrt(variance), out=np.zeros(len(mean)), where=variance > 0)
+        # 32 bits hold small whole numbers exactly, and are twice as quick.
+        kind = np.float32 if rows.dtype.kind in "iu" and rows.dtype.itemsize <= 2 else float
+        origin, weights = mean.astype(kind), (probes * inverse).T.astype(kind)
+        images = np.zeros(probes.shape)
+        for part in _in_cache(rows):
+            centred = np.subtract(part, origin, dtype=kind)
+            images += (centred @ weights).T @ centred
+        scaled: Array = images * inverse / rows.shape[0]
+        return scaled
 
     def transform(self, X: Any) -> Array:
         """(m, p) coordinates. A NaN cell counts as the value that the rest of its row predicts."""
-        model, rows = self.model_, validate(self, X)
+        model, rows = self.model_, validate(self, X, sparse=True)
         parts = [
             Subspace.of(model).score((part - model.mean) / model.scale).coordinates
             if check_rows(part)
@@ -131,8 +186,8 @@ class StreamingPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
     def anomaly_scores(self, X: Any) -> tuple[Array, Array]:
         """Each row's Hotelling's T² within the components, and squared residual Q outside them."""
-        model, rows = self.model_, validate(self, X)
-        check_rows(rows)
+        model, rows = self.model_, validate(self, X, sparse=True)
+        check_rows(rows if isinstance(rows, np.ndarray) else rows.data)
         t2, q = zip(*(t2_and_q(model, part) for part in _in_cache(rows)), strict=True)
         return np.concatenate(t2), np.concatenate(q)
 
@@ -184,11 +239,13 @@ class StreamingPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         """Everything that was learned. Its variances are over the rows, not the rows less one."""
         if not self.__sklearn_is_fitted__():
             raise NotFittedError("StreamingPCA has seen no rows: call fit or partial_fit first")
-        if not self._cache:
+        if "model" not in self._cache:
             if (model := self._learner.model()) is None:
                 raise NotFittedError("StreamingPCA has seen only rows that are wholly NaN")
             for note in model.extras.get("notes", ()):
                 warnings.warn(str(note), stacklevel=3)
+            if before := self._cache.pop("before", None):
+                model = replace(model, components=align(model.components, before.components))
             self._cache["model"] = model
         return self._cache["model"]
 
@@ -240,7 +297,7 @@ class StreamingPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
@@ -252,8 +309,8 @@ class StreamingPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         }
         count = values.pop("n_components")
         values["components"] = self.n_features_in_ if count is None else count
-        self._learner = CovarianceLearner(Learning.parse(values), feature_names(self))
-        self._cache = {}
+        self._learner = CovarianceLearner(Learning.parse(values), feature_names(self), alone=True)
+        self._cache, self._noted = {}, set()
         self._fitted_at_s = time.time()
         self.n_samples_seen_ = 0
 
@@ -279,10 +336,15 @@ class StreamingPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         return np.sqrt(np.where(variances > 0, variances, 1))
 
 
-def _in_cache(rows: Array) -> list[Array]:
+def _dense(rows: Any) -> Array:
+    dense: Array = rows if isinstance(rows, np.ndarray) else rows.toarray()
+    return dense
+
+
+def _in_cache(rows: Any) -> Iterator[Array]:
     """Pieces whose temporary copies stay in the processor's cache."""
     step = max(_CACHED_CELLS // rows.shape[1], 32)
-    return [rows[start : start + step] for start in range(0, len(rows), step)]
+    return (_dense(rows[start : start + step]) for start in range(0, rows.shape[0], step))
 
 
 def _parameters_of(model: Model) -> dict[str, Any]:

@@ -96,7 +96,7 @@ class Device(Host):
     def _save(self, arrays: Arrays, *, last: bool) -> None:
         if self.is_full:
             raise StorageError("cannot write the checkpoint: the disk is full")
-        self.checkpoint = {name: array.copy() for name, array in arrays.items()}
+        self.checkpoint = arrays
 
     def _publish(self, arrays: Arrays | None) -> None:
         """The simulation asks each agent for its model at the end."""

@@ -1,19 +1,23 @@
 """What a local or simulated network ended with, and the files that hold it."""
 
 import json
-from collections.abc import Collection, Mapping
+import math
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from grassroots.coordinator.machine import Coordinator
 from grassroots.coordinator.metrics import Sample, decibels, squared_distances
+from grassroots.coordinator.notices import of_the_rows
 from grassroots.coordinator.status import status
 from grassroots.core.arrays import Array, Arrays
 from grassroots.core.errors import DataError
 from grassroots.core.files import write_archive
 from grassroots.core.folder import make_folder
-from grassroots.core.model import Model
+from grassroots.core.model import ERROR_DB, UNKNOWN, Model
 from grassroots.experiments.files import write_json, write_table
 from grassroots.experiments.plan import Plan
 from grassroots.learning.alarms.monitor import mark_centred
@@ -125,8 +129,24 @@ def conclude(
         summary["caveats"].append(f"Left out, with no rows: {listing(plan.empty)}.")
     outcome = Outcome(found, [*metrics.samples[:-1], last], summary)
     if "point" not in next(iter(found.values())):
-        summary["explained_variance_ratio"] = outcome.model.explained_variance_ratio.tolist()
+        model = outcome.model
+        summary["explained_variance_ratio"] = model.explained_variance_ratio.tolist()
+        summary["error_db"] = float(model.extras[ERROR_DB]) if ERROR_DB in model.extras else None
+        summary["caveats"][:0] = _model_caveats(model)
     return outcome
+
+
+def _model_caveats(model: Model) -> Iterator[str]:
+    if (error_db := float(model.extras.get(ERROR_DB, -math.inf))) > _AGREED_DB:
+        yield (
+            "The components may be short of the PCA of all the rows: their error is only known "
+            f"to be below {error_db:.0f} dB."
+        )
+    if UNKNOWN in model.extras:
+        names, pairs = model.feature_names, np.argwhere(np.triu(model.extras[UNKNOWN]))
+        some = ", ".join(f"{names[j]} with {names[k]}" for j, k in pairs[:3])
+        more = f" and {len(pairs) - 3:,} more pairs" * (len(pairs) > 3)
+        yield f"Never seen together, so their correlation is unknown: {some}{more}."
 
 
 def _caveats(summary: dict[str, Any], absent: list[str], first: str) -> list[str]:
@@ -150,4 +170,4 @@ def _caveats(summary: dict[str, Any], absent: list[str], first: str) -> list[str
         caveats.append(f"The topology is split into {network['parts']} parts.")
     if summary["disagreement_db"] > _AGREED_DB:
         caveats.append(f"The agents do not agree, so the network's model is only {first}'s.")
-    return caveats
+    return caveats + of_the_rows(network)

@@ -18,6 +18,7 @@ from grassroots.core.errors import SettingsError
 from grassroots.core.model import Model
 from grassroots.core.settings.learning import Learning
 from grassroots.geometry.manifold import Manifold
+from grassroots.learning.refinement import Refinement
 
 
 def count_components(settings: Learning, n: int) -> int:
@@ -48,6 +49,9 @@ class Learner(ABC):
     tolerance = 0.0
     """The `difference` up to which two messages agree."""
 
+    refinement: Refinement | None = None
+    """Under `conserves`: how to get back what merging its messages loses, if it loses anything."""
+
     manifold: Manifold
     """Where `point` lies. Disagreement and deviation are distances on it."""
 
@@ -59,6 +63,8 @@ class Learner(ABC):
         """This agent's number in its network: small, its own, and kept across restarts."""
         self.members: float = 1
         """How many agents the network has. Under `conserves`: its rows over those held here."""
+        self.span_s = 0.0
+        """Under `conserves`: over how long the rows of the next `adapt` came."""
         self.guide: Arrays | None = None
         """Under `conserves`: a message that may help to judge what comes, and is never counted.
         For `adapt` it is of this agent's earlier rows. For `combine` it is of the network's, and
@@ -68,6 +74,11 @@ class Learner(ABC):
     def identity(self) -> dict[str, Any]:
         """The settings that a stored state depends on. The others may change under it."""
         return self.settings.identity
+
+    @property
+    def notes(self) -> list[str]:
+        """What a person should know of how the rows were taken."""
+        return []
 
     def continuing(self, identity: Mapping[str, Any]) -> Learning:
         """The settings, with defaults chosen so that a state of this `identity` fits if it can."""
@@ -122,6 +133,13 @@ class Learner(ABC):
 
     def rows(self, message: Arrays) -> float | None:
         """Under `conserves`: the effective number of rows behind a message, if rows fade."""
+        return None
+
+    def profile(self, message: Arrays) -> Array | None:
+        """Under `conserves`, (3, n): each column's mean, its deviation and whether it was read.
+
+        The coordinator holds each agent's against the others'.
+        """
         return None
 
     @abstractmethod

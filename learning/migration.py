@@ -4,7 +4,10 @@ import numpy as np
 
 from grassroots.core.arrays import Array, Arrays, nest, unnest
 from grassroots.core.settings.learning import Learning
-from grassroots.learning.covariance.forgetting import PACES
+from grassroots.learning.covariance.dense import Dense
+from grassroots.learning.covariance.markers import Screen
+from grassroots.learning.covariance.messages import PACES
+from grassroots.learning.covariance.summary import COVERAGE, Summary, reciprocal
 
 
 def migrate_message(settings: Learning, message: Arrays, date_s: float) -> Arrays:
@@ -13,7 +16,14 @@ def migrate_message(settings: Learning, message: Arrays, date_s: float) -> Array
         return message
     (weight, rows, _), spread = message["totals"].tolist(), message["spread"]
     new = {"totals": np.array([weight, rows, date_s]), "columns": message["columns"]}
-    new["spread"] = spread[np.triu_indices(len(spread), 1)] if spread.dtype == float else spread
+    new["spread"] = spread
+    if spread.dtype == float:
+        # Its products were divided by the geometric mean of two coverages, not by the lesser.
+        roots = np.sqrt(message["columns"][COVERAGE])
+        spread = (
+            spread * np.maximum.outer(roots, roots) * reciprocal(np.minimum.outer(roots, roots))
+        )
+        new["spread"] = Dense(len(spread)).pack(Summary(weight, message["columns"], spread))
     if settings.half_life_rows:
         new["ages"] = np.full(len(PACES), rows)
         # Without fading, it would have this part of all the rows that the network had counted.
@@ -28,6 +38,9 @@ def migrate_learner(settings: Learning, state: Arrays, date_s: float) -> Arrays:
         return state
     new = {name: array for name, array in state.items() if name.startswith("judge.")}
     new |= nest("message", migrate_message(settings, unnest("message", state), date_s))
+    new |= nest(
+        "screen", Screen(state["message.columns"].shape[1], forgets=False, holds=True).state()
+    )
     return new | {"counts": np.array([state["counts"][0], date_s])}
 
 

@@ -24,3 +24,10 @@ def orient(components: Array, seed: int) -> Array:
     """
     compass = shared_noise("signs", seed, components.shape[1])
     return np.ascontiguousarray(components * np.copysign(1, components @ compass)[:, None])
+
+
+def align(components: Array, before: Array) -> Array:
+    """Turn each of (p, n) components the way that the one in its place pointed `before`."""
+    signs, count = np.ones(len(components)), min(len(components), len(before))
+    signs[:count] = np.copysign(1, np.vecdot(components[:count], before[:count]))
+    return components * signs[:, None]

@@ -21,6 +21,8 @@ SILENT_AFTER_S = 2.0
 # A peer that has been silent for a while is tried after this share of that while.
 _OUTAGE_SHARE = 0.1
 _EARLY_MAX = 16
+_SMALL_BYTES = 2**14
+_BYTES_PER_S = 2e5
 _SESSION_TAGS = 65_521
 
 
@@ -56,10 +58,11 @@ class Link(ABC):
             self._tries, self._retry_at = 0, -math.inf
 
     def send(self, item: bytes, round: int, now: float) -> Packet:
-        if not self.outbox:
-            self._retry_at = now + self._patience_s()
+        was_idle = not self.outbox
         self.sent += 1
         self._keep((self.sent, item))
+        if was_idle:
+            self._retry_at = now + self._patience_s()
         self._unanswered_since = min(self._unanswered_since, now)
         return self._packet(now, False, round, self.sent, item)
 
@@ -136,7 +139,7 @@ class Link(ABC):
         is_heartbeat = self.up and self._unanswered_since == math.inf and not self.outbox
         self._unanswered_since = min(self._unanswered_since, now)
         silent_s = now - self._unanswered_since
-        if silent_s > max(SILENT_AFTER_S, 4 * self.round_trip_s):
+        if silent_s > max(SILENT_AFTER_S, 2.5 * self._patience_s()):
             self.up = False
         self._tries = min(self._tries + 1, 30)
         patience_s = self._patience_s()
@@ -188,6 +191,11 @@ class InOrder(Link):
 
     def _keep(self, numbered: tuple[int, bytes]) -> None:
         self.outbox.append(numbered)
+
+    def _patience_s(self) -> float:
+        """Round trips are timed on small packets, and a large item is costly to send twice."""
+        size = sum(len(item) for _, item in self.outbox)
+        return super()._patience_s() + max(size - _SMALL_BYTES, 0) / _BYTES_PER_S
 
     def _deliver(self, number: int, content: Any) -> list[Any]:
         if number <= self.received + _EARLY_MAX:

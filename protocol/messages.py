@@ -94,6 +94,10 @@ class Parcel(NamedTuple):
     arrays: bytes | None
 
 
+class Decline(NamedTuple):
+    """In answer to a parcel: the sender's budget cannot pay for one, so it has not taken it."""
+
+
 class Notice(NamedTuple):
     """Where the sender stands. It comes before any parcel of its count."""
 
@@ -108,6 +112,28 @@ class Notice(NamedTuple):
     hops: Count
     """To the nearest source that is still giving rows."""
     round: Count
+    open: bool = False
+    """Whether the count begins with a wave, whose tree the receiver may still join."""
+    child: bool = False
+    """Whether the sender has joined that tree under the receiver."""
+
+
+class Call(NamedTuple):
+    """Down a wave's tree: a question or, with `members`, the result."""
+
+    step: Count
+    members: Count
+    rows: Amount
+    arrays: bytes | None
+
+
+class Echo(NamedTuple):
+    """Up a wave's tree: the answer for the sender and all below it."""
+
+    step: Count
+    members: Count
+    rows: Amount
+    arrays: bytes | None
 
 
 class Version(NamedTuple):
@@ -137,10 +163,11 @@ class Deposit(NamedTuple):
     version: Version
     bookmark: Text | None
     """Where in its source those rows end. Only the owner reads it."""
-    arrays: bytes
+    arrays: bytes | None
+    """None after a reset or a forgetting, when there is only the bookmark to keep."""
 
 
-Item: TypeAlias = Estimate | Parcel | Notice | Claim | Deposit
+Item: TypeAlias = Estimate | Parcel | Decline | Notice | Call | Echo | Claim | Deposit
 ByName = Annotated[tuple[tuple[Name, Count], ...], Field(max_length=ACCOUNTS_MAX)]
 
 
@@ -293,6 +320,8 @@ class Report(NamedTuple):
         None
     )
     shortfall: Shortfall | None = None
+    notes: Annotated[tuple[Text, ...], Field(max_length=8)] | None = None
+    profile: bytes | None = None
     point: bytes | None = None
     model: bytes | None = None
     """Only from the agent that was asked for it."""
@@ -364,7 +393,7 @@ def check_name(name: str) -> str:
 
 def is_ahead(copy: Version, base: Version, life: int) -> bool:
     """Whether a copy holds rows that its owner, in this life and with this base, has lost."""
-    return copy.rows > 0 and copy.life != life and copy > base
+    return copy.life not in (0, life) and copy > base
 
 
 def report_period_s(report_s: float | None, elapsed_s: float) -> float:

@@ -50,14 +50,14 @@ class Account:
     @property
     def is_unfinished(self) -> bool:
         """Whether the source has ended, and the learner has yet to be told."""
-        return self._intake.ended and not (self._is_finished or self._intake.waiting_rows)
+        return self._intake.is_spent and not self._is_finished
 
     def release(self, rows: Array, now: float, *, last: bool) -> bool:
         """Learn whole blocks, or the `last` rows. Returns whether it is time to pour."""
         learner, ledger, time_s = self._learner, self._ledger, self._clock.read(now)
         learner.elapse(max(time_s - self.learned_s, 0))
         self.learned_s, self._is_finished = max(time_s, self.learned_s), last
-        learner.guide = ledger.own.mass.state
+        learner.guide, learner.span_s = ledger.own.mass.state, self._intake.span_s(now)
         if len(rows):
             learner.adapt(rows)
         if last:
@@ -108,17 +108,23 @@ class Account:
         ledger.rebase(copy.version)
         if bookmark and self._intake.seek(Place.parse(bookmark)):
             ledger.since = Mass()
-        elif ledger.since.state is None:
-            self._intake.drop_ready()
+        self._intake.drop_restored()
         own = self._holding.merged_beside([copy.mass, ledger.since], self._holding.mass, now)
         ledger.replace_own(own, bookmark)
-        self.contribute()
+        self.replaced()
 
     def forget(self, era: int, *, keep_this_life: bool) -> None:
         ledger = self._ledger
-        if not keep_this_life or ledger.since.state is None:
+        self._intake.drop_restored()
+        if not keep_this_life or (ledger.since.state is None and self._intake.position):
             ledger.since = Mass()
             self._intake.drop_ready()
         ledger.rebase(Version(era))
         ledger.replace_own(ledger.since, self._intake.taken.bookmark)
+        self.replaced()
+
+    def replaced(self) -> None:
+        """The own summary has changed by something else than rows that the learner saw."""
         self.contribute()
+        if self._learner.refinement:
+            self._learner.refinement.restart(self._ledger.own.mass.state)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from grassroots.agents.clock import Clock
 from grassroots.agents.intake import Intake
 from grassroots.agents.neighbourhood import Neighbourhood
-from grassroots.core.arrays import Arrays
+from grassroots.core.arrays import Array, Arrays
 from grassroots.learning.learner import Learner
 from grassroots.protocol.codec import decode_arrays
 from grassroots.protocol.link import Link
@@ -122,6 +122,10 @@ class Exchange(ABC):
     def books(self) -> Books:
         return Books()
 
+    def profile(self) -> Array | None:
+        """The `Learner.profile` of this agent's own rows."""
+        return None
+
     def copies(self) -> tuple[tuple[str, Version], ...]:
         return ()
 
@@ -132,6 +136,9 @@ class Exchange(ABC):
 
     def carry_over(self, before: "Exchange", now: float) -> None:  # noqa: B027
         """After a reset: take up, if possible, the rows that `before` learned in this run."""
+
+    def begin_here(self) -> None:  # noqa: B027
+        """After a reset: the rows before the intake's place are no part of this model."""
 
     @abstractmethod
     def stop(self, now: float) -> None:

@@ -9,12 +9,13 @@ Whatever else might break it is a reason for doubt, and so for another count:
 - it has got back rows that it had lost, or some agent's rows were forgotten
 - a link was taken away while a parcel was on it
 
-Until that count begins, the agent makes do with what it has.
+Until that count begins, the agent makes do with what it has. Where merging loses something, a count
+begins with a `Wave`, and one is also begun whenever enough rows have come since the last.
 """
 
 import math
 from collections import deque
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from grassroots.agents.exchange.account import Account
 from grassroots.agents.exchange.base import Exchange, Surroundings
@@ -25,17 +26,21 @@ from grassroots.agents.exchange.inheritance import Inheritance
 from grassroots.agents.exchange.ledger import Copy, Ledger
 from grassroots.agents.exchange.mass import Mass, Scales
 from grassroots.agents.exchange.pair import Pair
+from grassroots.agents.exchange.wave import Heard, Wave
 from grassroots.agents.intake import Place
-from grassroots.core.arrays import Arrays, nest, unnest
+from grassroots.core.arrays import Array, Arrays, nest, unnest
 from grassroots.core.errors import MessageError
 from grassroots.core.limits import AGENTS_MAX
 from grassroots.learning.learner import Learner
-from grassroots.protocol.codec import encode, encode_arrays
+from grassroots.protocol.codec import decode_arrays, encode, encode_arrays
 from grassroots.protocol.link import SILENT_AFTER_S, InOrder, Link
 from grassroots.protocol.messages import (
     Books,
+    Call,
     Claim,
+    Decline,
     Deposit,
+    Echo,
     Message,
     Notice,
     Parcel,
@@ -50,15 +55,25 @@ _CALM_TOLERANCE_MIN = 1e-8
 _SETTLING_ROUNDS_MAX = 40
 # How long an earlier count's estimate outlasts one that has too few rows, or forgotten ones.
 _SHORT_S, _SHORT_CALM_S, _VOID_S = 600.0, 5.0, 3.0
-# While rows keep coming, an estimate is shown once exchanges end, or after this many rounds.
-_UNSHOWN_ROUNDS_MAX = 10
+# While rows keep coming, an estimate is shown once exchanges end, or after this time and rounds.
+_UNSHOWN_S, _UNSHOWN_ROUNDS = 2.0, 10
 _DEADLINE_MARGIN_S = 0.05
 _OUTBOX_MAX = 8
+# While rows keep coming, a wave is worth its bytes once this share of an agent's has had none, and
+# no sooner than this after the last.
+_UNREFINED_MAX, _WAVE_GAP_S = 0.5, 60.0
+# Files are usually read within this time, and a wave then does what exchanges would have.
+_READING_S = 30.0
+# Fewer rows than this say too little of a sensor's spread, and too much of themselves.
+_PROFILE_ROWS = 50
 
 
 class _Lodged(NamedTuple):
     name: str
     copy: Copy
+
+
+_Content: TypeAlias = Mass | Decline | Notice | Heard | Claim | _Lodged
 
 
 class Conserving(Exchange):
@@ -82,9 +97,12 @@ class Conserving(Exchange):
         self._visited: Pair | None = None
         self._counted_wards: dict[str, int] = {}
         self._hops, self._step = 0, 0
-        self._started_at, self._joined_round, self._shown_round = now, 0, 0
+        self._started_at, self._joined_round, self._unshown_since = now, 0, math.inf
         self._is_new, self._is_resumed = True, False
         self._parcel_bytes = 0
+        self._wave: Wave | None = None
+        self._refined_rows = 0.0
+        """How many of its own rows this agent last put into a wave."""
         self._intake.pace(self._batch_rows, self.settings.block_rows)
 
     # A round: release a block, then exchange with each neighbour in turn that would learn from it.
@@ -96,7 +114,7 @@ class Conserving(Exchange):
         if self._has_rows():
             self._step += 1
             rows = self._intake.take(rest=self.exhausted)
-            is_last = self.exhausted or (self._intake.ended and not self._intake.waiting_rows)
+            is_last = self.exhausted or self._intake.is_spent
             if (len(rows) or is_last) and self._account.release(rows, now, last=is_last):
                 self._custody.moved = True
                 self._pour(now)
@@ -125,7 +143,17 @@ class Conserving(Exchange):
     def _is_due(self, pair: Pair, now: float) -> bool:
         if not pair.is_ready(self._counting.label) or len(pair.link.outbox) >= _OUTBOX_MAX:
             return False
+        if now < self._waits_for_wave_until():
+            return False
         return self._is_apart(pair, now) and self._affords(self._parcel_bytes, now)
+
+    def _waits_for_wave_until(self) -> float:
+        if self.learner.refinement is None:
+            return -math.inf
+        if self._wave is not None:
+            return math.inf
+        is_reading = not (self._intake.live or self._counting.label.number)
+        return self._started_at + _READING_S if is_reading else -math.inf
 
     def _is_apart(self, pair: Pair, now: float) -> bool:
         if self._hops >= _CALM_HOPS:
@@ -159,24 +187,21 @@ class Conserving(Exchange):
         self._parcel_bytes = len(arrays or b"") or self._parcel_bytes
         self._links.send(pair.link, encode(Parcel(*half[1:], arrays)), now)
         pair.parcel_number = pair.link.sent
-        if pair.taken is not None:
-            pair.agreed = self._holding.merged([half, pair.taken], now)
-            pair.given = pair.taken = None
+        pair.is_owed = pair.is_declined = False
 
     def _take(self, pair: Pair, parcel: Mass, now: float) -> None:
         holding = self._holding
-        if pair.given is None and self._affords(self._parcel_bytes, now):
-            self._give(pair, now)
-        is_undisturbed = holding.mass is pair.given
-        holding.mass = holding.merged([holding.mass, parcel], now)
-        self.messages_used += 1
+        if pair.given is None and not self._affords(self._parcel_bytes, now):
+            pair.is_owed = True
+            self._links.send(pair.link, encode(Decline()), now)
+            return
         if pair.given is None:
-            pair.taken = parcel
-        else:
-            pair.agreed = (
-                holding.mass if is_undisturbed else holding.merged([pair.given, parcel], now)
-            )
-            pair.given = None
+            self._give(pair, now)
+        given, pair.given, is_undisturbed = pair.given, None, holding.mass is pair.given
+        assert given is not None
+        holding.mass = holding.merged([holding.mass, parcel], now)
+        pair.agreed = holding.mass if is_undisturbed else holding.merged([given, parcel], now)
+        self.messages_used += 1
 
     # Between rounds.
 
@@ -186,22 +211,66 @@ class Conserving(Exchange):
         rests_at = -math.inf if self.exhausted else self._intake.rests_at
         if now >= rests_at:
             self._pour(now)
-        count_at = self._count_at()
-        if now >= count_at:
-            self._counting.begin(self._incarnation * AGENTS_MAX % 2**61 + self.learner.slot, now)
-            self._restart(now, unit=1.0)
         self._announce(now, resting=now >= rests_at)
-        for pair in self._turns:
-            if pair.taken is not None and pair.link.up and self._affords(self._parcel_bytes, now):
-                self._give(pair, now)
-        lodged, lodge_at = self._custody.attend(now, final=now >= rests_at)
+        if self.learner.refinement and self._wave is None:
+            self._wish(now)
+        if now >= (count_at := self._count_at()):
+            self._counting.begin(self._incarnation * AGENTS_MAX % 2**61 + self.learner.slot, now)
+            self._restart(now, founder=True)
+            self._announce(now, resting=now >= rests_at)
+        wave_at = self._ride(self._wave, now) if self._wave else math.inf
+        # A wave goes first, since it is the model that people are waiting for.
+        is_brewing = self._wave is not None or (
+            self._has_unrefined and self._hops < _CALM_HOPS and now < self._waits_for_wave_until()
+        )
+        is_brewing |= self._has_unrefined and count_at < now + 1
+        lodged, lodge_at = self._custody.attend(now, final=now >= rests_at and not is_brewing)
         self.save_first |= lodged
-        moments = (rests_at, count_at, lodge_at, self._show(now))
+        moments = (
+            rests_at,
+            self._count_at(),
+            wave_at,
+            lodge_at,
+            self._waits_for_wave_until(),
+            self._show(now),
+        )
         return min([moment for moment in moments if moment > now], default=math.inf)
+
+    @property
+    def _has_unrefined(self) -> bool:
+        return bool(self.learner.refinement) and self._ledger.own.mass.rows != self._refined_rows
+
+    def _wish(self, now: float) -> None:
+        own = self._ledger.own.mass
+        if self._has_unrefined and self._hops >= _CALM_HOPS:
+            self._counting.wish(now + _DEADLINE_MARGIN_S)
+        elif own.rows - self._refined_rows > _UNREFINED_MAX * self._scales.effective_rows(own, now):
+            self._counting.wish(max(self._holding.joined_at, self._started_at) + _WAVE_GAP_S)
+
+    def _ride(self, wave: Wave, now: float) -> float:
+        """Take the wave as far as it can go, and return when to look at it again."""
+        label = self._counting.label
+        is_early = now < self._started_at + SILENT_AFTER_S
+        has_spread = all(
+            pair.label == label and pair.told is not None and pair.told[0] == label
+            for pair in self._turns
+            if pair.link.up or is_early
+        )
+        wake = wave.advance(now, has_spread=has_spread)
+        if wave.is_broken:
+            self._counting.doubt(now)
+        elif wave.share is not None:
+            holding, self._wave = self._holding, None
+            holding.settled = True
+            holding.mass = holding.merged([holding.mass, wave.share], now)
+            self.messages_used += 1
+            for pair in self._turns:
+                pair.agreed = pair.agreed or wave.share
+        return min(wake, self._started_at + SILENT_AFTER_S) if is_early else wake
 
     def _count_at(self) -> float:
         """An agent that hears nobody would only count itself."""
-        if self._counting.due == math.inf or self.exhausted:
+        if self._counting.due == math.inf or (self.exhausted and not self.learner.refinement):
             return math.inf
         heard = [pair.link.up and pair.heard is not None for pair in self._turns]
         if all(heard):
@@ -213,11 +282,23 @@ class Conserving(Exchange):
             else math.inf
         )
 
-    def _restart(self, now: float, *, unit: float = 0.0, late: bool = False) -> None:
+    def _restart(
+        self, now: float, *, founder: bool = False, parent: Link | None = None, late: bool = False
+    ) -> None:
         """Enter the count that has just been labelled. One that is joined `late` may have this
         agent's rows already, from an earlier run or a stand-in, so they wait for the next."""
         accounts = {} if late else self._ledger.accounts()
-        self._holding.restart([Mass(unit=unit), *(c.mass for c in accounts.values())], now)
+        masses, refinement = [copy.mass for copy in accounts.values()], self.learner.refinement
+        self._wave, self._refined_rows = None, 0.0
+        if refinement and (founder or parent):
+            own = accounts[self._name].mass.state if self._name in accounts else None
+            wards = [c.mass.state for n, c in accounts.items() if n != self._name and c.mass.state]
+            self._holding.restart([], now)
+            means = self._links, self._holding, self._affords, self.learner.check
+            self._wave = Wave(refinement, refinement.answerer(own, wards), masses, parent, *means)
+            self._refined_rows = self._ledger.own.mass.rows
+        else:
+            self._holding.restart([Mass(unit=float(founder)), *masses], now)
         self._account.contribute()
         self._counted_wards = {n: c.version.rows for n, c in accounts.items() if n != self._name}
         self._joined_round, self._is_resumed = self.rounds, False
@@ -235,7 +316,8 @@ class Conserving(Exchange):
             if pair.told != standing and pair.link.up and len(pair.link.outbox) < _OUTBOX_MAX:
                 pair.told, met = standing, pair.met == counting.label
                 waiting = counting.heat(now), counting.wait_s(now)
-                notice = Notice(*counting.label, *waiting, met, *standing[1:])
+                place = self._wave.place(pair.link) if self._wave else ()
+                notice = Notice(*counting.label, *waiting, met, *standing[1:], *place)
                 self._links.send(pair.link, encode(notice), now)
 
     def _told_step(self) -> int:
@@ -258,16 +340,18 @@ class Conserving(Exchange):
                 until = math.inf
             if now < until:
                 return until
-        if not holding.is_shown(exactly=is_calm):
-            is_prompt = not (holding.settled and (self._intake.live or self._intake.ended))
-            if (
-                is_prompt
-                or self.rounds - self._shown_round >= _UNSHOWN_ROUNDS_MAX
-                or self._is_level(now)
-            ):
-                self._shown_round, was_recounting = self.rounds, holding.recounting
-                self.revision += holding.show(now, 0 if is_calm else holding.tolerance(now))
-                self.books_revision += was_recounting
+        if holding.is_shown(exactly=is_calm):
+            self._unshown_since = math.inf
+            return math.inf
+        # Between an agent's exchanges its mass leans towards its own rows: not worth showing.
+        self._unshown_since = min(self._unshown_since, now)
+        due = self._unshown_since + max(_UNSHOWN_S, _UNSHOWN_ROUNDS * (self.settings.interval or 0))
+        is_steady = holding.settled and (self._intake.live or self._intake.ended) and self.revision
+        if is_steady and now < due and not (self.exhausted or self._is_level(now)):
+            return due
+        self._unshown_since, was_recounting = math.inf, holding.recounting
+        self.revision += holding.show(now, 0 if is_calm else holding.tolerance(now))
+        self.books_revision += was_recounting
         return math.inf
 
     def _is_level(self, now: float) -> bool:
@@ -281,6 +365,8 @@ class Conserving(Exchange):
     def is_unfinished(self, now: float) -> bool:
         holding = self._holding
         is_waiting = holding.recounting and (holding.settled or holding.is_voided)
+        is_waiting |= self._unshown_since < math.inf and not holding.recounting
+        is_waiting |= self._wave is not None and not self._wave.is_broken
         return is_waiting or self._count_at() < math.inf or self._account.is_unfinished
 
     # The links.
@@ -302,7 +388,12 @@ class Conserving(Exchange):
         self._arrange()
 
     def _drop(self, pair: Pair, now: float) -> None:
-        """A parcel that was never answered probably never arrived."""
+        if self._wave:
+            self._wave.lose(pair.link)
+        # A parcel that was never answered probably never arrived.
+        self._take_back(pair, now)
+
+    def _take_back(self, pair: Pair, now: float) -> None:
         if pair.given is not None:
             self._holding.mass = self._holding.merged([self._holding.mass, pair.given], now)
             pair.given = None
@@ -310,7 +401,7 @@ class Conserving(Exchange):
     def _arrange(self) -> None:
         self._turns = deque(pair for link, pair in self._pairs.items() if link.peer.weight)
 
-    def read(self, item: Message) -> Mass | Notice | Claim | _Lodged:
+    def read(self, item: Message) -> _Content:
         match item:
             case Parcel(fraction, rows, unit, arrays):
                 self._parcel_bytes = len(arrays or b"") or self._parcel_bytes
@@ -318,19 +409,28 @@ class Conserving(Exchange):
             case Deposit(name, version, bookmark, arrays):
                 if name == self._name and bookmark is not None:
                     Place.parse(bookmark)
-                mass = Mass(self._checked(arrays), 1.0, version.rows)
+                mass = Mass(None if arrays is None else self._checked(arrays), 1.0, version.rows)
                 return _Lodged(name, Copy(version, bookmark, mass))
-            case Notice() | Claim():
+            case Call() | Echo():
+                return Heard(item, None if item.arrays is None else decode_arrays(item.arrays))
+            case Decline() | Notice() | Claim():
                 return item
         raise MessageError("malformed", "this method's agents do not send this")
 
-    def deliver(self, link: Link, content: Mass | Notice | Claim | _Lodged, now: float) -> None:
+    def deliver(self, link: Link, content: _Content, now: float) -> None:
         pair = self._pairs[link]
         if isinstance(content, Mass):
             if pair.label == self._counting.label:
                 self._take(pair, content, now)
+        elif isinstance(content, Decline):
+            if pair.label == self._counting.label:
+                self._take_back(pair, now)
+                pair.is_declined = True
         elif isinstance(content, Notice):
             self._hear(pair, content, now)
+        elif isinstance(content, Heard):
+            if self._wave and pair.label == self._counting.label:
+                self._wave.hear(link, content)
         elif isinstance(content, Claim):
             self._custody.hear(link, content)
         elif content.name != self._name:
@@ -345,14 +445,26 @@ class Conserving(Exchange):
             self.books_revision += 1
 
     def _hear(self, pair: Pair, notice: Notice, now: float) -> None:
-        is_first, pair.heard = pair.heard is None, notice
+        is_first, was_in, pair.heard = pair.heard is None, pair.label, notice
         label, counting = Label(notice.number, notice.founder), self._counting
         counting.hear(notice, now)
         if label > counting.label:
             counting.join(label)
             was_away = notice.met or pair.met is not None or self._is_resumed
-            self._restart(now, late=is_first and was_away)
+            self._restart(
+                now, parent=pair.link if notice.open else None, late=is_first and was_away
+            )
+            if not label.number:
+                # Two first counts have met, as after a coordinator lost its folder.
+                counting.doubt(now)
         elif is_first and notice.met and label == counting.label:
+            counting.doubt(now)
+        elif (
+            was_in != label == counting.label
+            and notice.child
+            and not (self._wave and self._wave.adopt(pair.link))
+        ):
+            # It is waiting in a tree that had closed.
             counting.doubt(now)
 
     def owes(self, link: Link, now: float) -> bool:
@@ -362,11 +474,7 @@ class Conserving(Exchange):
         if not link.peer.weight:
             return False
         is_untold = pair.told != (label, self._hops, self._told_step())
-        return (
-            is_untold
-            or pair.taken is not None
-            or (not self.exhausted and self._is_apart(pair, now))
-        )
+        return is_untold or (not self.exhausted and self._is_apart(pair, now))
 
     # The rest of the agent.
 
@@ -381,12 +489,14 @@ class Conserving(Exchange):
         if eras and not self._is_new:
             holding.void(now)
             counting.doubt(now, urgent=True)
-        if self._is_new and roster.founder:
-            holding.mass = holding.mass._replace(unit=1.0)
+        if self._is_new:
+            counting.label = Label(0, max(int(1000 * roster.reset_s), 0))
+            holding.mass = holding.mass._replace(unit=float(roster.founder))
         if set(roster.wards) - set(ledger.wards) or self._counted_wards.keys() - set(roster.wards):
             counting.doubt(now)
         for parcel in self._inheritance.settle(roster.arrived):
             self._account.add(parcel, now, ledger.own.bookmark)
+            self._account.replaced()
             counting.doubt(now)
         ledger.wards, self._is_new = roster.wards, False
         self.books_revision += 1
@@ -399,13 +509,20 @@ class Conserving(Exchange):
 
     def withheld(self, now: float) -> float:
         mass = self._holding.merged([self._holding.mass, self._account.unpoured], now)
-        return max([pair.gap(mass, self._scales, now) for pair in self._turns], default=0.0)
+        agreed = [pair.agreed or Mass() for pair in self._turns]
+        return max([self._scales.difference(mass, one, now) for one in agreed], default=0.0)
 
     def books(self) -> Books:
-        own = round(self._account.poured.rows)
+        # An agent whose budget has let nothing out yet has its rows to itself.
+        is_apart = self._turns and all(pair.is_owed and not pair.agreed for pair in self._turns)
+        own = 0 if is_apart else round(self._account.poured.rows)
         counted = ({self._name: own} if own else {}) | self._counted_wards
         is_recounting = self._holding.recounting or self._counting.doubted_at < math.inf
         return Books(self._ledger.life, self._ledger.base, tuple(counted.items()), is_recounting)
+
+    def profile(self) -> Array | None:
+        own = self._account.poured
+        return self.learner.profile(own.state) if own.state and own.rows >= _PROFILE_ROWS else None
 
     def copies(self) -> tuple[tuple[str, Version], ...]:
         return tuple((name, copy.version) for name, copy in self._ledger.copies.items())
@@ -419,6 +536,12 @@ class Conserving(Exchange):
         fits &= before.learner.feature_names == self.learner.feature_names
         if fits and isinstance(before, Conserving) and before._ledger.since.state is not None:
             self._account.add(before._ledger.since, now, None)
+            self._pour(now)
+            self._account.replaced()
+
+    def begin_here(self) -> None:
+        """Its keepers get the bookmark, so that no backup brings the earlier rows back."""
+        self._ledger.replace_own(self._ledger.own.mass, self._intake.taken.bookmark)
 
     def stop(self, now: float) -> None:
         if self._intake.live and self._intake.has_rows and not self.exhausted:

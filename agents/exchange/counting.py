@@ -33,6 +33,7 @@ class Counting:
     def __init__(self) -> None:
         self.label = Label()
         self.doubted_at = math.inf
+        self._wished_at = math.inf
         self._urgent = False
         self._cold_at = self._allowed_at = -math.inf
 
@@ -41,19 +42,26 @@ class Counting:
         self.doubted_at = min(self.doubted_at, now)
         self._urgent |= urgent
 
+    def wish(self, at: float) -> None:
+        """A count would improve the estimate, though nothing is wrong. Such a one adds no heat."""
+        self._wished_at = min(self._wished_at, at)
+
     @property
     def due(self) -> float:
         """When to begin a count."""
-        return max(self.doubted_at + _GATHER_S, -math.inf if self._urgent else self._allowed_at)
+        allowed_at = -math.inf if self._urgent else self._allowed_at
+        return min(max(self.doubted_at + _GATHER_S, allowed_at), self._wished_at)
 
     def begin(self, founder: int, now: float) -> None:
-        heat = min(self.heat(now) + 1, _HEAT_MAX)
-        self._cold_at = now + heat * _HOUR_S
-        self._allowed_at = now + _HOUR_S * 2 ** ((heat - _HEAT_MAX) / _HEAT_PER_DOUBLING)
+        if self.doubted_at < math.inf:
+            heat = min(self.heat(now) + 1, _HEAT_MAX)
+            self._cold_at = now + heat * _HOUR_S
+            self._allowed_at = now + _HOUR_S * 2 ** ((heat - _HEAT_MAX) / _HEAT_PER_DOUBLING)
         self.join(Label(self.label.number + 1, founder))
 
     def join(self, label: Label) -> None:
-        self.label, self.doubted_at, self._urgent = label, math.inf, False
+        self.label, self._urgent = label, False
+        self.doubted_at = self._wished_at = math.inf
 
     def hear(self, notice: Notice, now: float) -> None:
         self._cold_at = max(self._cold_at, now + notice.heat * _HOUR_S)

@@ -133,14 +133,18 @@ class Custody:
         """The share of the own summary that a keeper lacks."""
         own, kept = self._ledger.own.version, self._lodged[link][self._ledger.name]
         # A copy that is ahead is on its way back, and must not be replaced.
-        if own <= kept or not own.rows or self._ledger.is_ahead(kept):
+        if own <= kept or self._ledger.is_ahead(kept):
             return 0.0
-        return 1.0 if own.era != kept.era else max(abs(own.rows - kept.rows), 1) / own.rows
+        return (
+            1.0
+            if own.era != kept.era or not own.rows
+            else max(abs(own.rows - kept.rows), 1) / own.rows
+        )
 
     def _send(self, link: Link, name: str, copy: Copy, now: float) -> bool:
-        assert copy.mass.state is not None
         if affordable := self._affords(_size(copy), now):
-            deposit = Deposit(name, copy.version, copy.bookmark, encode_arrays(copy.mass.state))
+            arrays = None if copy.mass.state is None else encode_arrays(copy.mass.state)
+            deposit = Deposit(name, copy.version, copy.bookmark, arrays)
             self._links.send(link, encode(deposit), now)
         return affordable
 

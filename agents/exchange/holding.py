@@ -27,6 +27,8 @@ class Holding:
         self._shown, self._shown_members = Mass(), 1.0
         self._learner: Learner | None = None
         self._passed_over: Mass | None = None
+        self._was_settled = False
+        """Whether the number of rows that is shown can be believed."""
         self._voided_at = math.inf
 
     def restart(self, parts: Iterable[Mass], now: float) -> None:
@@ -42,6 +44,10 @@ class Holding:
             return self._scales.merge(parts, self._shown_members, now, self._shown)
         return self._scales.merge(parts, self._members(sum(part.unit for part in parts)), now)
 
+    def gathered(self, parts: Iterable[Mass], agents: int, now: float) -> Mass:
+        """The own summaries of this many agents."""
+        return self._scales.merge(parts, max(self.members / agents, 1), now)
+
     def merged_beside(self, parts: Iterable[Mass], network: Mass, now: float) -> Mass:
         """Parts of one agent's own rows, which fade as those of the `network`'s mass do."""
         if self.recounting and not self.settled:
@@ -56,7 +62,7 @@ class Holding:
     @property
     def is_short(self) -> bool:
         rows, before = self.mass.rows * self._members(self.mass.unit), self._shown.rows
-        return rows < _SHORT * before * self._shown_members
+        return self._was_settled and rows < _SHORT * before * self._shown_members
 
     @property
     def is_voided(self) -> bool:
@@ -85,7 +91,7 @@ class Holding:
         if self.joined_at >= self._voided_at:
             self._voided_at = math.inf
         self._shown, self._shown_members, self._learner = mass, members, None
-        self.recounting = False
+        self.recounting, self._was_settled = False, self.settled
         return True
 
     def learner(self, now: float) -> Learner:
@@ -102,7 +108,7 @@ class Holding:
         """A unit that was not yet to be believed is stored as negative."""
         held, self._shown = (self._scales.from_arrays(name, arrays) for name in ("held", "shown"))
         self.mass, self.settled = held._replace(unit=abs(held.unit)), held.unit > 0
-        self._shown_members = 1 / self._shown.unit
+        self._shown_members, self._was_settled = 1 / self._shown.unit, self.settled
         self.recounting = self._shown.state is not None
 
     def _members(self, unit: float) -> float:

@@ -35,7 +35,7 @@ class Ledger:
     def accounts(self) -> dict[str, Copy]:
         """What this agent answers for."""
         wards = {name: self.copies[name] for name in self.wards if name in self.copies}
-        return wards if self.own.mass.state is None else {self.name: self.own} | wards
+        return {self.name: self.own} | wards
 
     def version(self, name: str) -> Version:
         return self.copies[name].version if name in self.copies else Version()

@@ -22,8 +22,10 @@ class Pair:
     """The label, hops and round of the last notice that was sent."""
     given: Mass | None = None
     """This end's parcel, until the peer's comes."""
-    taken: Mass | None = None
-    """The peer's parcel, until this end's goes."""
+    is_declined: bool = False
+    """Whether the peer's budget made it turn a parcel down. It will give one when it can."""
+    is_owed: bool = False
+    """Whether this end has turned one down."""
     agreed: Mass | None = None
     """The two parcels of the last exchange together. Both ends work out the same, and fall silent
     while they stay near it."""
@@ -48,11 +50,14 @@ class Pair:
 
     def restart(self) -> None:
         """This end has joined another count."""
-        self.given = self.taken = self.agreed = None
+        self.given = self.agreed = None
+        self.is_declined = self.is_owed = False
         self.parcel_number = 0
 
     def gap(self, held: Mass, scales: Scales, now: float) -> float:
         """How far this end has moved from what was agreed."""
+        if self.is_owed or self.is_declined:
+            return math.inf if self.is_owed else 0.0
         if self.agreed is None:
             return 0.0 if held.state is None else math.inf
         if self._gap is None or self._gap[0] is not held or self._gap[1] is not self.agreed:

@@ -11,10 +11,10 @@ from grassroots.core.errors import DataError
 from grassroots.core.settings.learning import Learning
 from grassroots.experiments.generated import paper_streams
 from grassroots.geometry.grassmann import Grassmann
+from grassroots.learning.covariance import CovarianceLearner
 from grassroots.learning.diffusion import batched, seeded_start
 from grassroots.learning.diffusion.combining import Combiner
 from grassroots.learning.learner import Learner, Neighbour
-from grassroots.learning.registry import make_learner
 
 COVARIANCE_PERIOD = 10
 """`covariance` takes the same rows, but exchanges its larger messages once in this many rounds."""
@@ -120,7 +120,9 @@ def message_bytes(manifold: Grassmann) -> dict[str, int]:
 
 def _covariance_learner(manifold: Grassmann, slot: int = 0, members: int = 1) -> Learner:
     n, p = manifold.shape
-    learner = make_learner(Learning(components=p, center=False), list(map(str, range(n))))
+    learner = CovarianceLearner(
+        Learning(components=p, center=False), list(map(str, range(n))), alone=True
+    )
     learner.slot, learner.members = slot, members
     return learner
 

@@ -20,6 +20,7 @@ from grassroots.learning.alarms.history import History
 from grassroots.learning.alarms.latches import CHECKS
 from grassroots.learning.alarms.report import blank_table, join_tables
 from grassroots.learning.alarms.screening import glitches, moments, plausible_range
+from grassroots.learning.seeded import align
 from grassroots.learning.stage import Event, Observation, Stage
 
 # The names of a model's extras.
@@ -287,6 +288,9 @@ class Monitor(Stage):
 
     def _fit(self, fleet: Callable[[], Model | None]) -> Baseline:
         baseline = fit_baseline(self._history.sample(), self._settings, fleet(), self._own_rows)
+        if self._detector is not None:
+            axes = align(baseline.subspace.axes.T, self._detector.baseline.subspace.axes.T).T
+            baseline = replace(baseline, subspace=replace(baseline.subspace, axes=axes))
         return self._adopt(baseline).baseline
 
     def _adopt(self, baseline: Baseline) -> Detector:

@@ -5,8 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from grassroots.core.arrays import Array
+from grassroots.core.limits import MAGNITUDE_MAX
+from grassroots.learning.covariance import pairwise
+from grassroots.learning.covariance.pairwise import OFFSET, PRODUCT, SHARE, SQUARE
 from grassroots.learning.covariance.summary import (
     COVERAGE,
+    MEAN,
     VARIANCE,
     Completion,
     Form,
@@ -19,57 +23,85 @@ from grassroots.learning.covariance.summary import (
 from grassroots.learning.rows import group_gaps
 
 _BLOCK_CELLS = 2**18
+_WIDEST = 4 * MAGNITUDE_MAX
+_PAIRWISE_BOUNDS = [0, -_WIDEST, 0, -(_WIDEST**2)], [1.001, _WIDEST, _WIDEST**2, _WIDEST**2]
 
 
 class Dense(Form):
-    """`spread` is the (n, n) covariance."""
+    """`spread` is the (n, n) covariance or, once any row has had a gap, it is `pairwise`."""
 
     tolerance = 1e-8
 
     def __init__(self, n: int) -> None:
-        self.blank = np.zeros((n, n))
-        rows, columns = np.triu_indices(n, 1)
-        self._upper = rows * n + columns
-        self._places = np.diag(len(rows) + np.arange(n))
-        self._places[rows, columns] = self._places[columns, rows] = np.arange(len(rows))
+        self.blank = np.broadcast_to(0.0, (n, n))
+        self._upper = ~np.tri(n, dtype=bool)
 
-    def pack(self, spread: Array) -> Array:
-        """What lies above the diagonal, row by row."""
-        return spread.take(self._upper)
+    def pack(self, summary: Summary) -> Array:
+        """The covariances above the diagonal. Then, for the g columns with gaps, their (g, g)
+        shares and the (n, g) offsets and variances beside them: the rest follow from the columns."""
+        spread, gappy = summary.spread, summary.columns[COVERAGE] < 1
+        if spread.ndim == 2:
+            spread = pairwise.nested(spread, summary.columns) if gappy.any() else spread
+        if spread.ndim == 2:
+            packed: Array = spread[self._upper]
+            return packed
+        share, offset, square, product = spread
+        parts = product[self._upper], share[gappy][:, gappy], offset[:, gappy], square[:, gappy]
+        return np.concatenate(parts, axis=None)
 
-    def unpack(self, packed: Array, variance: Array) -> Array:
-        return np.concatenate([packed, variance]).take(self._places)
+    def packed_shape(self, columns: Array) -> tuple[int, ...]:
+        n, g = len(self.blank), int(np.count_nonzero(columns[COVERAGE] < 1))
+        return (n * (n - 1) // 2 + g * (g + 2 * n),)
+
+    def unpack(self, packed: Array, columns: Array) -> Array:
+        n, gappy = len(self.blank), np.flatnonzero(columns[COVERAGE] < 1)
+        covariance, end = np.diag(columns[VARIANCE]), n * (n - 1) // 2
+        covariance[self._upper] = covariance.T[self._upper] = packed[:end]
+        if not (g := len(gappy)):
+            return covariance
+        spread = pairwise.nested(covariance, columns)
+        spread[SHARE][np.ix_(gappy, gappy)] = packed[end : end + g * g].reshape(g, g)
+        spread[OFFSET : SQUARE + 1, :, gappy] = packed[end + g * g :].reshape(2, n, g)
+        return spread
 
     def spread(self, deviations: Array, variance: Array) -> Array:
         covariance: Array = deviations.T.dot(deviations)
         covariance.flat[:: len(variance) + 1] = variance
         return covariance
 
+    def assemble(self, weight: float, columns: Array, deviations: Array) -> Summary:
+        spread = self.spread(deviations, columns[VARIANCE])
+        is_whole = columns[COVERAGE].min() == 1
+        return Summary(weight, columns, spread if is_whole else pairwise.nested(spread, columns))
+
     def merge(self, parts: Sequence[Summary]) -> Summary:
-        weight, columns, shares, offsets = pool(parts)
-        spreads = np.array([part.spread for part in parts])
-        roots = np.sqrt(shares)
-        between = offsets * roots
-        if shares.shape[1] == 1:
-            within = shares.T.dot(spreads.reshape(len(parts), -1)).reshape(self.blank.shape)
-        else:
-            within = np.einsum("ki,kij,kj->ij", roots, spreads, roots)
-        within += between.T.dot(between)
+        weight, columns, shares, offsets = pooled = pool(parts)
+        if any(part.spread.ndim == 3 for part in parts):
+            spread = pairwise.merge(parts, pooled)
+            return Summary(
+                weight, columns, spread if columns[COVERAGE].min() < 1 else spread[PRODUCT]
+            )
+        between = offsets * np.sqrt(shares)
+        within = between.T.dot(between)
+        for part, share in zip(parts, shares[:, 0].tolist(), strict=True):
+            within += share * part.spread
         return Summary(weight, columns, within)
 
-    def loadings(self, summary: Summary) -> Array:
+    def correlate(self, summary: Summary, probes: Array) -> Array:
+        if summary.spread.ndim == 3:
+            return np.asarray(probes @ pairwise.correlation(summary, pairwise.STRETCHES[1]))
         inverse = reciprocal(np.sqrt(summary.columns[VARIANCE]))
-        correlation = (summary.spread * inverse * inverse[:, None]).clip(-1, 1)
-        coverage = summary.columns[COVERAGE]
-        if coverage.min() == 1:
-            return matrix_root(correlation)
-        # Merging divides a pair's products by the geometric mean of their coverages, which keeps
-        # the matrix positive. Only the rows behind the rarer column gave any products.
-        roots = np.sqrt(coverage)
-        correlation *= np.maximum.outer(roots, roots) * reciprocal(np.minimum.outer(roots, roots))
-        loadings = matrix_root(np.clip(correlation, -1, 1)) * (inverse > 0)
-        shortened: Array = loadings / np.maximum(np.linalg.norm(loadings, axis=0), 1)
-        return shortened
+        return np.asarray((probes * inverse) @ summary.spread * inverse)
+
+    def unknown(self, summary: Summary) -> Array | None:
+        pairs = pairwise.unknown(summary) if summary.spread.ndim == 3 else None
+        return pairs if pairs is not None and pairs.any() else None
+
+    def loadings(self, summary: Summary) -> Array:
+        if summary.spread.ndim == 3:
+            return pairwise.loadings(summary)
+        inverse = reciprocal(np.sqrt(summary.columns[VARIANCE]))
+        return matrix_root((summary.spread * inverse * inverse[:, None]).clip(-1, 1))
 
     def gaussian(self, summary: Summary, shrinkage: float) -> Gaussian:
         loadings = self.loadings(summary)
@@ -78,12 +110,27 @@ class Dense(Form):
         return _DenseGaussian(np.linalg.inv(correlation))
 
     def is_valid(self, spread: Array, variance: Array) -> bool:
+        if spread.ndim == 3:
+            least, most = np.reshape(_PAIRWISE_BOUNDS, (2, 4, 1, 1))
+            return not np.count_nonzero((spread < least) | (spread > most))
         # The added constant allows for variances that underflowed.
         bounds = np.sqrt(variance * 1.001 + 1e-300)
         return not np.count_nonzero(np.abs(spread) > bounds * bounds[:, None])
 
     def difference(self, first: Summary, second: Summary, units: Array) -> float:
-        return float((np.abs(first.spread - second.spread) / (units * units[:, None])).max())
+        squares = units * units[:, None]
+        if first.spread.ndim == second.spread.ndim == 2:
+            return float((np.abs(first.spread - second.spread) / squares).max())
+        one, other = pairwise.expand(first), pairwise.expand(second)
+        # A pair with few rows in common is known less well, and matters as much less.
+        trust = np.sqrt(np.minimum(one[SHARE], other[SHARE]))
+        # An offset is only as fine as the mean that it is from.
+        fineness = units + 1e-13 / self.tolerance * np.abs(first.columns[MEAN])
+        scales = 1, trust / fineness[:, None], trust / (units * units)[:, None], trust / squares
+        with np.errstate(over="ignore"):
+            return max(
+                float((np.abs(a - b) * s).max()) for a, b, s in zip(one, other, scales, strict=True)
+            )
 
 
 class _DenseGaussian(Gaussian):

@@ -8,15 +8,72 @@ and summaries that meet are weighed at that pace.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from grassroots.core.arrays import Array
+from grassroots.learning.covariance.messages import PACES, Dated
 
 # Older than this is as good as gone, and the weight must not underflow.
 _HALF_LIVES_MAX = 200
-PACES = np.append(0, 2.0 ** np.arange(-26, 14))
-"""Per second: none, and then by doublings from once in two years to once in 0.1 ms."""
+# A date further ahead than this comes of a clock that was wrong, and must not outweigh the present.
+_CLOCK_SKEW_S_MAX = 10.0
+
+
+class Forgetting(NamedTuple):
+    half_life_s: float | None
+    half_life_rows: float | None
+
+    def since(self, date_s: float, now_s: float) -> float:
+        """What is left by now of the weight at that date, if no rows have come."""
+        return decay(now_s - date_s, self.half_life_s) if self.half_life_s else 1.0
+
+    def add(
+        self, held: Dated, count: int, now_s: float, span_s: float
+    ) -> tuple[Dated, float, Array | None]:
+        """Count new rows into `held`. Also returns how far it has faded, and the rows' weights."""
+        summary, rows, date_s, ages, error, refined, unknown = held
+        kept, weights = self.since(date_s, now_s), None
+        if self.half_life_rows and ages is not None:
+            kept, weights = (
+                decay(count, self.half_life_rows),
+                row_weights(count, self.half_life_rows),
+            )
+            ages = aged(ages, now_s - date_s) + count * _spread_over(span_s)
+        total = rows * kept + (count if weights is None else float(weights.sum()))
+        summary = summary.times(kept) if kept < 1 else summary
+        return (
+            Dated(summary, total, now_s, ages, error, refined * rows * kept / total, unknown),
+            kept,
+            weights,
+        )
+
+    def alike(
+        self,
+        parts: list[Dated],
+        now_s: float,
+        members: float,
+        network: Array | None,
+        date_s: float | None = None,
+    ) -> list[Dated]:
+        """The parts as of one date, by default the newest one's.
+
+        The network has `members` times the rows of the profile `network`, or else of these parts.
+        """
+        if date_s is None:
+            date_s = min(max(part.date_s for part in parts), now_s + _CLOCK_SKEW_S_MAX)
+        if self.half_life_s:
+            parts = [part.faded(self.since(part.date_s, date_s)) for part in parts]
+        elif self.half_life_rows:
+            profiles = [aged(p.ages, date_s - p.date_s) for p in parts if p.ages is not None]
+            network = np.sum(profiles, axis=0) if network is None else network
+            pace = pace_of(members * network, self.half_life_rows)
+            parts = [
+                part.faded(weight_at(ages, pace) / (part.rows or np.inf))._replace(ages=ages)
+                for part, ages in zip(parts, profiles, strict=True)
+            ]
+        return [part._replace(date_s=date_s) for part in parts]
 
 
 def decay(age: float, half_life: float) -> float:
@@ -28,6 +85,14 @@ def row_weights(count: int, half_life_rows: float) -> Array:
     ages = np.arange(count - 1, -1, -1) / half_life_rows
     weights: Array = 0.5 ** np.minimum(ages, _HALF_LIVES_MAX)
     return weights
+
+
+def _spread_over(seconds: float) -> Array | float:
+    """The profile of one row that came at some moment in the last while."""
+    if not seconds:
+        return 1.0
+    lengths = np.maximum(seconds * PACES, 1e-30)
+    return np.asarray(-np.expm1(-lengths) / lengths)
 
 
 def aged(profile: Array, seconds: float) -> Array:

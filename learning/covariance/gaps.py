@@ -1,8 +1,14 @@
-"""Summaries of rows with missing cells: one step of expectation-maximisation."""
+"""Summaries of rows with missing cells.
+
+The whole matrix holds each pair of columns apart, and fills nothing in. A truncated one cannot, so
+it takes one step of expectation-maximisation. That stands only until the next refinement.
+"""
 
 import numpy as np
 
 from grassroots.core.arrays import Array
+from grassroots.learning.covariance import pairwise
+from grassroots.learning.covariance.dense import Dense
 from grassroots.learning.covariance.summary import (
     COVERAGE,
     MEAN,
@@ -10,6 +16,7 @@ from grassroots.learning.covariance.summary import (
     Form,
     Summary,
     centre,
+    centre_observed,
     reciprocal,
 )
 
@@ -18,6 +25,9 @@ _KNOWN_ROWS_MIN = 8
 # One that a whole batch lacks needs more: its filled cells would only echo the model's errors.
 _ABSENT_ROWS_PER_RANK = 30
 _FIRST_PASSES = 3
+_SLOW_SHARE = 0.25
+# A wild reading says no more of the row's other cells than one this many deviations out.
+_EVIDENCE_MAX = 8
 
 
 def shrinkage(form: Form, rows: float) -> float:
@@ -34,7 +44,17 @@ def standardise(rows: Array, gaps: Array, summary: Summary) -> Array:
     return bounded
 
 
-def summarise_with_gaps(
+def summarise_any(form: Form, rows: Array, weights: Array | None, prior: Summary | None) -> Summary:
+    """Summarise rows that may have NaN cells. The `prior` is that of the rows before them."""
+    if not np.isnan(rows).any():
+        return form.summarise(rows, weights)
+    if isinstance(form, Dense):
+        return pairwise.summarise(np.asarray(rows, float), weights)
+    prior = prior or Summary(0.0, np.zeros((3, rows.shape[1])), form.blank)
+    return _summarise_filled(form, rows, weights, prior, prior.weight)
+
+
+def _summarise_filled(
     form: Form, rows: Array, weights: Array | None, prior: Summary, prior_rows: float
 ) -> Summary:
     """Summarise rows with NaN cells, given the summary of the `prior_rows` rows before them."""
@@ -44,7 +64,9 @@ def summarise_with_gaps(
     known = prior.columns[COVERAGE] * prior_rows
     absent = (seen == 0) & (len(rows) >= _KNOWN_ROWS_MIN)
     needed = np.where(absent, _ABSENT_ROWS_PER_RANK * len(form.blank), _KNOWN_ROWS_MIN)
-    unfilled = gaps & (known + seen < needed)
+    # A slow sensor among whole ones is better left as it is: its few readings would be drowned.
+    slow = (seen < _SLOW_SHARE * len(rows)) & (np.median(seen) == len(rows) >= _KNOWN_ROWS_MIN)
+    unfilled = gaps & ((known + seen < needed) | slow)
     if (seen <= known).all():
         return _expect(form, rows, gaps, unfilled, weights, prior, prior_rows)
 
@@ -68,14 +90,18 @@ def _expect(
 ) -> Summary:
     """The summary to be expected under `guide`, leaving the `unfilled` gaps out."""
     gaussian = form.gaussian(guide, shrinkage(form, guide_rows))
-    completion = gaussian.complete(standardise(rows, gaps, guide), gaps, weights / weights.sum())
+    scores = standardise(rows, gaps, guide).clip(-_EVIDENCE_MAX, _EVIDENCE_MAX)
+    completion = gaussian.complete(scores, gaps, weights / weights.sum())
     units = np.sqrt(guide.columns[VARIANCE])
     filled = np.where(gaps, guide.columns[MEAN] + completion.rows * units, rows)
     if not unfilled.any():
         total, mean, deviations = centre(filled, weights)
         coverage = np.ones(len(mean))
     else:
-        total, (coverage, mean, deviations) = weights.sum(), _centre(filled, unfilled, weights)
+        total, (coverage, mean, deviations) = (
+            weights.sum(),
+            centre_observed(filled, unfilled, weights),
+        )
         units = units * ~unfilled.any(axis=0)
     variance = np.einsum("ij,ij->j", deviations, deviations) + completion.doubt * units**2
     spread = form.spread(np.vstack([deviations, completion.joint_doubt * units]), variance)
@@ -84,20 +110,7 @@ def _expect(
 
 def _observed(form: Form, rows: Array, gaps: Array, weights: Array) -> Summary:
     """The summary of the cells that are there."""
-    coverage, mean, deviations = _centre(rows, gaps, weights)
+    coverage, mean, deviations = centre_observed(rows, gaps, weights)
     variance = np.einsum("ij,ij->j", deviations, deviations)
     columns = np.array([coverage, mean, variance])
     return Summary(float(weights.sum()), columns, form.spread(deviations, variance))
-
-
-def _centre(rows: Array, gaps: Array, weights: Array) -> tuple[Array, Array, Array]:
-    """Like `centre`, over each column's own cells. The coverage comes first."""
-    shares = ~gaps * weights[:, None]
-    totals = shares.sum(axis=0)
-    shares *= reciprocal(totals)
-    cells = np.where(gaps, 0.0, rows)
-    origin = cells[shares.argmax(axis=0), np.arange(len(totals))]
-    cells -= origin
-    shift = np.einsum("ij,ij->j", shares, cells)
-    coverage = np.where(gaps.any(axis=0), np.minimum(totals / weights.sum(), 1), 1)
-    return coverage, origin + shift, (cells - shift) * np.sqrt(shares)

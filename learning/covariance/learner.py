@@ -5,7 +5,7 @@ queue is merged when the result is needed, so many small batches are truncated o
 """
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -19,12 +19,15 @@ from grassroots.core.settings.learning import Learning
 from grassroots.geometry.grassmann import Grassmann
 from grassroots.learning.covariance.components import from_model, to_model
 from grassroots.learning.covariance.dense import Dense
-from grassroots.learning.covariance.forgetting import aged, decay, pace_of, row_weights, weight_at
-from grassroots.learning.covariance.gaps import summarise_with_gaps
+from grassroots.learning.covariance.detail import EXACT_FEATURES_MAX
+from grassroots.learning.covariance.forgetting import Forgetting
+from grassroots.learning.covariance.gaps import summarise_any
 from grassroots.learning.covariance.low_rank import LowRank
+from grassroots.learning.covariance.markers import Screen
 from grassroots.learning.covariance.messages import Dated, Layout
+from grassroots.learning.covariance.refiner import Refiner
 from grassroots.learning.covariance.robust import Judge
-from grassroots.learning.covariance.summary import Summary
+from grassroots.learning.covariance.summary import VARIANCE, Summary
 from grassroots.learning.learner import Learner, Neighbour, count_components
 from grassroots.learning.rows import check_rows
 
@@ -32,8 +35,6 @@ _BATCH_CELLS_MAX = 2**17
 _BATCH_ROWS_MIN = 16
 _DENSE_FEATURES_MAX = 64
 _QUEUE_MAX = 8
-# A date further ahead than this comes of a clock that was wrong, and must not outweigh the present.
-_CLOCK_SKEW_S_MAX = 10.0
 
 
 @functools.lru_cache(maxsize=8)
@@ -55,25 +56,41 @@ def _layout(n: int, p: int, rank: int | None, scaled: bool, seed: int, profiled:
 
 
 class CovarianceLearner(Learner):
+    """One that is `alone` has no network to answer to, and learns each row as it comes."""
+
     conserves = True
 
-    def __init__(self, settings: Learning, feature_names: Sequence[str]) -> None:
+    def __init__(
+        self, settings: Learning, feature_names: Sequence[str], *, alone: bool = False
+    ) -> None:
         super().__init__(settings, feature_names)
         n = len(self.feature_names)
         p = count_components(settings, n)
         self.manifold = Grassmann(n, p or 1)
-        self._half_life_s, self._half_life_rows = settings.half_life_s, settings.half_life_rows
+        self._forgetting = Forgetting(settings.half_life_s, settings.half_life_rows)
         self._layout = _layout(
-            n, p, settings.rank, settings.scaled, settings.seed, bool(self._half_life_rows)
+            n, p, settings.rank, settings.scaled, settings.seed, bool(settings.half_life_rows)
         )
-        self._form = self._layout.form
+        self._form, self._is_alone = self._layout.form, alone
         self.tolerance = self._form.tolerance
         self._judge = Judge(self._form, scaled=settings.scaled) if settings.robust else None
+        self._refiner: Refiner | None = None
+        if isinstance(self._form, LowRank) and not alone:
+            self.refinement = self._refiner = Refiner(
+                self._layout, self._form, self._forgetting, settings
+            )
         self._held = self._layout.nothing
         self._queue: list[Summary] = []
         """Summaries that `_held` has counted, but not yet merged."""
         self._model: Model | None = None
         self._own_rows, self._now_s = 0, 0.0
+        self.is_plain = not (settings.robust or settings.half_life)
+        """Whether the model is that of the rows just as they came: whole, and of equal weight."""
+
+    @functools.cached_property
+    def _screen(self) -> Screen:
+        forgets = self.settings.half_life is not None
+        return Screen(len(self.feature_names), forgets=forgets, holds=not self._is_alone)
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -81,6 +98,10 @@ class CovarianceLearner(Learner):
         rank, n = self._form.blank.shape
         free = {"components", "center", "seed"} | ({"scale"} if rank == n else set())
         return {k: v for k, v in super().identity.items() if k not in free} | {"rank": rank}
+
+    @property
+    def notes(self) -> list[str]:
+        return self._screen.notes(self.feature_names)
 
     def continuing(self, identity: Mapping[str, Any]) -> Learning:
         """The default rank follows the components, but the stored one will do if it has room."""
@@ -96,22 +117,21 @@ class CovarianceLearner(Learner):
             return self.settings.batch
         rows = min(self._own_rows // 8, _BATCH_CELLS_MAX // len(self.feature_names))
         rows = max(rows, _BATCH_ROWS_MIN)
-        if self._half_life_rows:
+        if half_life_rows := self._forgetting.half_life_rows:
             # Rows must cross the network before they are forgotten.
-            rows = min(rows, 1 + int(self._half_life_rows / (4 * self.members)))
+            rows = min(rows, 1 + int(half_life_rows / (4 * self.members)))
         return rows
 
     def adapt(self, rows: Array) -> None:
         gappy = check_rows(rows)
-        if gappy:
-            rows = rows[~np.isnan(rows).all(axis=1)]
-        weights = self._count(len(rows)) if len(rows) else None
-        if self._judge:
-            self._learn_judged(*self._judge.weigh(rows, weights, self._prior()))
-        elif len(rows):
-            self._learn(rows, weights, gappy)
+        if self._refiner:
+            self._refiner.follow(self.guide)
+        screened = self._screen.screen(rows)
+        self._take(screened, gappy if screened is rows else check_rows(screened))
 
     def finish(self) -> None:
+        if len(held := self._screen.screen(np.zeros((0, len(self.feature_names))), last=True)):
+            self._take(held, check_rows(held))
         if self._judge:
             self._learn_judged(*self._judge.conclude(self._prior()))
 
@@ -129,13 +149,9 @@ class CovarianceLearner(Learner):
         parts = [part for part in (self._merged(), *parts) if part.rows or part.summary.weight]
         if not (neighbours and parts):
             return
-        parts = self._faded_alike(parts)
-        ages = sum(part.ages for part in parts if part.ages is not None)
-        self._held = self._layout.nothing._replace(
-            rows=sum(part.rows for part in parts),
-            date_s=parts[0].date_s,
-            ages=ages if isinstance(ages, np.ndarray) else None,
-        )
+        network = self.guide.get("ages") if self.guide else None
+        parts = self._forgetting.alike(parts, self._now_s, self.members, network)
+        self._held = Dated.together(parts, self._layout.nothing.summary)
         summaries = [part.summary for part in parts if part.summary.weight]
         if len(summaries) == 1:
             self._held, self._model = self._held._replace(summary=summaries[0]), None
@@ -156,26 +172,35 @@ class CovarianceLearner(Learner):
 
     def rows(self, message: Arrays) -> float:
         _, rows, date_s = message["totals"].tolist()
-        return self._at_present(rows, date_s)
+        return float(rows * self._forgetting.since(date_s, self._now_s))
+
+    def profile(self, message: Arrays) -> Array:
+        coverage, mean, variance = message["columns"]
+        return np.array([mean, np.sqrt(variance), coverage > 0])
 
     def point(self) -> Array | None:
         model = self.model()
         return None if model is None else model.components.T
 
     def model(self) -> Model | None:
-        summary, rows, date_s, _ = self._merged()
-        if not summary.weight:
+        held = self._merged()
+        if not held.summary.weight:
             return None
         if self._model is None:
-            self._model = to_model(self._form, summary, self.settings, self.feature_names)
+            self._model = to_model(self._form, held, self.settings, self.feature_names)
             self.manifold = Grassmann(*self._model.components.T.shape)
-        return replace(self._model, rows=self.members * self._at_present(rows, date_s))
+        rows = held.rows * self._forgetting.since(held.date_s, self._now_s)
+        return replace(self._model, rows=self.members * rows)
 
     def state(self) -> Arrays:
-        state = nest("message", self.message())
+        # A restored learner has only what a message keeps, and this one must go on just the same.
+        self._held = self._layout.unpack(message := self.message())
+        state = nest("message", message) | nest("screen", self._screen.state())
         state["counts"] = np.array([self._own_rows, self._now_s])
         if self._judge:
             state |= nest("judge", self._judge.state())
+        if self._refiner:
+            state |= nest("detail", self._refiner.state())
         return state
 
     def restore(self, state: Arrays) -> None:
@@ -186,8 +211,11 @@ class CovarianceLearner(Learner):
             if not all(np.isfinite(array).all() for array in message.values()):
                 raise ValueError("it is not finite")
             own_rows, now_s = state["counts"].tolist()
+            self._screen.restore(unnest("screen", state))
             if self._judge:
                 self._judge.restore(unnest("judge", state))
+            if self._refiner:
+                self._refiner.restore(unnest("detail", state))
         except (MessageError, KeyError, TypeError, ValueError) as error:
             raise ValueError(f"the state does not fit this learner: {error}") from error
         self._held, self._queue, self._model = self._layout.unpack(message), [], None
@@ -195,26 +223,59 @@ class CovarianceLearner(Learner):
 
     def start_from(self, model: Model) -> None:
         """Take in the rows behind a model."""
+        if "rare.pairs" in model.extras:
+            self._widen()
         self._held = self._held._replace(rows=self._held.rows + model.rows)
         self._own_rows += int(model.rows)
         self._add(from_model(self._form, model))
 
+    def refine(self, correlate: Callable[[Array, Array], Array], target: float) -> None:
+        """For a learner that is alone and can go over its complete rows again.
+
+        `correlate(columns, probes)` gives the (k, n) probes times the rows' correlation.
+        """
+        if isinstance(self._form, LowRank) and self._merged().summary.weight:
+            refiner = Refiner(self._layout, self._form, self._forgetting, self.settings)
+            self._held, self._model = refiner.alone(self._held, correlate, target), None
+
+    def _take(self, rows: Array, gappy: bool) -> None:
+        if gappy:
+            self._widen()
+            rows = rows[~np.isnan(rows).all(axis=1)]
+        weights = self._count(len(rows)) if len(rows) else None
+        if self._judge:
+            self._learn_judged(*self._judge.weigh(rows, weights, self._prior()))
+        elif len(rows):
+            self._learn(rows, weights, gappy)
+
+    def _widen(self) -> None:
+        """Gaps need the whole matrix. A learner that is alone has no message to keep small."""
+        form, n, self.is_plain = self._form, len(self.feature_names), False
+        if (
+            not (self._is_alone and isinstance(form, LowRank))
+            or self.settings.rank
+            or n > EXACT_FEATURES_MAX
+        ):
+            return
+        held, self._model = self._merged(), None
+        self._layout = Layout(Dense(n), profiled=held.ages is not None)
+        self._form = self._layout.form
+        self._held = held._replace(summary=self._layout.nothing.summary)
+        if (summary := held.summary).weight:
+            deviations = form.loadings(summary) * np.sqrt(summary.columns[VARIANCE])
+            self._add(self._form.assemble(summary.weight, summary.columns, deviations))
+        if self._judge:
+            self._judge.form = self._form
+
     def _count(self, count: int) -> Array | None:
         """Count new rows, and let the earlier ones fade. Returns the new ones' weights."""
-        summary, rows, date_s, ages = self._held
-        kept, weights = 1.0, None
-        if self._half_life_rows and ages is not None:
-            kept = decay(count, self._half_life_rows)
-            weights = row_weights(count, self._half_life_rows)
-            ages = aged(ages, self._now_s - date_s) + count
-        elif self._half_life_s:
-            kept = decay(self._now_s - date_s, self._half_life_s)
+        self._held, kept, weights = self._forgetting.add(
+            self._held, count, self._now_s, self.span_s
+        )
         if kept < 1:
-            summary, self._queue = summary.times(kept), [part.times(kept) for part in self._queue]
+            self._queue = [part.times(kept) for part in self._queue]
             if self._judge:
                 self._judge.forget(kept)
-        rows = rows * kept + (count if weights is None else float(weights.sum()))
-        self._held = Dated(summary, rows, self._now_s, ages)
         self._own_rows += count
         return weights
 
@@ -223,12 +284,15 @@ class CovarianceLearner(Learner):
             self._learn(rows[trust > 0], trust[trust > 0], check_rows(rows[trust > 0]))
 
     def _learn(self, rows: Array, weights: Array | None, gappy: bool) -> None:
-        if gappy:
-            prior = self._prior()
-            prior_rows = self._judge.evidence(prior.weight) if self._judge else prior.weight
-            self._add(summarise_with_gaps(self._form, rows, weights, prior, prior_rows))
-        else:
+        if self._refiner:
+            self._refiner.add(rows, weights)
+        if not gappy:
             self._add(self._form.summarise(rows, weights))
+            return
+        prior = self._prior() if isinstance(self._form, LowRank) else None
+        if prior and self._judge:
+            prior = prior._replace(weight=self._judge.evidence(prior.weight))
+        self._add(summarise_any(self._form, rows, weights, prior))
 
     def _prior(self) -> Summary:
         """What is known of rows like the next ones."""
@@ -237,7 +301,7 @@ class CovarianceLearner(Learner):
     def _add(self, part: Summary) -> None:
         if part.weight > 0:
             self._queue.append(part)
-        if len(self._queue) >= _QUEUE_MAX or len(part.spread) > 4 * len(self._form.blank):
+        if len(self._queue) >= _QUEUE_MAX or part.spread.size > 3 * self._form.blank.size:
             self._merged()
 
     def _merged(self) -> Dated:
@@ -246,21 +310,3 @@ class CovarianceLearner(Learner):
             self._held = self._held._replace(summary=self._form.merge(own + self._queue))
             self._queue, self._model = [], None
         return self._held
-
-    def _faded_alike(self, parts: list[Dated]) -> list[Dated]:
-        """The parts as of the newest one's date."""
-        date_s = min(max(part.date_s for part in parts), self._now_s + _CLOCK_SKEW_S_MAX)
-        if self._half_life_s:
-            parts = [part.faded(decay(date_s - part.date_s, self._half_life_s)) for part in parts]
-        elif self._half_life_rows:
-            profiles = [aged(p.ages, date_s - p.date_s) for p in parts if p.ages is not None]
-            network = self.guide["ages"] if self.guide else np.sum(profiles, axis=0)
-            pace = pace_of(self.members * network, self._half_life_rows)
-            parts = [
-                part.faded(weight_at(ages, pace) / (part.rows or np.inf))._replace(ages=ages)
-                for part, ages in zip(parts, profiles, strict=True)
-            ]
-        return [part._replace(date_s=date_s) for part in parts]
-
-    def _at_present(self, rows: float, date_s: float) -> float:
-        return rows * decay(self._now_s - date_s, self._half_life_s) if self._half_life_s else rows

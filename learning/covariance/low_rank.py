@@ -22,6 +22,7 @@ from grassroots.learning.seeded import shared_noise
 _ITERATIONS_MAX = 4
 _SETTLED = 0.9
 _SCOUTS = 2
+_EMPHASIS_MAX = 1e3
 _LEVELS_PER_DOUBLING = 32
 # Each pattern of gaps whose conditional covariance is kept whole costs as much as r more rows.
 _JOINT_PATTERNS_MAX = 4
@@ -49,8 +50,9 @@ def _orthonormalise(columns: Array) -> tuple[Array, Array]:
 def _restore_rare(loadings: Array, coverage: Array) -> Array:
     """Multiply each correlation by the root of its columns' larger coverage over the smaller.
 
-    `Dense.loadings` says why. Here it is done within a span that holds the result when there are
-    two levels of coverage, and nearly holds it otherwise. The rank may double.
+    Merging divides a pair's products by the geometric mean of their coverages, and only the rows
+    behind the rarer column gave any. The correction is made within a span that holds the result
+    when there are two levels of coverage, and nearly holds it otherwise. The rank may double.
     """
     roots = np.sqrt(np.maximum(coverage, 1e-12))
     levels = np.round(_LEVELS_PER_DOUBLING * np.log2(roots))
@@ -82,8 +84,25 @@ class LowRank(Form):
         """Agents must agree on the `leading` components."""
         self.blank = np.zeros((rank, n), np.float32)
         self._leading = leading
-        self._scaled = scaled
+        self._scaled, self._seed = scaled, seed
         self._nudge = 1e-3 * _normalise(shared_noise("nudge", seed, rank, n))
+
+    def with_rank(self, rank: int) -> "LowRank":
+        n = self.blank.shape[1]
+        return LowRank(n, rank, self._leading, scaled=self._scaled, seed=self._seed)
+
+    def weakest(self, summary: Summary) -> float:
+        """What was dropped was weaker than all that was kept, and no more than is lacking."""
+        variance = summary.columns[VARIANCE]
+        variance = (variance > 0).astype(float) if self._scaled else variance
+        squares = summary.spread.astype(float) ** 2
+        lacking = np.maximum(1 - 1e-5 - squares.sum(axis=0), 0) @ variance
+        return float(min((squares @ variance).min(), lacking))
+
+    def correlate(self, summary: Summary, probes: Array) -> Array:
+        loadings = self.loadings(summary) if summary.columns[COVERAGE].min() < 1 else summary.spread
+        rest = np.maximum(1 - np.einsum("ij,ij->j", loadings, loadings, dtype=float), 0)
+        return np.asarray(probes @ loadings.T @ loadings + probes * rest)
 
     def spread(self, deviations: Array, variance: Array) -> Array:
         loadings = np.empty(deviations.shape, np.float32)
@@ -93,7 +112,12 @@ class LowRank(Form):
         """(n,): the size of each standardised column in the coordinates of the components."""
         if self._scaled or not deviation.any():
             return np.ones(len(deviation), np.float32)
-        emphasis: Array = np.maximum(deviation / deviation.max(), 1e-12).astype(np.float32)
+        # A column that dwarfs those at the rank's end is kept whole anyway. At its full size, its
+        # rounding in 32 bits would drown them.
+        varying = deviation[deviation > 0]
+        last = max(len(varying) - len(self.blank), 0)
+        largest = min(varying.max(), _EMPHASIS_MAX * np.partition(varying, last)[last])
+        emphasis: Array = (deviation / largest).clip(1e-12, 1).astype(np.float32)
         return emphasis
 
     def merge(self, parts: Sequence[Summary]) -> Summary:

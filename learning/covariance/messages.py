@@ -1,80 +1,138 @@
 """What a covariance message holds, and how far apart two of them are.
 
 `totals` is the summary's weight, its rows and its date. `columns` and `spread` are those of its
-`Summary`, as its `Form` packs them. Under a half-life in rows, `ages` is its age profile.
+`Summary`, as its `Form` packs them. Under a half-life in rows, `ages` is its age profile. A
+summary that has been refined has `error`, and `unknown` with a bit for each pair if any is unknown.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from grassroots.core.arrays import Array, Arrays
-from grassroots.core.errors import MessageError
-from grassroots.core.limits import MAGNITUDE_MAX
-from grassroots.learning.covariance.forgetting import PACES
+from grassroots.core.errors import DataError, MessageError
+from grassroots.core.limits import MAGNITUDE_MAX, MESSAGE_BYTES_MAX
+from grassroots.learning.covariance.dense import Dense
 from grassroots.learning.covariance.summary import COVERAGE, MEAN, VARIANCE, Form, Summary
 
 _TOTAL_MAX = 1e30
+PACES = np.append(0, 2.0 ** np.arange(-26, 18))
+"""Of an age profile, per second: none, and then by doublings from once in two years to 8 µs."""
 
 
 class Dated(NamedTuple):
-    """A summary, with what forgetting needs to know of it."""
+    """A summary, with what forgetting and refining need to know of it."""
 
     summary: Summary
     rows: float
     """The effective number. `robust` makes the summary's weight differ from it."""
     date_s: float
     ages: Array | None
+    error: float = 0.0
+    """That of the last refinement."""
+    refined: float = 0.0
+    """The share of the rows that it covered."""
+    unknown: Array | None = None
+    """(n, n): the pairs that it found no rows for."""
 
     def faded(self, kept: float) -> "Dated":
-        return Dated(self.summary.times(kept), self.rows * kept, self.date_s, self.ages)
+        return Dated(self.summary.times(kept), self.rows * kept, *self[2:])
 
     def part(self, fraction: float) -> "Dated":
         ages = None if self.ages is None else self.ages * fraction
-        return Dated(self.summary.times(fraction), self.rows * fraction, self.date_s, ages)
+        return Dated(
+            self.summary.times(fraction), self.rows * fraction, self.date_s, ages, *self[4:]
+        )
+
+    @classmethod
+    def together(cls, parts: Sequence["Dated"], summary: Summary) -> "Dated":
+        """Parts of one date as one, but for the merging of their summaries."""
+        rows, best = sum(part.rows for part in parts), max(parts, key=lambda p: p.refined * p.rows)
+        profiles = [part.ages for part in parts if part.ages is not None]
+        ages = np.sum(profiles, axis=0) if profiles else None
+        refined = min(sum(part.refined * part.rows for part in parts) / (rows or 1), 1.0)
+        return cls(summary, rows, parts[0].date_s, ages, best.error, refined, best.unknown)
 
 
 class Layout:
     """The messages of learners with one form."""
 
     def __init__(self, form: Form, *, profiled: bool) -> None:
-        n, packed = form.blank.shape[1], form.pack(form.blank)
-        self.form = form
-        self._arrays = {
-            "totals": ((3,), np.dtype(float)),
-            "columns": ((3, n), np.dtype(float)),
-            "spread": (packed.shape, packed.dtype),
-        } | ({"ages": (PACES.shape, np.dtype(float))} if profiled else {})
+        self.form, n = form, form.blank.shape[1]
+        self._frame = {"totals": (3,), "columns": (3, n)} | (
+            {"ages": PACES.shape} if profiled else {}
+        )
+        self._optional = {
+            "error": ((2,), np.dtype(float)),
+            "unknown": ((-(-n * n // 64),), np.dtype(np.int64)),
+        }
         largest = 2 * MAGNITUDE_MAX
         self._lowest = np.repeat([[0], [-largest], [0]], n, axis=1)
         self._highest = np.repeat([[1], [largest], [largest**2]], n, axis=1)
-        ages = np.zeros(len(PACES)) if profiled else None
-        self.nothing = Dated(Summary(0.0, np.zeros((3, n)), form.blank), 0.0, 0.0, ages)
+        columns, ages = np.zeros((3, n)), np.zeros(len(PACES)) if profiled else None
+        columns[COVERAGE] = isinstance(form, Dense)
+        self.nothing = Dated(Summary(0.0, columns, form.blank), 0.0, 0.0, ages)
 
     def pack(self, dated: Dated) -> Arrays:
-        (weight, columns, spread), rows, date_s, ages = dated
-        totals = np.array([weight, rows, date_s])
-        message = {"totals": totals, "columns": columns, "spread": self.form.pack(spread)}
-        return message if ages is None else message | {"ages": ages}
+        summary, rows, date_s, ages, error, refined, unknown = dated
+        spread = self.form.pack(summary)
+        if spread.nbytes > MESSAGE_BYTES_MAX:
+            raise DataError(
+                f"with gaps, the full rank needs messages of {spread.nbytes / 2**20:.1f} MiB, and "
+                f"the limit is {MESSAGE_BYTES_MAX >> 20} MiB: lower the rank"
+            )
+        totals = np.array([summary.weight, rows, date_s])
+        message = {"totals": totals, "columns": summary.columns, "spread": spread}
+        if ages is not None:
+            message["ages"] = ages
+        if refined:
+            message["error"] = np.array([error, refined])
+        if unknown is not None:
+            message["unknown"] = np.packbits(
+                np.append(unknown, np.zeros(-unknown.size % 64, bool))
+            ).view(np.int64)
+        return message
 
     def unpack(self, message: Arrays) -> Dated:
-        weight, rows, date_s = message["totals"].tolist()
-        columns = message["columns"]
-        spread = self.form.unpack(message["spread"], columns[VARIANCE])
-        return Dated(Summary(weight, columns, spread), rows, date_s, message.get("ages"))
+        (weight, rows, date_s), columns = message["totals"].tolist(), message["columns"]
+        summary = Summary(weight, columns, self.form.unpack(message["spread"], columns))
+        error, refined = message["error"].tolist() if "error" in message else (0.0, 0.0)
+        unknown, n = message.get("unknown"), columns.shape[1]
+        if unknown is not None:
+            unknown = np.unpackbits(unknown.view(np.uint8), count=n * n).view(bool).reshape(n, n)
+        return Dated(summary, rows, date_s, message.get("ages"), error, refined, unknown)
 
     def check(self, message: Arrays) -> None:
         """Refuse what no learner with this form could have sent."""
-        if {name: (array.shape, array.dtype) for name, array in message.items()} != self._arrays:
+        self.check_frame(message)
+        rest = {k: (a.shape, a.dtype) for k, a in message.items() if k not in self._frame}
+        spread = {"spread": (self.form.packed_shape(message["columns"]), self.form.blank.dtype)}
+        if rest != spread | {k: kind for k, kind in self._optional.items() if k in rest}:
             raise MessageError("shape", "the arrays do not suit these features and settings")
-        (weight, columns, spread), rows, date_s, ages = self.unpack(message)
-        totals = [weight, rows, abs(date_s), *([] if ages is None else ages.tolist())]
+        dated = self.unpack(message)
+        if not (0 <= dated.error <= _TOTAL_MAX and 0 <= dated.refined <= 1):
+            raise MessageError("off-manifold", "the error is out of range")
+        if not self.form.is_valid(dated.summary.spread, dated.summary.columns[VARIANCE]):
+            raise MessageError("off-manifold", "the covariances exceed the variances")
+
+    def check_frame(self, arrays: Arrays) -> tuple[float, float, Array | None]:
+        """Check all but the spread, and return the weight, the date and the age profile."""
+        for name, shape in self._frame.items():
+            if name not in arrays or (arrays[name].shape, arrays[name].dtype) != (
+                shape,
+                np.dtype(float),
+            ):
+                raise MessageError("shape", "the arrays do not suit these features and settings")
+        (weight, rows, date_s), columns, ages = arrays["totals"].tolist(), arrays["columns"], None
+        totals = [weight, rows, abs(date_s)]
+        if "ages" in self._frame:
+            totals += (ages := arrays["ages"]).tolist()
         if not 0 <= min(totals) <= max(totals) <= _TOTAL_MAX:
             raise MessageError("off-manifold", "a weight, a row count or the date is out of range")
         if np.count_nonzero(columns < self._lowest) or np.count_nonzero(columns > self._highest):
             raise MessageError("off-manifold", "a coverage, mean or variance is out of range")
-        if not self.form.is_valid(spread, columns[VARIANCE]):
-            raise MessageError("off-manifold", "the covariances exceed the variances")
+        return weight, date_s, ages
 
     def difference(self, first: Arrays, second: Arrays) -> float:
         """The largest difference in any mean, variance or correlation, in standard deviations.

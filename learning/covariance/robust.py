@@ -31,7 +31,7 @@ class Judge:
     """
 
     def __init__(self, form: Form, *, scaled: bool) -> None:
-        self._form = form
+        self.form = form
         self._scaled = scaled
         self._nothing = np.zeros((0, form.blank.shape[1]))
         self._on_probation = True
@@ -121,7 +121,7 @@ class Judge:
     ) -> tuple[Array, Array]:
         """Each row's squared Mahalanobis distance, and the number of cells that it is over."""
         scores = standardise(rows, gaps, prior)
-        gaussian = self._form.gaussian(prior, shrinkage(self._form, prior_rows))
+        gaussian = self.form.gaussian(prior, shrinkage(self.form, prior_rows))
         if gaps.any():
             # The distance over the observed cells is that of the row's conditional mean.
             scores = gaussian.complete(scores, gaps, np.ones(len(rows))).rows

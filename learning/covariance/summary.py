@@ -18,7 +18,7 @@ class Summary(NamedTuple):
     weight: float
     columns: Array
     """(3, n): each column's coverage, mean and variance. Coverage is the share of `weight` that
-    stands behind the column: 1, unless rows came while nothing was known to fill it from."""
+    stands behind the column: that of the rows which had it, or in which it was filled in."""
     spread: Array
     """How the columns vary together, as the `Form` holds it."""
 
@@ -84,6 +84,19 @@ def centre(rows: Array, weights: Array | None) -> tuple[float, Array, Array]:
     return total, origin + shift, deviations
 
 
+def centre_observed(rows: Array, gaps: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """Like `centre`, over each column's own cells. The coverage comes first."""
+    shares = ~gaps * weights[:, None]
+    totals = shares.sum(axis=0)
+    shares *= reciprocal(totals)
+    cells = np.where(gaps, 0.0, rows)
+    origin = cells[shares.argmax(axis=0), np.arange(len(totals))]
+    cells -= origin
+    shift = np.einsum("ij,ij->j", shares, cells)
+    coverage = np.where(gaps.any(axis=0), np.minimum(totals / weights.sum(), 1), 1)
+    return coverage, origin + shift, (cells - shift) * np.sqrt(shares)
+
+
 def reciprocal(values: Array) -> Array:
     """1 / values, and 0 where they are 0 or so near it that the result would overflow."""
     inverse = np.zeros(values.shape, values.dtype)
@@ -128,12 +141,31 @@ class Form(ABC):
     tolerance: float
     """The relative difference under which two summaries agree."""
 
-    def pack(self, spread: Array) -> Array:
-        """A merged spread, as a message carries it."""
-        return spread
+    def pack(self, summary: Summary) -> Array:
+        """A merged summary's spread, as a message carries it."""
+        return summary.spread
 
-    def unpack(self, packed: Array, variance: Array) -> Array:
+    def packed_shape(self, columns: Array) -> tuple[int, ...]:
+        return self.blank.shape
+
+    def unpack(self, packed: Array, columns: Array) -> Array:
         return packed
+
+    def assemble(self, weight: float, columns: Array, deviations: Array) -> Summary:
+        """The summary with these columns and the covariance DᵀD. It goes through `merge` next."""
+        return Summary(weight, columns, self.spread(deviations, columns[VARIANCE]))
+
+    def weakest(self, summary: Summary) -> float:
+        """The most variance that one truncation took from a direction, in scaled units."""
+        return 0.0
+
+    def unknown(self, summary: Summary) -> Array | None:
+        """(n, n): the pairs of columns that were never seen together, if it knows of any."""
+        return None
+
+    @abstractmethod
+    def correlate(self, summary: Summary, probes: Array) -> Array:
+        """(k, n) probes times the correlation."""
 
     @abstractmethod
     def spread(self, deviations: Array, variance: Array) -> Array:

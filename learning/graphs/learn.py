@@ -10,7 +10,7 @@ import numpy as np
 
 from grassroots.core.arrays import Array
 from grassroots.core.errors import DataError, SettingsError
-from grassroots.core.model import Model
+from grassroots.core.model import UNKNOWN, Model
 from grassroots.core.settings.graphing import FDR, Graphing
 from grassroots.learning.graphs import selection
 from grassroots.learning.graphs.copies import (
@@ -145,7 +145,7 @@ def _covariance(model: Model, kept: Array) -> Array:
 def _unknown(model: Model, kept: Array) -> Array:
     """The pairs of `kept` columns whose covariance is only a guess."""
     shape = (len(model.mean),) * 2
-    marked = model.extras.get("gaps.unknown", np.zeros(shape, bool))
+    marked = model.extras.get(UNKNOWN, np.zeros(shape, bool))
     if marked.shape != shape or marked.dtype != bool:
         raise DataError(f"the model's gaps.unknown is not a boolean array of shape {shape}")
     unknown: Array = (marked | marked.T)[np.ix_(kept, kept)]

@@ -17,6 +17,7 @@ from grassroots.protocol.effects import Send
 from grassroots.protocol.messages import (
     Beat,
     Claim,
+    Decline,
     Deposit,
     Notice,
     Packet,
@@ -202,6 +203,46 @@ def test_rows_reach_the_model_in_whole_blocks_and_the_last_at_the_end(sending, r
     bench.agent.end(bench.now)
     bench.work()
     assert bench.model().rows == 1299
+
+
+def test_a_row_that_is_added_to_an_ended_source_waits_for_a_block():
+    bench = alone(250)
+    bench.agent.end(bench.now)
+    bench.work()
+    for added, learned in ((1, 250), (98, 250), (30, 379)):
+        saved, offered, bench = saves(bench.agent.stop(None, bench.now))[0], bench.offered, Bench(2)
+        bench.agent.restore(saved, 0, 0)
+        bench.obey(roster(peers=()))
+        bench.offer(ROWS[offered : offered + added])
+        bench.agent.end(bench.now)
+        bench.work(5)
+        assert (bench.model().rows, bench.agent.figures(bench.now).source) == (learned, "ended")
+
+
+def test_rows_that_were_scored_are_not_scored_again_after_two_restarts():
+    saved = saves(alone(100, monitor=True).agent.stop(None, 5))[0]
+    for scored_since, lines in ((50, 0), (0, 10)):
+        bench = Bench(2)
+        bench.agent.restore(saved, scored_since, 0)
+        bench.obey(roster(peers=(), monitor=True))
+        bench.offer(ROWS[:30])
+        tables = [effect.table for effect in bench.work() if isinstance(effect, Emit)]
+        assert sum(len(table["alarm"]) for table in tables) == lines
+        saved = saves(bench.agent.stop(None, bench.now))[0]
+
+
+def test_a_parcel_that_the_budget_cannot_answer_is_declined_whole():
+    bench = Bench(sending=Sending(budget=5e4))
+    bench.obey(roster())
+    bench.work()
+    bench.hear(NOTICE)
+    for _ in range(30):
+        bench.hear(parcel())
+        bench.work(0.1)
+    items = [decode(p.item) for p in sent(bench.effects, PEER.key, Packet) if p.item]
+    answered = len({item for item in items if isinstance(item, Parcel)})
+    assert any(isinstance(item, Decline) for item in items)
+    assert 0 < bench.agent.figures(bench.now).counters.messages_used <= answered < 30
 
 
 def test_empty_rows_do_not_make_up_a_block():

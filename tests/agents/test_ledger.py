@@ -197,3 +197,36 @@ def test_a_healed_partition_wipes_neither_side(half_life, cut_at):
     cut = [{"partition": True, "agents": "a0", "at": cut_at, "duration": 61 - cut_at}]
     model = network_of(shares, half_life=half_life, faults=cut).run().model
     assert_allclose(model.mean[-5:], 0.2, atol=0.03)
+
+
+@pytest.mark.parametrize("action", [admin.forget, admin.reset])
+def test_no_backup_brings_back_rows_that_were_forgotten_or_reset(action):
+    network = network_of()
+    operate(network, 35, action, *["a2"] * (action is admin.forget))
+    roll_back(network, "a2", 5, 45)
+    if action is admin.forget:
+        assert_rows(network, [1000, 2050, 0, *LENGTHS[3:]])
+    else:
+        with pytest.raises(ValueError, match="no rows"):
+            network.run()
+
+
+def test_forgetting_the_last_rows_takes_them_from_the_coordinator_too():
+    network = network_of([SHARES[0], np.full((5, 10), np.nan)])
+    operate(network, 20, admin.forget, "a0")
+    seen = [look(network, at, lambda: network.coordinator.metrics.model) for at in (19, 30)]
+    with pytest.raises(ValueError, match="no rows"):
+        network.run()
+    assert (seen[0][0].rows, seen[1][0]) == (pytest.approx(1000), None)
+
+
+def test_every_agent_that_has_used_up_its_rounds_has_a_model():
+    outcome = network_of(SHARES[:4], rate=None, rounds=3, lockstep=True).run()
+    assert len(outcome.models) == 4
+
+
+@pytest.mark.parametrize(("agents", "half_life"), [(4, 200), (20, 500)])
+def test_a_half_life_shorter_than_the_blocks_keeps_the_shares_and_is_remarked_on(agents, half_life):
+    outcome = network_of(tagged(uneven_rows(4, [1000] * agents, 2)), half_life=half_life).run()
+    assert_allclose(outcome.model.mean[-agents:], 1 / agents, rtol=0.1)
+    assert "lower --block" in outcome.summary["caveats"][-1]

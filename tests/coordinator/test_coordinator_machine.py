@@ -249,3 +249,12 @@ def test_no_frame_breaks_the_coordinator(first, second):
         assert all(msgpack.unpackb(frame) for _, frame in sent(coordinator, now + 0.5))
     assert coordinator.membership.named("b").key == "B"
     json.dumps(status(coordinator, 5), allow_nan=False)
+
+
+def test_a_restarted_coordinator_knows_which_agents_report_seldom():
+    coordinator = network("a")
+    tell(coordinator, "B", join("b", heartbeat_s=100.0))
+    again = Coordinator(SETTINGS, coordinator.membership, b"secret", 0, 0)
+    for now in range(60):
+        again.advance(now)
+    assert [agent["health"] for agent in status(again, 60)["agents"]] == ["dead", "ok"]

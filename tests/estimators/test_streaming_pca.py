@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
@@ -181,3 +182,32 @@ def test_sensors_that_start_to_move_are_found_in_a_wide_table(batch):
     for part in np.split(rows, len(rows) // batch):
         ours.partial_fit(part)
     assert_allclose(ours.explained_variance_, PCA(4).fit(rows).explained_variance_, rtol=0.02)
+
+
+def test_a_component_keeps_its_sign_while_it_turns():
+    rng, ours, before = np.random.default_rng(0), StreamingPCA(1, half_life=20), None
+    for angle in np.linspace(0, 7, 200):
+        batch = rng.normal(size=(20, 1)) * [np.cos(angle), np.sin(angle)]
+        now = ours.partial_fit(batch).components_[0]
+        assert before is None or now @ before > 0.9
+        before = now
+
+
+@pytest.mark.parametrize("n", [6, 200])
+def test_sparse_rows_and_any_batch_size_give_the_same(n):
+    rng = np.random.default_rng(1)
+    rows = rng.normal(size=(600, 2)) @ rng.normal(size=(2, n)) * (rng.random((600, n)) < 0.3)
+    dense = StreamingPCA(2).fit(rows)
+    ours = StreamingPCA(2, batch_size=70, copy=False).fit(scipy.sparse.csc_matrix(rows))
+    assert_allclose(ours.components_, dense.components_, atol=1e-3)
+    assert_allclose(ours.transform(scipy.sparse.csr_array(rows)), ours.transform(rows))
+    with pytest.raises(SettingsError, match="batch_size"):
+        StreamingPCA(2, batch_size=0).fit(rows)
+
+
+def test_a_marker_is_warned_of_once(rows):
+    rows[::10, 1] = -9999
+    with pytest.warns(UserWarning, match="-9999 in x1") as said:
+        ours = StreamingPCA(2).fit(rows).partial_fit(rows)
+    assert len(said) == 1
+    assert ours.mean_[1] == pytest.approx(rows[rows[:, 1] != -9999, 1].mean())

@@ -75,10 +75,11 @@ def test_a_new_learner_has_no_estimate_but_can_exchange(make_pair):
 
 def test_state_does_not_grow_with_the_stream(make_pair):
     pair, sizes = make_pair(), []
-    for seed in range(2):
-        play(pair, 100, seed)
+    for seed in range(32):
+        play(pair, 20, seed)
         sizes.append(sum(array.nbytes for array in pair[0].state().values()))
-    assert sizes[1] <= sizes[0]
+    # The latest rows may wait for a while as they came.
+    assert max(sizes[16:]) <= 1.2 * max(sizes[:16])
 
 
 def test_rows_may_be_reused_by_the_caller(make_pair):

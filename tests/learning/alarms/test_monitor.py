@@ -263,3 +263,12 @@ def test_history_is_bounded_and_forgets_at_its_pace():
     ages = 100_000 - history.sample().ravel()
     assert len(ages) == 200
     assert ages.mean() == pytest.approx(5000, rel=0.15)
+
+
+def test_coordinates_keep_their_sign_through_every_refit():
+    rng = np.random.default_rng(0)
+    load = rng.normal(size=(20_000, 1))
+    rows = load * [1, -1, 1, -1, 1, -1] + 0.5 * rng.normal(size=(20_000, 6))
+    coordinates = monitor(6, coordinates=True).observe(rows, lambda: None).table["pc1"]
+    agreement = (coordinates * load[:, 0])[400:].reshape(-1, 40).sum(axis=1)
+    assert len(set(np.sign(agreement))) == 1

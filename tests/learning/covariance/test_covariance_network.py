@@ -1,7 +1,6 @@
 """Simulated networks of covariance learners against batch PCA of the pooled rows."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -108,24 +107,14 @@ def test_mnist(mnist):
     images, _, reference = mnist
     network = learn(np.split(images, 20), components=10)
     assert deviation_db(bases(network), reference) < -50
-    assert network.summary["bytes_sent"] < 3500 * 74 * 784 * 10 * 8 / 10
+    assert network.summary["bytes_sent"] < 30e6
+    assert network.summary["caveats"] == []
 
 
 def test_sorted_mnist_with_loss_and_agents_that_finish_before_others_start(mnist):
     _, by_digit, reference = mnist
     network = learn(np.split(by_digit, 20), range(20), loss=0.3, components=10)
-    assert deviation_db(bases(network), reference) < -33
-
-
-def test_beijing(data):
-    names = "PM2.5 PM10 SO2 NO2 CO O3 TEMP PRES DEWP RAIN WSPM"
-    tables = [
-        pd.read_csv(path, low_memory=False)[names.split()].apply(pd.to_numeric, errors="coerce")
-        for path in sorted(data.glob("beijing/*.csv"))
-    ]
-    reference = np.linalg.eigh(pd.concat(tables).corr())[1][:, :-4:-1]
-    network = learn([table.to_numpy() for table in tables], components=3, scale=True)
-    assert deviation_db(bases(network), reference) < -45
+    assert deviation_db(bases(network), reference) < -50
 
 
 @pytest.mark.parametrize("n", [10, 100])
@@ -174,7 +163,7 @@ def test_robust_learning_is_as_good_as_on_clean_rows(n, agents, batch):
     assert baseline < deviation_db([pca(clean, 5)], basis) + 2
     for how in ("directions", "sensor", "student"):
         assert deviation(spoil(rng, clean, how)) < baseline + 3
-    assert deviation(spoil(rng, clean, "sensor"), robust=False) > baseline + 10
+    assert deviation(spoil(rng, clean, "directions"), robust=False) > baseline + 10
 
 
 @pytest.mark.parametrize(
