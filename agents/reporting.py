@@ -211,11 +211,11 @@ class Reporter:
 
     def _point(self, rounds: Rounds, now: float) -> bytes | None:
         point = rounds.exchange.shown(now).point()
-        return None if point is None else self._packed({"point": _compact(point)}, now)
+        return self._packed({} if point is None else {"point": _compact(point)}, now)
 
     def _model(self, rounds: Rounds, now: float) -> bytes | None:
         if (model := rounds.exchange.shown(now).model()) is None:
-            return None
+            return self._packed({}, now)
         self._model_at = now
         arrays = model.to_arrays().items()
         numbers = {k: a for k, a in arrays if a.dtype.kind in "fiub" and not k.startswith("rare.")}

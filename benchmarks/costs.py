@@ -36,15 +36,14 @@ CASES = {
     "first-hour": Case(6, 1),
     "monitor": Case(6, 24, 100_000, settings={"monitor": True}),
     "monitor-1min": Case(6, 24, 100_000, settings={"monitor": True, "interval": "1min"}),
-    "monitor-budget": Case(6, 24, 100_000, settings={"monitor": True, "budget": "1MB/day"}),
     "12": Case(12, 24),
     "12-half-life": Case(12, 24, settings={"half_life": "1h"}),
     "12-flapping": Case(12, 24, flap_s=120),
     "12-both": Case(12, 24, flap_s=120, settings={"half_life": "1h"}),
-    "200": Case(200, 3),
-    "200-half-life": Case(200, 3, settings={"half_life": "1h"}),
-    "200-flapping": Case(200, 3, flap_s=120),
-    "200-both": Case(200, 3, flap_s=120, settings={"half_life": "1h"}),
+    "200": Case(200, 2),
+    "200-half-life": Case(200, 2, settings={"half_life": "1h"}),
+    "200-flapping": Case(200, 2, flap_s=120),
+    "200-both": Case(200, 2, flap_s=120, settings={"half_life": "1h"}),
 }
 
 

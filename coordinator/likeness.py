@@ -15,6 +15,8 @@ _AGENTS_MIN = 3
 _RATIO_MIN, _SHIFT_MIN = 5.0, 8.0
 # ...and it is also this many times as far from the median agent as three in four of them are.
 _OUTSIDE = 6.0
+# Among many sensors some are far out by chance, so each tenfold beyond ten adds this much.
+_OUTSIDE_PER_DECADE = 6.0
 _SENSORS_MAX = 16
 
 
@@ -47,7 +49,9 @@ class Likeness:
             usual = _quantile(deviations, 0.5)
             logs = np.log(np.maximum(deviations / usual, 1e-30))
             shifts = (means - _quantile(means, 0.5)) / usual
-            oddness = np.fmax(_oddness(logs, np.log(_RATIO_MIN)), _oddness(shifts, _SHIFT_MIN))
+            # A sensor that seldom moves may by chance hardly move at all.
+            judged = np.maximum(logs, -np.log(_RATIO_MIN**2))
+            oddness = np.fmax(_oddness(judged, np.log(_RATIO_MIN)), _oddness(shifts, _SHIFT_MIN))
         oddness[:, ~(usual > 0) | ((~np.isnan(means)).sum(axis=0) < _AGENTS_MIN)] = 0
         logs, shifts, found = logs.clip(-70, 70), shifts.clip(-1e30, 1e30), {}
         for row, name in enumerate(self._profiles):
@@ -60,7 +64,8 @@ class Likeness:
 def _oddness(differences: Array, least: float) -> Array:
     """Above 1 for a difference from the median agent that is both large and exceptional."""
     sizes = np.abs(differences)
-    odd: Array = sizes / np.maximum(_OUTSIDE * _quantile(sizes, 0.75), least)
+    outside = _OUTSIDE + _OUTSIDE_PER_DECADE * max(np.log10(sizes.shape[1] / 10), 0)
+    odd: Array = sizes / np.maximum(outside * _quantile(sizes, 0.75), least)
     return odd
 
 

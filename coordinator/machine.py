@@ -172,7 +172,6 @@ class Coordinator:
     def forget(self, name: str, now: float) -> None:
         """An agent that has gone leaves the network as well as the model."""
         self.membership.forget(name, self.time_s(now))
-        self.metrics.forget()
         for member in [
             m for m in self.membership.members.values() if m.name == name and not m.present
         ]:

@@ -110,6 +110,8 @@ class Metrics:
             except (ValueError, TypeError) as error:
                 raise MessageError("shape", f"the reported model is not one: {error}") from None
             self.model = mark_centred(model) if self._centred else model
+        elif report.model is not None:
+            self.model = None
         if report.profile is not None:
             self.likeness.record(name, decode_arrays(report.profile).get("profile"), len(columns))
         seen = self.agents.setdefault(name, Observed(report))
@@ -119,7 +121,7 @@ class Metrics:
         for part in ("counters", "drops", "links", "problems", "notes", "shortfall"):
             if (value := getattr(report, part)) is not None:
                 setattr(seen, part, value)
-        if point is not None:
+        if report.point is not None:
             seen.point = point
         for number, kind, cause, sensors in report.events:
             if number > seen.events:
@@ -130,12 +132,6 @@ class Metrics:
     def drop(self, name: str) -> None:
         self.agents.pop(name, None)
         self.likeness.record(name, None, 0)
-
-    def forget(self) -> None:
-        """The estimates hold rows that are being taken out. Agents will report their new ones."""
-        self.model = None
-        for seen in self.agents.values():
-            seen.point = seen.distance = None
 
     def reset(self) -> None:
         self.agents, self.likeness, self.model = {}, Likeness(), None

@@ -49,8 +49,13 @@ class Budget:
         """What has yet to be earned back."""
         return self._bucket.capacity - self._bucket.level(now) if self._bucket else 0.0
 
+    @property
+    def eases_at(self) -> float:
+        """Until then, it is more than half spent."""
+        return self._bucket.holds_at(self._bucket.capacity / 2) if self._bucket else -math.inf
+
     def is_tight(self, now: float) -> bool:
-        return self._bucket is not None and self.spent(now) > self._bucket.capacity / 2
+        return now < self.eases_at
 
     def resume(self, spent: float, at: float) -> None:
         if self._bucket:

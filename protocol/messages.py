@@ -324,7 +324,7 @@ class Report(NamedTuple):
     profile: bytes | None = None
     point: bytes | None = None
     model: bytes | None = None
-    """Only from the agent that was asked for it."""
+    """Only from the agent that was asked for it. These three have no arrays if there is none."""
 
 
 class Beat(NamedTuple):

@@ -176,7 +176,12 @@ class Conserving(Exchange):
         self._deadline = now + patience_s
 
     def _pour(self, now: float) -> None:
-        if self._account.unpoured.state is not None:
+        """Rows that the budget cannot spread would only skew the model, so they wait."""
+        if self._account.unpoured.state is None:
+            return
+        if self._links.budget.is_tight(now):
+            self.starved_until = self._links.budget.eases_at
+        else:
             self._account.pour(now)
             self.books_revision += 1
 
@@ -220,11 +225,10 @@ class Conserving(Exchange):
             self._announce(now, resting=now >= rests_at)
         wave_at = self._ride(self._wave, now) if self._wave else math.inf
         # A wave goes first, since it is the model that people are waiting for.
-        is_brewing = self._wave is not None or (
-            self._has_unrefined and self._hops < _CALM_HOPS and now < self._waits_for_wave_until()
+        is_brewing = now < self._waits_for_wave_until() and not (
+            self._wave and self._wave.is_broken
         )
-        is_brewing |= self._has_unrefined and count_at < now + 1
-        lodged, lodge_at = self._custody.attend(now, final=now >= rests_at and not is_brewing)
+        lodged, lodge_at = self._custody.attend(now, final=now >= rests_at, held=is_brewing)
         self.save_first |= lodged
         moments = (
             rests_at,

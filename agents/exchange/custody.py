@@ -1,6 +1,6 @@
 """Lodging an agent's own summary with neighbours, so that its rows outlive it.
 
-Up to four neighbours are its *keepers*. A growing summary goes to each in turn, which keeps one
+Up to four neighbours are its *keepers*, or two if its summary is large. A growing summary goes to each in turn, which keeps one
 copy fresh for the price of one. An agent lodges its wards' summaries as well, so keepers that leave
 are replaced. A keeper hands a copy back when its owner turns out to have lost it.
 """
@@ -14,7 +14,7 @@ from grassroots.protocol.codec import encode, encode_arrays
 from grassroots.protocol.link import Link
 from grassroots.protocol.messages import Claim, Deposit, Version, is_ahead
 
-KEEPERS = 4
+KEEPERS, _KEEPERS_OF_LARGE, _LARGE_BYTES = 4, 2, 2**16
 # The share of an agent's released rows that the freshest copy may lack.
 _UNLODGED_MAX = 0.005
 # The same under a budget that is running out, which is better spent on the model.
@@ -62,13 +62,16 @@ class Custody:
         unsent = link in self._to_claim or link in self._to_return
         return unsent or (link in self._keepers() and bool(self._lacks(link, final)))
 
-    def attend(self, now: float, *, final: bool) -> tuple[bool, float]:
-        """Send what is due. `final` says that the own summary has stopped growing.
+    def attend(self, now: float, *, final: bool, held: bool = False) -> tuple[bool, float]:
+        """Send what is due. `final` says that the own summary has stopped growing, and `held`
+        that no summary is to be lodged for now.
 
         Returns whether the own summary went out, and when to be called again.
         """
         if self._to_claim or self._to_return:
             self._settle_claims(now)
+        if held:
+            return False, math.inf
         self._unlodged_max = _UNLODGED_MAX
         if self._links.budget.is_tight(now):
             self._unlodged_max, self.moved = _UNLODGED_TIGHT_MAX, False
@@ -108,9 +111,10 @@ class Custody:
     def _keepers(self) -> list[Link]:
         """Those that follow this agent by name, so that a complete graph overloads nobody."""
         links = [link for link in self._links.active if link.up and link in self._lodged]
-        if len(links) > KEEPERS:
+        count = KEEPERS if _size(self._ledger.own) < _LARGE_BYTES else _KEEPERS_OF_LARGE
+        if len(links) > count:
             links.sort(key=lambda link: (link.peer.name < self._ledger.name, link.peer.name))
-        return links[:KEEPERS]
+        return links[:count]
 
     def _lacks(self, link: Link, final: bool) -> list[str]:
         """The accounts that a keeper should be sent, whatever the others keep."""

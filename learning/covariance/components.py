@@ -33,7 +33,7 @@ def to_model(form: Form, held: Dated, settings: Learning, names: tuple[str, ...]
         factor = np.vstack([factor, mean]) if mean.any() else factor
         mean, variance = np.zeros(len(names)), variance + mean**2
 
-    axes, sizes, _ = np.linalg.svd((factor / scale).T, full_matrices=False)
+    axes, sizes, turn = np.linalg.svd((factor / scale).T, full_matrices=False)
     rank = len(form.blank)
     explained = np.append(sizes**2, np.zeros(rank))[:rank]
     extras = {"robust.df": np.array(DEGREES_OF_FREEDOM)} if settings.robust else {}
@@ -49,7 +49,8 @@ def to_model(form: Form, held: Dated, settings: Learning, names: tuple[str, ...]
         extras[ERROR_DB] = np.array(20 * np.log10(_error(held, explained, total, count) + 1e-15))
 
     whole = np.zeros((len(names), rank))
-    whole[:, : len(sizes)] = (axes * sizes * scale[:, None])[:, :rank]
+    # Turning the factor keeps a small column's precision, which the axes have only beside the rest.
+    whole[:, : len(sizes)] = factor.T @ turn[:rank].T
     return Model(
         components=orient(_complete(axes[:, :count], count, settings.seed).T, settings.seed),
         explained_variance=explained[:count],

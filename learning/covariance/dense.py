@@ -37,8 +37,8 @@ class Dense(Form):
         self._upper = ~np.tri(n, dtype=bool)
 
     def pack(self, summary: Summary) -> Array:
-        """The covariances above the diagonal. Then, for the g columns with gaps, their (g, g)
-        shares and the (n, g) offsets and variances beside them: the rest follow from the columns."""
+        """The covariances above the diagonal. Then, for the g columns with gaps, the (g, g)
+        shares and the (n, g) offsets and variances beside them. The rest is implied."""
         spread, gappy = summary.spread, summary.columns[COVERAGE] < 1
         if spread.ndim == 2:
             spread = pairwise.nested(spread, summary.columns) if gappy.any() else spread

@@ -15,10 +15,10 @@ from grassroots.learning.covariance.low_rank import LowRank
 from grassroots.learning.covariance.summary import VARIANCE, Form, Summary
 
 EXACT_FEATURES_MAX = 2048
-_SKETCH_CELLS = 2**22
+_SKETCH_CELLS = 3 * 2**20
 _SKETCH_RANK_MAX = 512
-_WAITING_ROWS_MIN = 256
-_WAITING_CELLS_MAX = 2**20
+_WAITING_ROWS_MIN = 64
+_WAITING_CELLS_MAX = 2**21
 
 
 def detailed_form(form: LowRank) -> Form:

@@ -26,6 +26,7 @@ _EMPHASIS_MAX = 1e3
 _LEVELS_PER_DOUBLING = 32
 # Each pattern of gaps whose conditional covariance is kept whole costs as much as r more rows.
 _JOINT_PATTERNS_MAX = 4
+_JOINT_CELLS_MAX = 2**19
 
 
 def _normalise(rows: Array) -> Array:
@@ -224,7 +225,7 @@ class _FactorGaussian(Gaussian):
             slopes = np.linalg.solve(precision, loadings)
             filled[np.array(chosen)[:, None], missing] = pulls[chosen] @ slopes
             doubt[missing] += weight * np.einsum("ij,ij->j", loadings, slopes)
-            if order < _JOINT_PATTERNS_MAX:
+            if order < min(_JOINT_PATTERNS_MAX, _JOINT_CELLS_MAX // (self._loadings.size + 1)):
                 joint.append(np.zeros_like(self._loadings))
                 joint[-1][:, missing] = np.sqrt(weight) * np.linalg.cholesky(precision).T @ slopes
         return Completion(filled, doubt, np.vstack(joint))

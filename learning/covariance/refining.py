@@ -169,7 +169,9 @@ class _Space:
         squares = ((along[:, p:] / gains) ** 2).sum() + (
             (beyond / np.maximum(1 - rival / own, 1e-9)) ** 2
         ).sum()
-        unheard = np.linalg.norm(lost / np.maximum(variances[:p] - rival, 1e-9 * variances[:p]))
+        unheard = np.linalg.norm(
+            lost / np.maximum(variances[:p] - rival - 2 * lost, 1e-9 * variances[:p])
+        )
         rounding = (
             _RESOLUTION
             * variances[p - 1]
@@ -205,7 +207,7 @@ def _beyond(probes: Array, wanted: Array) -> Array:
 
 
 def _agreeing(known: Array, probes: Array, images: Array) -> Array:
-    """Loadings whose correlation takes the probes to their images, and is otherwise the known one."""
+    """Loadings whose correlation takes the probes to their images, and is otherwise as known."""
     inner, sizes = probes @ images.T, np.linalg.norm(images, axis=1)
     # Each product is known twice, and the one from the smaller image has less rounding in it.
     inner = np.where(sizes <= sizes[:, None], inner, inner.T)

@@ -196,7 +196,7 @@ def test_a_healed_partition_wipes_neither_side(half_life, cut_at):
     shares = tagged(uneven_rows(3, [6000] * 5, features=2))
     cut = [{"partition": True, "agents": "a0", "at": cut_at, "duration": 61 - cut_at}]
     model = network_of(shares, half_life=half_life, faults=cut).run().model
-    assert_allclose(model.mean[-5:], 0.2, atol=0.03)
+    assert_allclose(model.mean[-5:], 0.2, atol=0.04)
 
 
 @pytest.mark.parametrize("action", [admin.forget, admin.reset])

@@ -107,7 +107,7 @@ def test_mnist(mnist):
     images, _, reference = mnist
     network = learn(np.split(images, 20), components=10)
     assert deviation_db(bases(network), reference) < -50
-    assert network.summary["bytes_sent"] < 30e6
+    assert network.summary["bytes_sent"] < 22e6
     assert network.summary["caveats"] == []
 
 
