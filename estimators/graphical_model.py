@@ -43,7 +43,7 @@ class GraphicalModel(BaseEstimator):  # type: ignore[misc]
     solver : "newton" or "riemannian"
         At full rank: exact zeros, or descent on the manifold of positive-definite matrices.
     fdr : float or None
-        The false-discovery rate of `edges_` and `graph_`. None is 0.1, unless a `penalty`,
+        The false-discovery rate of `edges_` and `graph_`. None is 0.2, unless a `penalty`,
         `edges`, `rank`, `laplacian` or `threshold` is given: then the edges are not tested.
     threshold : float or None
         Weaker partial correlations are left out of `edges_` and `graph_`.

@@ -10,7 +10,7 @@ from grassroots.core.settings.base import Settings
 from grassroots.core.settings.reading import Reading
 
 Auto = Literal["auto"]
-FDR = 0.1
+FDR = 0.2
 
 
 def _to_number(value: Any) -> Any:

@@ -70,6 +70,8 @@ class Graph:
     """The false-discovery rate at which the edges were selected, if they were tested."""
     p_values: Array | None = None
     """(p, p), with `fdr`. NaN for a pair that was not tested, such as a constant column's."""
+    weights: Array | None = None
+    """(p, p): what the p-values are divided by before Benjamini and Hochberg's procedure."""
     copies: tuple[Copy, ...] = ()
 
     @property
@@ -93,7 +95,8 @@ class Graph:
             given[original, column] = True
         tested = np.triu(~np.isnan(self.p_values), 1) & ~given
         upper = np.where(given, 0, np.nan)
-        upper[tested] = benjamini_hochberg(self.p_values[tested])
+        weights = 1 if self.weights is None else self.weights[tested]
+        upper[tested] = np.minimum(benjamini_hochberg(self.p_values[tested] / weights), 1)
         q_values: Array = np.fmin(upper, upper.T)
         return q_values
 

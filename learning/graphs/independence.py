@@ -6,6 +6,10 @@ is regressed on neighbours found stepwise, and every other column is tested as o
 Neighbours too weak to be found can still add up to a common mode, which would link the columns
 that share it, so the leading principal components are regressors too. Each pair is tested from
 both of its ends, and the two scores are averaged, which cannot raise their variance.
+
+Stepwise regression misses neighbours where a column has many weak ones, and a lasso does not. But
+a lasso shrinks the strong ones, which leaves its residuals correlated. The two scores err in
+different places, so a blend is both nearer to standard normal and more powerful.
 """
 
 import math
@@ -21,24 +25,32 @@ _NEIGHBOURS_MAX = 40
 _ROWS_PER_NEIGHBOUR = 4
 _MODES_MAX = 5
 _ROWS_PER_MODE = 50
+# With more, the leaves of a hub are linked to each other more often than the stated rate allows.
+_LASSO_SHARE = 0.3
 # Noise on every standardised column, so that none is exactly determined by others.
 _RIDGE = 1e-8
 
 
-def scores(scatter: Array, counts: Array) -> Array:
+def scores(scatter: Array, counts: Array, lasso: Array | None, pairwise: bool = False) -> Array:
     """(p, p): about standard normal for the pairs without an edge.
 
     `counts` is (p, p): how many independent Gaussian rows each entry of `scatter` is worth.
+    `lasso` is the precision of a graphical lasso that was tuned to these data, if there is one.
+    A `pairwise` scatter has each entry from its own rows, so its worst can spoil its whole inverse.
     """
     size, roots = len(scatter), np.sqrt(scatter.diagonal())
     correlations = scatter / np.outer(roots, roots) + _RIDGE * np.eye(size)
     count = float(np.median(counts.max(axis=1)))
-    if count >= _PLENTY_ROWS_PER_COLUMN * size:
+    least = counts[counts > 0].min(initial=count) if pairwise else count
+    if least >= _PLENTY_ROWS_PER_COLUMN * size:
         freedom = counts * (1 - size / count)
         found = _normal(partial_correlations(np.linalg.inv(correlations)), freedom)
     else:
         modes = _modes(correlations, count)
         found = np.array([_column(correlations, i, counts[i], modes) for i in range(size)])
+        if lasso is not None:
+            other = _beside_lasso(correlations, counts, lasso * np.outer(roots, roots))
+            found += _LASSO_SHARE * (other - found)
     np.fill_diagonal(found, 0)
     symmetric: Array = (found + found.T) / 2
     return symmetric
@@ -48,6 +60,19 @@ def _normal(correlations: Array, freedom: Array) -> Array:
     """The normal score of Student's t on these degrees of freedom (Wallace's approximation)."""
     logs = -np.log1p(-np.minimum(correlations**2, 1 - 1e-15))
     found: Array = np.sign(correlations) * np.sqrt(np.maximum(freedom - 0.5, 0) * logs)
+    return found
+
+
+def _beside_lasso(correlations: Array, counts: Array, precision: Array) -> Array:
+    """(p, p): the score of each pair's two residuals under the fit, each without the other."""
+    slopes = precision / precision.diagonal()[:, None]
+    cross = slopes @ correlations
+    residuals, own = cross @ slopes.T, slopes * cross.diagonal()
+    covariances = residuals - own - own.T + slopes * slopes.T * correlations
+    variances = np.maximum(residuals.diagonal()[:, None] - slopes * (2 * cross - slopes), _RIDGE)
+    degrees = np.count_nonzero(precision, axis=1) - 1
+    freedom = np.maximum(counts - np.add.outer(degrees, degrees) / 2, 0)
+    found: Array = covariances * np.sqrt(freedom / (variances * variances.T))
     return found
 
 

@@ -41,6 +41,23 @@ def effective_rows(expectation: Expectation, precision: Array) -> Array:
     return counts
 
 
+def pairwise_rows(count: float, shares: Array, scatter: Array, precision: Array) -> Array:
+    """(p, p), if each correlation comes from its own `shares` of the `count` rows.
+
+    Correlations from the same rows err together, and their errors largely cancel in a partial
+    correlation. Those from different rows do not, so each adds its own, times the slopes on it.
+    """
+    variances = scatter.diagonal()
+    squares = scatter**2 / np.outer(variances, variances)
+    errors = (1 - squares) ** 2 * np.where(shares > 0, 1 / np.maximum(shares, 1 / count) - 1, 0)
+    slopes = precision / precision.diagonal()[:, None]
+    # A penalised fit overstates the variance of its residuals, and its own rows understate it.
+    residual = (2 / precision.diagonal() + np.vecdot(slopes @ scatter, slopes)) / 3
+    gains = slopes**2 * variances / residual[:, None]
+    counts: Array = count / (1 + gains @ errors @ gains.T)
+    return np.minimum(counts, count * shares)
+
+
 def _tails(residuals: Array, shared: Array) -> Array:
     """(p, p): each pair's fourth moment over a Gaussian's, or the mean one if noise explains it."""
     squares, own = residuals**2, np.maximum(shared.diagonal(), 1)

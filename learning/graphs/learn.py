@@ -12,6 +12,7 @@ from grassroots.core.arrays import Array
 from grassroots.core.errors import DataError, SettingsError
 from grassroots.core.model import UNKNOWN, Model
 from grassroots.core.settings.graphing import FDR, Graphing
+from grassroots.learning.covariance.pairwise import SHARE
 from grassroots.learning.graphs import selection
 from grassroots.learning.graphs.copies import (
     Copy,
@@ -34,7 +35,7 @@ from grassroots.learning.graphs.preparation import (
     prepare_covariance,
     prepare_rows,
 )
-from grassroots.learning.graphs.significance import p_values
+from grassroots.learning.graphs.significance import pair_tests
 from grassroots.learning.graphs.smooth import fit_factor, fit_riemannian
 from grassroots.learning.rows import unmask
 
@@ -70,7 +71,7 @@ def learn_graph(rows: Array, names: Sequence[str], settings: Graphing | None = N
     unknown = np.zeros((len(names), len(names)), bool)
     if prepared.sample.gaps:
         unknown[np.ix_(prepared.varies, prepared.varies)] = shared_rows(prepared.sample) == 0
-    return _learn(prepared, copies, unknown, names, settings, has_rows=True)
+    return _learn(prepared, copies, unknown, names, settings, shares=None)
 
 
 def graph_of_model(
@@ -112,12 +113,13 @@ def graph_of_model(
     if "robust.df" in model.extras:
         notes += ("the model was learned with --robust: this is its heavy-tailed graph",)
     _check_size(prepared.sample.size, settings)
-    graph = _learn(prepared, copies, unknown, names, settings, has_rows=False)
+    shares = _shares(model, kept[prepared.varies])
+    graph = _learn(prepared, copies, unknown, names, settings, shares)
     notes += graph.notes
     if graph.fdr is not None:
         notes += (
-            "from a model, the false-discovery rate assumes independent rows, few gaps and light "
-            "tails (or --robust): otherwise it can be far higher, so give the rows if you can",
+            "from a model, the false-discovery rate assumes independent rows and light tails "
+            "(or --robust): otherwise it can be far higher, so give the rows if you can",
         )
     return replace(graph, notes=notes)
 
@@ -153,6 +155,22 @@ def _unknown(model: Model, kept: Array) -> Array:
     return unknown
 
 
+def _shares(model: Model, kept: Array) -> Array:
+    """For each pair of `kept` columns, the share of the rows that held both."""
+    size = len(model.mean)
+    for name, shape in [("rare.pairs", (4, size, size)), ("rare.coverage", (size,))]:
+        if (held := model.extras.get(name)) is None:
+            continue
+        if held.shape != shape or held.dtype.kind != "f" or not np.isfinite(held).all():
+            raise DataError(
+                f"the model's {name} is not an array of finite numbers of shape {shape}"
+            )
+        # Without the pairs' own shares, the columns' gaps are taken to be independent.
+        shares = held[SHARE] if held.ndim == 3 else np.outer(held, held) + np.diag(held - held**2)
+        return np.asarray(np.minimum(shares, shares.T)[np.ix_(kept, kept)].clip(0, 1), dtype=float)
+    return np.broadcast_to(1.0, (len(kept), len(kept)))
+
+
 def _check_names(names: Sequence[str], settings: Graphing) -> None:
     limit = LAPLACIAN_VARIABLES_MAX if settings.laplacian else VARIABLES_MAX
     if len(names) > limit:
@@ -168,8 +186,9 @@ def _learn(
     unknown: Array,
     names: Sequence[str],
     settings: Graphing,
-    has_rows: bool,
+    shares: Array | None,
 ) -> Graph:
+    """`shares` is None for rows, and for a model those of `_shares`."""
     sample = prepared.sample
     df = math.inf if settings.df == "auto" else settings.df
     problem = Problem(sample, 0.0, df, calibrated=settings.scale or settings.penalty == "auto")
@@ -179,12 +198,15 @@ def _learn(
     solver = _solver(settings, rank)
     smooth = rank is not None or settings.solver == "riemannian"
     threshold = _SMOOTH_THRESHOLD * smooth if settings.threshold is None else settings.threshold
-    fdr, tests = settings.fdr, None
+    fdr, tests, weights = settings.fdr, None, None
     if fdr is None and settings.threshold is None and _keeps_noise(settings, rank):
         fdr = FDR
-    penalty, fit = _fit(solver, problem, settings, threshold, has_rows, tested=fdr is not None)
+    penalty, fit = _fit(solver, problem, settings, threshold, shares, tested=fdr is not None)
     if fdr is not None:
-        tests = _place(p_values(problem, fit, has_rows), prepared.varies, copies, unknown)
+        tuned = _keeps_noise(settings, rank) and not smooth
+        values, weighed = pair_tests(problem, fit, tuned, shares)
+        tests, weights = _place(values, prepared.varies, copies, unknown), np.ones(unknown.shape)
+        weights[np.ix_(prepared.varies, prepared.varies)] = weighed
     mean, precision = _restore(prepared, fit)
     attach(mean, precision, copies)
     plain = f"{'G' if problem.df == math.inf else 'E'}G{'F' * (rank is not None)}M"
@@ -205,6 +227,7 @@ def _learn(
         unknown=unknown,
         fdr=fdr,
         p_values=tests,
+        weights=weights,
         copies=tuple(copies),
     )
     determined = np.zeros(len(names), bool)
@@ -218,7 +241,7 @@ def _fit(
     problem: Problem,
     settings: Graphing,
     threshold: float,
-    has_rows: bool,
+    shares: Array | None,
     tested: bool,
 ) -> tuple[float, Fit]:
     if settings.penalty != "auto":
@@ -227,13 +250,16 @@ def _fit(
         penalty = 0.0
     elif settings.edges is not None:
         return selection.by_edges(solver, problem, threshold, settings.edges)
-    elif has_rows:
+    elif shares is None:
         penalty = selection.cross_validate(solver, problem)
     else:
         penalty = selection.by_criterion(solver, problem, threshold)
         if tested:
             # The criterion guards against false edges, as the test does, and at far higher cost.
-            penalty = min(penalty, 2 * selection.first_guess(problem.sample))
+            usual = 2 * selection.first_guess(problem.sample)
+            # Gaps make the correlations contradict one another, which it mistakes for structure.
+            excess = 1 / np.median(shares[shares > 0]) - 1 if shares.any() else 0
+            penalty = max(min(penalty, usual), usual * math.sqrt(excess))
     return penalty, solver(replace(problem, penalty=penalty), None)
 
 

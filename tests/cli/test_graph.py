@@ -51,7 +51,7 @@ def test_the_rate_is_stated_and_the_edges_are_the_pairs_that_meet_it(tmp_path):
     rows = save(tmp_path / "rows.csv", chain_rows(60, 12), names(12))
     (config := tmp_path / "graph.toml").write_text("fdr = 0.001\n")
     counts = []
-    for rate, options in [(0.001, ["--config", config]), (0.1, []), (0.6, ["--fdr", 0.6])]:
+    for rate, options in [(0.001, ["--config", config]), (0.2, []), (0.6, ["--fdr", 0.6])]:
         assert f"false-discovery rate {rate}:" in invoke(rows, *options, "--out", tmp_path).stdout
         assert json.loads((tmp_path / "graph.json").read_text())["fdr"] == rate
         ranked = pd.read_csv(tmp_path / "pairs.csv")

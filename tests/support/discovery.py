@@ -24,6 +24,8 @@ CASES = {
     "robust model, 50 × 500, ν = 3.5": {"size": 50, "count": 500, "df": 3.5, "model": "robust"},
     "model, 50 × 500, ν = 3.5": {"size": 50, "count": 500, "df": 3.5, "model": "plain"},
     "model, 30 × 1,000, 20% gaps": {"size": 30, "count": 1000, "gaps": 0.2, "model": "plain"},
+    "model, 10 × 1,000, 20% gaps": {"size": 10, "count": 1000, "gaps": 0.2, "model": "plain"},
+    "model, 30 × 1,000, 50% gaps": {"size": 30, "count": 1000, "gaps": 0.5, "model": "plain"},
     "model, 10 × 2,000, memory 0.8": {"size": 10, "count": 2000, "memory": 0.8, "model": "plain"},
 }
 

@@ -34,10 +34,11 @@ def test_the_best_known_objectives_are_reached(data, name, df, penalty, rank, kn
 
 
 @pytest.mark.parametrize(
-    ("family", "floor"), list(zip(FAMILIES, [0.98, 0.89, 0.98, 0.95], strict=True))
+    ("family", "floor", "power"),
+    list(zip(FAMILIES, [0.98, 0.89, 0.98, 0.95], [0.89, 0.38, 0.87, 0.84], strict=True)),
 )
-def test_defaults_recover_the_edges(family, floor):
-    areas, false = [], []
+def test_defaults_recover_the_edges(family, floor, power):
+    areas, false, found = [], [], []
     for seed in range(20):
         rows, linked = draw_problem(family, seed)
         graph = learn(rows)
@@ -47,7 +48,9 @@ def test_defaults_recover_the_edges(family, floor):
         assert roc_auc_score(truth, ranked.partial_correlation) == pytest.approx(areas[-1], 1e-4)
         wrong = [not linked[index(edge.source), index(edge.target)] for edge in graph.edges]
         false.append(sum(wrong) / max(len(wrong), 1))
+        found.append((len(wrong) - sum(wrong)) / np.triu(linked).sum())
     assert np.mean(areas) >= floor
+    assert np.mean(found) >= power
     assert np.mean(false) <= graph.fdr
 
 

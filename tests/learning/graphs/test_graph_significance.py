@@ -3,13 +3,16 @@ import math
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.special import ndtr
 
 from grassroots.core.errors import DataError
-from grassroots.core.settings.graphing import Graphing
+from grassroots.core.settings.graphing import FDR, Graphing
+from grassroots.estimators.streaming_pca import StreamingPCA
 from grassroots.learning.graphs import independence
 from grassroots.learning.graphs.learn import graph_of_model
+from grassroots.learning.graphs.weighting import pair_weights
 from support.discovery import CASES, KINDS, discover
-from support.graphs import chain_pairs, chain_rows, learn, model_of, pairs
+from support.graphs import chain_pairs, chain_precision, chain_rows, learn, model_of, pairs
 
 
 def last_p_value(target, *regressors):
@@ -45,11 +48,18 @@ def test_a_score_is_that_of_a_regression_on_modes_without_the_pair():
 
 @pytest.mark.parametrize(
     ("case", "power"),
-    [("50 × 500", 0.9), ("100 × 60", 0.3), ("30 × 300, 20% gaps", 0.75), ("model, 50 × 500", 0.9)],
+    [
+        ("50 × 500", 0.95),
+        ("100 × 60", 0.45),
+        ("30 × 300, 20% gaps", 0.9),
+        ("model, 50 × 500", 0.95),
+        ("model, 30 × 1,000, 20% gaps", 0.95),
+        ("model, 30 × 1,000, 50% gaps", 0.75),
+    ],
 )
 def test_false_discoveries_stay_under_the_rate(case, power):
     false, found = np.mean([discover(kind, 0, **CASES[case]) for kind in KINDS], axis=0)
-    assert false <= 0.1
+    assert false <= FDR
     assert found >= power
 
 
@@ -107,8 +117,42 @@ def test_columns_that_share_no_row_are_unknown_too():
     assert pairs(graph.edges) == chain_pairs(3)
 
 
-def test_a_malformed_mask_is_refused():
+@pytest.mark.parametrize(
+    ("name", "array"),
+    [
+        ("gaps.unknown", np.zeros((2, 2), bool)),
+        ("rare.pairs", np.ones((3, 3))),
+        ("rare.coverage", np.full(3, np.nan)),
+    ],
+)
+def test_a_malformed_record_of_gaps_is_refused(name, array):
     model = model_of(chain_rows(50, 3))
-    model.extras["gaps.unknown"] = np.zeros((2, 2), bool)
-    with pytest.raises(DataError, match=r"gaps\.unknown"):
+    model.extras[name] = array
+    with pytest.raises(DataError, match=name):
         graph_of_model(model)
+
+
+def test_a_models_gaps_are_allowed_for_among_chosen_columns_and_from_coverage_alone():
+    rows = np.random.default_rng(0).standard_normal((2000, 5))
+    rows[100:, 4] = np.nan
+    model = StreamingPCA(2, rank=5).fit(rows).model_
+    expected = stats.pearsonr(rows[:100, 1], rows[:100, 4]).pvalue
+    for _ in range(2):
+        graph = graph_of_model(model, columns=[4, 1])
+        assert graph.p_values[0, 1] == pytest.approx(expected, abs=0.03)
+        model.extras.pop("rare.pairs", None)
+
+
+def test_weights_favour_the_usual_sign_and_keep_null_pairs_under_the_rate():
+    precision, upper = chain_precision(40), np.triu_indices(40, 1)
+    everywhere, rng = np.ones((40, 40), bool), np.random.default_rng(0)
+    alarms = []
+    for _ in range(200):
+        scores = rng.standard_normal((40, 40))
+        weighted = (2 * ndtr(-abs(scores)) / pair_weights(scores, precision, everywhere))[upper]
+        alarms.append(stats.false_discovery_control(weighted.clip(0, 1)).min() <= 0.2)
+    assert np.mean(alarms) <= 0.25
+    scores += 4 * np.eye(40, k=1)
+    weights, positive = pair_weights(scores, precision, everywhere)[upper], scores[upper] > 0
+    assert weights[positive].mean() > 1.5
+    assert 0 < weights[~positive].mean() < 0.5
