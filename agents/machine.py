@@ -29,7 +29,7 @@ from grassroots.learning.learner import Learner
 from grassroots.learning.registry import make_learner
 from grassroots.learning.stage import make_stage
 from grassroots.protocol.budget import Budget, heartbeat_s_of
-from grassroots.protocol.codec import decode, encode
+from grassroots.protocol.codec import decode
 from grassroots.protocol.effects import Send, Step
 from grassroots.protocol.faults import Injector
 from grassroots.protocol.messages import (
@@ -81,16 +81,12 @@ class Agent:
         self._injector = Injector(identity.name)
         self._links = Neighbourhood(identity.incarnation, self._injector, self._budget)
         self._session, self._schedule = Session(now), Schedule(checkpoint_s, now)
-        self._reporter = Reporter(
-            self._session, self._intake, self._links, self._clock, unreachable
-        )
+        parts = self._session, self._intake, self._links, self._clock
+        self._reporter = Reporter(identity, *parts, unreachable)
         self._roster: Roster | None = None
         self._rounds: Rounds | None = None
         self._started, self._watch_at, self._now = (now, Place()), now, now
-        # What was last saved, published and so on, as whatever numbers would show a change.
-        self._saved: object = None
-        self._published: object = None
-        self._booked = self._connected = -1
+        self._connected = -1
         self._pace(self._sending.budget, None, now)
         if has_source:
             # Give the source a moment to name its columns, so that a misfit is never enrolled.
@@ -172,7 +168,6 @@ class Agent:
 
     def save_failed(self, now: float) -> None:
         self._schedule.failed(now)
-        self._published = None
 
     def advance(self, now: float) -> Step[Effect]:
         """Do what is due, up to one round."""
@@ -186,7 +181,13 @@ class Agent:
         if now >= self._watch_at:
             self._watch_at = intake.watch_silence(now)
         effects = self._emit()
-        wake = min(wake, self._talk(now, idle=wake > now), self._watch_at)
+        if self._session.joined and self._roster and rounds:
+            talk_at = self._reporter.talk(self._roster.serial, rounds, now, idle=wake > now)
+        else:
+            if now >= self._session.beat_at:
+                self._reporter.tell(self._join(), now)
+            talk_at = self._session.beat_at
+        wake = min(wake, talk_at, self._watch_at)
         if rounds:
             wake = min(wake, self._store(rounds.exchange, effects, now))
             wake = min(wake, self._links.due, self._injector.due)
@@ -201,8 +202,11 @@ class Agent:
             rounds.exchange.stop(now)
         effects = self._emit()
         if rounds:
-            effects += [Save(self._checkpoint(now).to_arrays(), last=True), *self._publish(now)]
-        self._tell(Leave(self.identity.incarnation, reason and printable(reason)), now)
+            effects += [
+                Save(self._checkpoint(now).to_arrays(), last=True),
+                Publish(self.model_arrays(now)),
+            ]
+        self._reporter.tell(Leave(self.identity.incarnation, reason and printable(reason)), now)
         return self._send(effects)
 
     # Questions.
@@ -288,7 +292,7 @@ class Agent:
             self._begin(roster, now)
         elif roster.epoch != old.epoch:
             started_at, start = self._started
-            exchange, self._saved = self._begin(roster, now), None
+            exchange = self._begin(roster, now)
             # An agent that was started after the reset has read only rows of the new model.
             if now - started_at >= roster.time_s - roster.reset_s:
                 self._intake.drop_ready()
@@ -352,7 +356,8 @@ class Agent:
         exchange = make_exchange(learner, around, now)
         self._pace(settings.budget, settings.interval, now)
         self._links.serve(exchange, epoch, max(_LINK_HEARTBEAT_S, 10 * self._session.heartbeat_s))
-        self._rounds, self._published = Rounds(exchange), None
+        self._rounds = Rounds(exchange)
+        self._schedule.restart()
         return exchange
 
     def _pace(self, budget: float | None, interval_s: float | None, now: float) -> None:
@@ -392,73 +397,26 @@ class Agent:
             self._schedule.save_now()
         return effects
 
-    def _talk(self, now: float, *, idle: bool) -> float:
-        session, roster, rounds, me = self._session, self._roster, self._rounds, self.identity
-        if not (session.joined and roster and rounds):
-            if now >= session.beat_at:
-                epoch, arrived = (
-                    (roster.epoch, rounds.exchange.arrived) if roster and rounds else (0, ())
-                )
-                columns = self._intake.columns
-                self._tell(
-                    Join(
-                        me.name,
-                        me.secret,
-                        me.incarnation,
-                        epoch,
-                        me.address,
-                        columns,
-                        session.heartbeat_s,
-                        arrived,
-                    ),
-                    now,
-                )
-            return session.beat_at
-        news_at = self._reporter.news_at(rounds, now, idle=idle)
-        if now >= news_at or (now >= session.beat_at and self._reporter.is_due(rounds, now)):
-            self._tell(self._reporter.report(me.incarnation, roster.serial, rounds, now), now)
-            session.reported(now)
-            news_at = self._reporter.news_at(rounds, now, idle=False)
-        elif now >= session.beat_at:
-            self._tell(session.beat(roster.serial, self._intake.rows, now), now)
-        return min(news_at, session.beat_at)
-
-    def _tell(self, message: Message, now: float) -> None:
-        frame = encode(message)
-        self._session.sent(now)
-        if not isinstance(message, Join) or self._budget.covers(len(frame), now):
-            self._budget.spend(len(frame), now)
-            self._reporter.bytes_reported += len(frame)
-            self._links.frames.append((self.identity.coordinator, frame))
+    def _join(self) -> Join:
+        me, roster, rounds = self.identity, self._roster, self._rounds
+        epoch, arrived = (roster.epoch, rounds.exchange.arrived) if roster and rounds else (0, ())
+        about = me.address, self._intake.columns, self._session.heartbeat_s
+        return Join(me.name, me.secret, me.incarnation, epoch, *about, arrived)
 
     def _store(self, exchange: Exchange, effects: list[Effect], now: float) -> float:
         schedule, intake = self._schedule, self._intake
-        progress = intake.rows, exchange.revision, exchange.rounds
         if exchange.save_first:
+            exchange.save_first = False
             schedule.save_now()
-        if self._booked != exchange.books_revision:
-            schedule.save_soon(now)
-        elif self._saved != progress:
-            schedule.changed()
-        self._booked, exchange.save_first = exchange.books_revision, False
-        if now >= schedule.save_at:
+        progress = intake.rows, exchange.revision, exchange.rounds
+        if schedule.is_save_due(progress, exchange.books_revision, now):
             effects.append(Save(self._checkpoint(now).to_arrays()))
-            schedule.saved(now)
-            self._saved = progress
-        if self._published == (exchange.revision, intake.stage and intake.stage.revision):
-            return schedule.save_at
-        if now < (publish_at := schedule.publish_at(is_last=intake.ended)):
+        model = exchange.revision, intake.stage and intake.stage.revision
+        if now < (publish_at := schedule.publish_at(model, is_last=intake.ended)):
             return min(schedule.save_at, publish_at)
-        effects += self._publish(now)
+        effects.append(Publish(arrays := self.model_arrays(now)))
+        schedule.published(model, now, is_written=arrays is not None)
         return schedule.save_at
-
-    def _publish(self, now: float) -> list[Effect]:
-        assert self._rounds is not None
-        stage, arrays = self._intake.stage, self.model_arrays(now)
-        self._published = self._rounds.exchange.revision, stage and stage.revision
-        if arrays is not None:
-            self._schedule.published(now)
-        return [Publish(arrays)]
 
     def _checkpoint(self, now: float) -> Checkpoint:
         assert self._roster is not None

@@ -10,12 +10,20 @@ from grassroots.agents.clock import Clock
 from grassroots.agents.intake import Intake
 from grassroots.agents.neighbourhood import Neighbourhood
 from grassroots.agents.rounds import Rounds
-from grassroots.agents.session import Session
+from grassroots.agents.session import Identity, Session
 from grassroots.core.arrays import Array, Arrays
 from grassroots.core.limits import MESSAGE_BYTES_MAX
-from grassroots.protocol.codec import encode_arrays
+from grassroots.protocol.codec import encode, encode_arrays
 from grassroots.protocol.drops import Drops
-from grassroots.protocol.messages import Counters, LinkReport, Report, Shortfall, printable
+from grassroots.protocol.messages import (
+    Counters,
+    Join,
+    LinkReport,
+    Message,
+    Report,
+    Shortfall,
+    printable,
+)
 
 _MODEL_PERIOD_S = 1.0
 # Counters alone are worth a report only once in this many heartbeats.
@@ -35,6 +43,7 @@ def _compact(array: Array) -> Array:
 class Reporter:
     def __init__(
         self,
+        identity: Identity,
         session: Session,
         intake: Intake,
         links: Neighbourhood,
@@ -48,7 +57,7 @@ class Reporter:
         """Likewise. The fields that the agent knows itself are left at 0."""
         self.bytes_reported = 0
         self._session, self._intake, self._links, self._clock = session, intake, links, clock
-        self._unreachable = unreachable
+        self._identity, self._unreachable = identity, unreachable
         self._number, self._starved_since_s = 0, 0.0
         self._profile: Array | None = None
         self._profiles = 0
@@ -67,7 +76,26 @@ class Reporter:
         if number == self._number and self._unconfirmed is not None:
             self._known, self._unconfirmed = self._known | self._unconfirmed, None
 
-    def news_at(self, rounds: Rounds, now: float, *, idle: bool) -> float:
+    def talk(self, serial: int, rounds: Rounds, now: float, *, idle: bool) -> float:
+        """Report or beat if either is due, and return when the next is."""
+        session, news_at = self._session, self._news_at(rounds, now, idle=idle)
+        if now >= news_at or (now >= session.beat_at and self._is_due(rounds, now)):
+            self.tell(self._report(serial, rounds, now), now)
+            session.reported(now)
+            news_at = self._news_at(rounds, now, idle=False)
+        elif now >= session.beat_at:
+            self.tell(session.beat(serial, self._intake.rows, now), now)
+        return min(news_at, session.beat_at)
+
+    def tell(self, message: Message, now: float) -> None:
+        frame, budget = encode(message), self._links.budget
+        self._session.sent(now)
+        if not isinstance(message, Join) or budget.covers(len(frame), now):
+            budget.spend(len(frame), now)
+            self.bytes_reported += len(frame)
+            self._links.frames.append((self._identity.coordinator, frame))
+
+    def _news_at(self, rounds: Rounds, now: float, *, idle: bool) -> float:
         """When to report, if the estimate, the ledger or the links have changed."""
         session, exchange = self._session, rounds.exchange
         is_done = idle and self._is_done(rounds, now)
@@ -82,7 +110,7 @@ class Reporter:
         session.urgent |= is_done and exchange.settings.interval == 0
         return session.report_at(self._pause_s(rounds, now))
 
-    def is_due(self, rounds: Rounds, now: float) -> bool:
+    def _is_due(self, rounds: Rounds, now: float) -> bool:
         """Whether a heartbeat should be a whole report."""
         if now >= self._reported_at + _ROUTINE_BEATS * self._session.heartbeat_s:
             return True
@@ -112,7 +140,7 @@ class Reporter:
             for key, link in self._links.links.items()
         )
 
-    def report(self, incarnation: int, serial: int, rounds: Rounds, now: float) -> Report:
+    def _report(self, serial: int, rounds: Rounds, now: float) -> Report:
         exchange, session, busy = rounds.exchange, self._session, self._is_busy(rounds, now)
         fields: dict[str, Any] = {
             "counters": self.counters(rounds),
@@ -148,7 +176,13 @@ class Reporter:
         self._reported_at, self._standing = now, self._measure_standing(rounds, now)
         self._told = self._news(rounds, self._is_done(rounds, now))
         stage = self._intake.stage
-        head = incarnation, serial, self._number, busy, self._intake.source_state(now)
+        head = (
+            self._identity.incarnation,
+            serial,
+            self._number,
+            busy,
+            self._intake.source_state(now),
+        )
         return Report(*head, bool(stage and stage.alarm), tuple(session.events), **changes)
 
     def _profile_revision(self, profile: Array | None) -> int:

@@ -21,9 +21,24 @@ class Schedule:
         self._models = TokenBucket(_MODELS_AT_ONCE, 1 / CHECKPOINT_S)
         self._saved_at, self._published_at = now, -math.inf
         self.save_at = math.inf
+        self._progress: object = None
+        self._books: object = None
+        self._model: object = None
 
-    def changed(self) -> None:
-        self.save_at = min(self.save_at, self._saved_at + self._checkpoint_s)
+    def restart(self) -> None:
+        """Nothing that has been written is of the present model."""
+        self._progress = self._books = self._model = None
+
+    def is_save_due(self, progress: object, books: object, now: float) -> bool:
+        """Each argument is whatever shows a change. The `books` should be saved soon."""
+        if books != self._books:
+            self.save_soon(now)
+        elif progress != self._progress:
+            self.save_at = min(self.save_at, self._saved_at + self._checkpoint_s)
+        self._books = books
+        if is_due := now >= self.save_at:
+            self._saved_at, self.save_at, self._progress = now, math.inf, progress
+        return is_due
 
     def save_soon(self, now: float) -> None:
         self.save_at = min(self.save_at, now + _SOON * self._checkpoint_s)
@@ -32,21 +47,20 @@ class Schedule:
         if self._checkpoint_s < math.inf:
             self.save_at = -math.inf
 
-    def saved(self, now: float) -> None:
-        self._saved_at, self.save_at = now, math.inf
-
     def failed(self, now: float) -> None:
         """Try again even if nothing changes."""
         self.save_at = min(self.save_at, now + min(self._checkpoint_s, 5))
+        self._model = None
 
-    def publish_at(self, *, is_last: bool) -> float:
+    def publish_at(self, model: object, *, is_last: bool) -> float:
         """When a changed model may be written. That of an ended source is never rationed."""
-        if self._model_s == math.inf:
+        if self._model_s == math.inf or model == self._model:
             return math.inf
         paced = self._published_at + self._model_s
         return paced if is_last else max(paced, self._models.holds_at(1))
 
-    def published(self, now: float) -> None:
-        self._published_at = now
-        if self._models.level(now) >= 1:
-            self._models.spend(1, now)
+    def published(self, model: object, now: float, *, is_written: bool) -> None:
+        self._model = model
+        if is_written:
+            self._published_at = now
+            self._models.spend(min(max(self._models.level(now), 0), 1), now)

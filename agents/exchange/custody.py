@@ -1,7 +1,9 @@
 """Lodging an agent's own summary with neighbours, so that its rows outlive it.
 
-Up to four neighbours are its *keepers*, or two if its summary is large. A growing summary goes to each in turn, which keeps one
-copy fresh for the price of one. An agent lodges its wards' summaries as well, so keepers that leave
+Up to four neighbours are its *keepers*, or two if its summary is large. A growing summary goes to
+each in turn, which keeps one copy fresh for the price of one.
+
+An agent lodges its wards' summaries as well, so keepers that leave
 are replaced. A keeper hands a copy back when its owner turns out to have lost it.
 """
 

@@ -8,6 +8,8 @@ from grassroots.agents.exchange.mass import Mass, Scales
 from grassroots.protocol.link import Link
 from grassroots.protocol.messages import Notice
 
+_OUTBOX_MAX = 8
+
 
 @dataclass
 class Pair:
@@ -43,10 +45,17 @@ class Pair:
         outbox = self.link.outbox
         return self.given is not None or (bool(outbox) and outbox[0][0] <= self.parcel_number)
 
+    @property
+    def has_room(self) -> bool:
+        return len(self.link.outbox) < _OUTBOX_MAX
+
+    def is_in(self, label: Label) -> bool:
+        """Whether each end has told the other that it is in this count."""
+        return self.told is not None and self.told[0] == label == self.label
+
     def is_ready(self, label: Label) -> bool:
         """Whether this end may give a parcel in that count."""
-        is_told = self.told is not None and self.told[0] == label
-        return is_told and self.link.up and self.given is None and self.label == label
+        return self.link.up and self.given is None and self.has_room and self.is_in(label)
 
     def restart(self) -> None:
         """This end has joined another count."""

@@ -17,6 +17,8 @@ from grassroots.learning.covariance.summary import VARIANCE, Form, Summary
 EXACT_FEATURES_MAX = 2048
 _SKETCH_CELLS = 3 * 2**20
 _SKETCH_RANK_MAX = 512
+# A sketch's gaps are filled from this many of its leading directions, which bounds the memory.
+_FILLING_RANK = 40
 _WAITING_ROWS_MIN = 64
 _WAITING_CELLS_MAX = 2**21
 
@@ -84,9 +86,11 @@ class Detail(NamedTuple):
         if not self.waiting:
             return parts[0], self.lost
         rows, weights = map(np.concatenate, zip(*self.waiting, strict=True))
-        summary = form.merge(
-            [*parts, summarise_any(form, rows, weights, parts[0] if parts else None)]
-        )
+        filler, prior = form, parts[0] if parts else None
+        if isinstance(form, LowRank) and len(form.blank) > _FILLING_RANK:
+            filler = form.with_rank(_FILLING_RANK)
+            prior = prior and prior._replace(spread=prior.spread[:_FILLING_RANK])
+        summary = form.merge([*parts, summarise_any(filler, rows, weights, prior)])
         return summary, self.lost * self.weight / summary.weight + form.weakest(summary)
 
     def state(self) -> Arrays:

@@ -1,0 +1,127 @@
+"""Push-sum in pairs: the two ends of a link give each other half of what they hold."""
+
+import math
+from collections import deque
+from collections.abc import Callable
+
+from grassroots.agents.exchange.holding import Holding
+from grassroots.agents.exchange.mass import Mass, Scales
+from grassroots.agents.exchange.pair import Pair
+from grassroots.agents.neighbourhood import Neighbourhood
+from grassroots.protocol.codec import encode, encode_arrays
+from grassroots.protocol.link import Link
+from grassroots.protocol.messages import Decline, Parcel
+
+
+class Gossip:
+    def __init__(
+        self,
+        holding: Holding,
+        scales: Scales,
+        links: Neighbourhood,
+        affords: Callable[[int, float], bool],
+        pour: Callable[[float], None],
+    ) -> None:
+        """`pour` is called before any parcel is cut, to add the rows that have been waiting."""
+        self.pairs: dict[Link, Pair] = {}
+        self.turns: deque[Pair] = deque()
+        """The pairs that have a weight, in the order of their next visits."""
+        self.parcel_bytes = 0
+        self._holding, self._scales, self._links = holding, scales, links
+        self._affords, self._pour = affords, pour
+
+    def open(self, link: Link, now: float) -> None:
+        old = self.pairs.get(link)
+        self.pairs[link] = Pair(link, met=(old.label or old.met) if old else None)
+        if old is not None:
+            self._take_back(old, now)
+        self.arrange()
+
+    def close(self, link: Link, now: float) -> bool:
+        """Returns whether weight may have been lost or doubled with the link."""
+        pair = self.pairs.pop(link)
+        was_under_way = pair.is_under_way
+        self._take_back(pair, now)
+        self.arrange()
+        return was_under_way
+
+    def arrange(self) -> None:
+        self.turns = deque(pair for link, pair in self.pairs.items() if link.peer.weight)
+
+    def gap(self, pair: Pair, now: float) -> float:
+        return pair.gap(self._holding.mass, self._scales, now)
+
+    def is_level(self, now: float) -> bool:
+        """Whether this agent hears some neighbour, if it has any, and is near all that it hears."""
+        pairs, tolerance = [p for p in self.turns if p.link.up], self._holding.tolerance(now)
+        return bool(pairs or not self.turns) and all(
+            pair.given is None and self.gap(pair, now) <= tolerance for pair in pairs
+        )
+
+    def farthest(self, mass: Mass, now: float) -> float:
+        """How far this is from what was last agreed with any neighbour."""
+        agreed = [pair.agreed or Mass() for pair in self.turns]
+        return max([self._scales.difference(mass, one, now) for one in agreed], default=0.0)
+
+    def can_give(self, now: float) -> bool:
+        return self._affords(self.parcel_bytes, now)
+
+    def give(self, pair: Pair, now: float) -> Mass:
+        self._pour(now)
+        half = self._holding.mass = pair.given = self._holding.mass.times(0.5)
+        arrays = None if half.state is None else encode_arrays(half.state)
+        self.parcel_bytes = len(arrays or b"") or self.parcel_bytes
+        self._links.send(pair.link, encode(Parcel(*half[1:], arrays)), now)
+        pair.parcel_number = pair.link.sent
+        pair.is_owed = pair.is_declined = False
+        return half
+
+    def take(self, pair: Pair, parcel: Mass, now: float) -> bool:
+        """Answer a parcel unless it is itself the answer, and merge it. False if it is declined."""
+        if pair.given is None and not self.can_give(now):
+            pair.is_owed = True
+            self._links.send(pair.link, encode(Decline()), now)
+            return False
+        holding, given = self._holding, pair.given or self.give(pair, now)
+        pair.given, is_undisturbed = None, holding.mass is given
+        holding.mass = holding.merged([holding.mass, parcel], now)
+        pair.agreed = holding.mass if is_undisturbed else holding.merged([given, parcel], now)
+        return True
+
+    def declined(self, pair: Pair, now: float) -> None:
+        self._take_back(pair, now)
+        pair.is_declined = True
+
+    def _take_back(self, pair: Pair, now: float) -> None:
+        """A parcel that was never answered probably never arrived."""
+        if pair.given is not None:
+            self._holding.mass = self._holding.merged([self._holding.mass, pair.given], now)
+            pair.given = None
+
+
+class Visits:
+    """One round's exchanges: with one neighbour at a time, and with each at most once."""
+
+    def __init__(self, gossip: Gossip, is_due: Callable[[Pair, float], bool]) -> None:
+        self._gossip, self._is_due = gossip, is_due
+        self._left, self._patience_s, self._deadline = 0, 0.0, -math.inf
+        self._visited: Pair | None = None
+
+    def begin(self, patience_s: float, now: float, *, only_one: bool) -> None:
+        self._left, self._patience_s = len(self._gossip.turns), patience_s
+        self._next(now)
+        self._left *= not only_one
+
+    def wait(self, now: float) -> float:
+        while self._visited and (self._visited.given is None or now >= self._deadline):
+            self._next(now)
+        return self._deadline if self._visited else now
+
+    def _next(self, now: float) -> None:
+        turns, self._visited, self._deadline = self._gossip.turns, None, now + self._patience_s
+        while self._left > 0 and turns and self._visited is None:
+            self._left -= 1
+            turns.rotate(-1)
+            if self._is_due(turns[-1], now):
+                self._visited = turns[-1]
+                self._gossip.give(self._visited, now)
