@@ -69,7 +69,7 @@ def measure() -> Iterator[Result]:
 
 
 def _first_round() -> Result:
-    """From starting the command to the checkpoint that follows its first round."""
+    """From starting the command to the model file that follows its first round."""
     ours = []
     for _ in range(5):
         with network("-p", 2) as (folder, _):
@@ -77,10 +77,10 @@ def _first_round() -> Result:
             time.sleep(0.3)
             start = time.perf_counter()
             with agent(folder, "one", "--source", folder / "rows.npy"):
-                wait_for(folder / "one" / "checkpoint.npz")
+                wait_for(folder / "one" / "model.npz")
                 ours.append(time.perf_counter() - start)
     (peer,) = race(_IMPORT_NUMPY, repeats=10)
-    return Result("An agent's start, to its first round saved", _NUMPY, min(ours), peer, 1 / 3)
+    return Result("An agent's start, to its first model file", _NUMPY, min(ours), peer, 1 / 3)
 
 
 def _memory() -> Result:
@@ -167,9 +167,9 @@ def _mnist(path: Path) -> Iterator[Result]:
 
     settings = {"components": 10, "agents": 20, "reference": "pooled"}
     samples = simulate(path, report=0.002, **settings).samples
-    spent = next(s.bytes_sent for s in samples if s.msd_db is not None and s.msd_db <= -25)
+    spent = next(s.bytes_sent for s in samples if s.msd_db is not None and s.msd_db <= -45)
     atc = simulate(
         path, method="atc", combine="chordal", rounds=len(rows) // 20, **settings
     ).summary
     beside = f"ATC to its {atc['msd_db']:.1f} dB"
-    yield Result("Bytes to −25 dB on MNIST", beside, spent / 1e6, atc["bytes_sent"] / 1e6, 10, "MB")
+    yield Result("Bytes to −45 dB on MNIST", beside, spent / 1e6, atc["bytes_sent"] / 1e6, 10, "MB")

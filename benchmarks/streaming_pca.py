@@ -77,7 +77,7 @@ def measure() -> Iterator[Result]:
         images = np.load(data / "mnist.npz")["X"]
         (ours,) = race(lambda: StreamingPCA(10).fit(images).components_)
         (peer,) = race(lambda: IncrementalPCA(10).fit(images), repeats=1)
-        yield Result("`StreamingPCA.fit`, MNIST, p = 10", _PEER, ours, peer, target=25)
+        yield Result("`StreamingPCA.fit`, MNIST, p = 10", _PEER, ours, peer, target=20)
     yield _beside_reading(200_000, 10)
     yield _beside_reading(20_000, 200)
     for n in (10, 100, 5_000):

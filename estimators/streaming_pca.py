@@ -24,7 +24,7 @@ from grassroots.learning.covariance import CovarianceLearner
 from grassroots.learning.rows import check_rows
 from grassroots.learning.seeded import align
 
-_STEP_CELLS = 2**19
+_STEP_CELLS = 3 * 2**18
 _STEP_ROWS_MIN = 256
 _CACHED_CELLS = 2**16
 # A bound on the error before the last pass over the rows, which itself gains 10 to 20 dB.
@@ -159,7 +159,8 @@ class StreamingPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         origin, weights = mean.astype(kind), (probes * inverse).T.astype(kind)
         images = np.zeros(probes.shape)
         for part in _in_cache(rows):
-            centred = np.subtract(part, origin, dtype=kind)
+            centred = part.astype(kind)
+            centred -= origin
             images += (centred @ weights).T @ centred
         scaled: Array = images * inverse / rows.shape[0]
         return scaled

@@ -21,6 +21,7 @@ _FLOAT_MAX = [3.4028235e38, 3.402823e38, float(np.finfo(np.float32).max), 9.9692
 _USUAL = np.array([*_NINES, *_EXTREMES, *_FLOAT_MAX, *(-value for value in _FLOAT_MAX)])
 # These could be readings, so they count only on a sensor that moves and is never negative.
 _USUAL_NEGATIVE = np.array([-99, -99.9, -99.99, -127, -128, -200])
+_KNOWN = np.sort([*_USUAL, *_USUAL_NEGATIVE])
 # How far beyond a sensor's range a value must lie, in multiples of that range.
 _USUAL_REACH, _MARKER_REACH, _SPIKE_REACH = 0.25, 20.0, 200.0
 # A heavy tail can reach a usual marker of its own sign, as dust does 999.
@@ -93,15 +94,12 @@ class Screen:
     def _suspects(self, rows: Array) -> list[int]:
         """The columns that need a closer look. The others' ranges are brought up to date."""
         low, high = self._range
-        least, most = (
-            (rows[0], rows[0]) if len(rows) == 1 else (np.fmin.reduce(rows), np.fmax.reduce(rows))
-        )
+        least, most = _extreme(np.fmin, rows), _extreme(np.fmax, rows)
         (wider,) = ((least < low) | (most > high)).nonzero()
         if not len(wider):
             return []
         ends = np.array([least[wider], most[wider]], float)
-        usual = (ends != 0) & (np.abs(ends) >= 99)
-        usual[usual] = np.isin(ends[usual], _USUAL) | np.isin(ends[usual], _USUAL_NEGATIVE)
+        usual = _KNOWN.take(_KNOWN.searchsorted(ends), mode="clip") == ends
         inner = self._range[:, wider]
         if len(rows) > 1:
             cells = rows if len(wider) == rows.shape[1] else rows[:, wider]
@@ -211,6 +209,18 @@ class Screen:
             held[found, column], done = np.nan, done | found
         self._held = held[~done]
         return np.vstack([held[done], rows]) if done.any() else rows
+
+
+def _extreme(end: np.ufunc, rows: Array) -> Array:
+    """Each column's. NumPy is slow over many short rows, so they are first laid side by side."""
+    m, n = rows.shape
+    abreast = min(1024 // n, m // 32)
+    if abreast > 4:
+        whole = m - m % abreast
+        ends = end.reduce(rows[:whole].reshape(-1, abreast * n))
+        rows = np.vstack([ends.reshape(abreast, n), rows[whole:]])
+    extreme: Array = rows[0] if m == 1 else end.reduce(rows)
+    return extreme
 
 
 def _some(names: list[str]) -> str:

@@ -76,8 +76,8 @@ def centre(rows: Array, weights: Array | None) -> tuple[float, Array, Array]:
     """The total weight and the mean of (m, n) rows, and deviations D with covariance DᵀD."""
     total = float(len(rows) if weights is None else weights.sum())
     shares = np.full(len(rows), 1 / total) if weights is None else weights / total
-    origin = rows[0 if weights is None else weights.argmax()]
-    deviations = np.subtract(rows, origin, dtype=float)
+    origin = rows[0 if weights is None else weights.argmax()].astype(float)
+    deviations = rows - origin
     shift = shares.dot(deviations)
     deviations -= shift
     deviations *= total**-0.5 if weights is None else np.sqrt(shares)[:, None]
