@@ -20,7 +20,7 @@ _SKETCH_RANK_MAX = 512
 # A sketch's gaps are filled from this many of its leading directions, which bounds the memory.
 _FILLING_RANK = 40
 _WAITING_ROWS_MIN = 64
-_WAITING_CELLS_MAX = 2**21
+_WAITING_CELLS_MAX = 3 * 2**19
 
 
 def detailed_form(form: LowRank) -> Form:

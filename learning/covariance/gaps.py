@@ -90,10 +90,10 @@ def _expect(
 ) -> Summary:
     """The summary to be expected under `guide`, leaving the `unfilled` gaps out."""
     gaussian = form.gaussian(guide, shrinkage(form, guide_rows))
-    scores = standardise(rows, gaps, guide).clip(-_EVIDENCE_MAX, _EVIDENCE_MAX)
-    completion = gaussian.complete(scores, gaps, weights / weights.sum())
+    filled = standardise(rows, gaps, guide).clip(-_EVIDENCE_MAX, _EVIDENCE_MAX)
+    filled, doubt, joint_doubt = gaussian.complete(filled, gaps, weights / weights.sum())
     units = np.sqrt(guide.columns[VARIANCE])
-    filled = np.where(gaps, guide.columns[MEAN] + completion.rows * units, rows)
+    filled = np.where(gaps, guide.columns[MEAN] + filled * units, rows)
     if not unfilled.any():
         total, mean, deviations = centre(filled, weights)
         coverage = np.ones(len(mean))
@@ -103,8 +103,9 @@ def _expect(
             centre_observed(filled, unfilled, weights),
         )
         units = units * ~unfilled.any(axis=0)
-    variance = np.einsum("ij,ij->j", deviations, deviations) + completion.doubt * units**2
-    spread = form.spread(np.vstack([deviations, completion.joint_doubt * units]), variance)
+    del filled, gaussian
+    variance = np.einsum("ij,ij->j", deviations, deviations) + doubt * units**2
+    spread = form.spread(np.vstack([deviations, joint_doubt * units]), variance)
     return Summary(float(total), np.array([coverage, mean, variance]), spread)
 
 
