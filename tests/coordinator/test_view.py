@@ -13,7 +13,13 @@ from grassroots.core.model import Model
 from grassroots.core.settings.generating import Generated
 from grassroots.experiments.local import simulate
 
-EMPTY = {"settings": {"block": None, "half_life": None}, "agents": [], "columns": [], "parts": 0, "refused": []}
+EMPTY = {
+    "settings": {"block": None, "half_life": None},
+    "agents": [],
+    "columns": [],
+    "parts": 0,
+    "refused": [],
+}
 
 
 def model_of(factor, components):
