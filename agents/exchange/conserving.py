@@ -361,7 +361,7 @@ class Conserving(Exchange):
         self.learner.restore(unnest("learner", arrays))
         self._ledger.restore(record["ledger"], arrays, self._scales)
         self._inheritance.restore(record["inheritance"], arrays, self._scales)
-        self._holding.restore(arrays)
+        self._holding.restore(arrays, is_first_count=not record["count"][0])
         self._account.contribute()
         self._account.learned_s, self._step = record["learned_s"], record["step"]
         self._count.counting.label, self._count.wards = Label(*record["count"]), record["counted"]

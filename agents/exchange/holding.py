@@ -104,12 +104,13 @@ class Holding:
         held = self.mass if self.settled else self.mass._replace(unit=-self.mass.unit)
         return held.to_arrays("held") | shown.to_arrays("shown")
 
-    def restore(self, arrays: Arrays) -> None:
+    def restore(self, arrays: Arrays, *, is_first_count: bool) -> None:
         """A unit that was not yet to be believed is stored as negative."""
         held, self._shown = (self._scales.from_arrays(name, arrays) for name in ("held", "shown"))
         self.mass, self.settled = held._replace(unit=abs(held.unit)), held.unit > 0
         self._shown_members, self._was_settled = 1 / self._shown.unit, self.settled
-        self.recounting = self._shown.state is not None
+        # A first count that had yet to settle has left no estimate worth keeping.
+        self.recounting = self._shown.state is not None and (self.settled or not is_first_count)
 
     def _members(self, unit: float) -> float:
         return 1 / unit if self.settled and unit > 1e-30 else self.members

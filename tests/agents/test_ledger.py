@@ -230,3 +230,16 @@ def test_a_half_life_shorter_than_the_blocks_keeps_the_shares_and_is_remarked_on
     outcome = network_of(tagged(uneven_rows(4, [1000] * agents, 2)), half_life=half_life).run()
     assert_allclose(outcome.model.mean[-agents:], 1 / agents, rtol=0.1)
     assert "lower --block" in outcome.summary["caveats"][-1]
+
+
+@pytest.mark.parametrize("at", [3, 6, 9])
+def test_an_agent_that_comes_back_alone_from_an_unsettled_first_count_shows_its_new_rows(at):
+    network = network_of(SHARES[:3], delay="800ms")
+    network.at(at, lambda: network.crash_coordinator(500))
+    network.at(at, lambda: network.stop("a1", 1, kill=True))
+    for name in ("a0", "a2"):
+        end_for_good(network, name, at)
+    seen = look(network, 60, lambda: model_of(network, "a1"))
+    network.at(61, network.interrupt)
+    network.run()
+    assert rows_by_agent(seen[0], 7)[1] >= LENGTHS[1]

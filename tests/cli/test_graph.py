@@ -23,11 +23,11 @@ def save(path, rows, header):
     return path
 
 
-def read_pairs(out, strongest=None):
+def read_pairs(out):
     with (out / "edges.csv").open(encoding="utf-8") as file:
         header, *lines = csv.reader(file)
     assert header == ["source", "target", "partial_correlation"]
-    return {(source, target) for source, target, _ in lines[:strongest]}
+    return {(source, target) for source, target, _ in lines}
 
 
 def invoke(*arguments):
@@ -163,4 +163,7 @@ def test_one_agent_knows_the_graph_of_all_the_stations(data, tmp_path):
     invoke(tmp_path / "agents" / "Dongsi.npz", "--out", agent := tmp_path / "agent")
     penalty = json.loads((agent / "graph.json").read_text())["penalty"]
     invoke(*stations, *columns, "--df", "inf", "--penalty", penalty, "--out", tmp_path)
-    assert read_pairs(agent, 10) == read_pairs(tmp_path, 10)
+    from_model, from_rows = (
+        pd.read_csv(out / "edges.csv", index_col=[0, 1]).iloc[:, 0] for out in (agent, tmp_path)
+    )
+    assert from_model.sub(from_rows, fill_value=0).abs().max() < 0.02
