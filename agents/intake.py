@@ -16,7 +16,7 @@ from grassroots.agents.effects import Effect, Emit, Reopen
 from grassroots.core.arrays import Array, Arrays, nest, unnest
 from grassroots.core.errors import DataError, MessageError
 from grassroots.core.model import Model
-from grassroots.learning.stage import Event, Stage
+from grassroots.monitoring.stage import Event, Stage
 from grassroots.protocol.messages import SourceState
 from grassroots.streams.source import Block, Position
 from grassroots.streams.tables.columns import match_columns

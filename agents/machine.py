@@ -27,7 +27,7 @@ from grassroots.core.settings.learning import Learning
 from grassroots.core.settings.sending import Sending
 from grassroots.learning.learner import Learner
 from grassroots.learning.registry import make_learner
-from grassroots.learning.stage import make_stage
+from grassroots.monitoring.stage import make_stage
 from grassroots.protocol.budget import Budget, heartbeat_s_of
 from grassroots.protocol.codec import decode
 from grassroots.protocol.effects import Send, Step

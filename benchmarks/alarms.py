@@ -10,7 +10,7 @@ from harness import Result, race
 
 from grassroots.core.settings.learning import Learning
 from grassroots.core.settings.reading import Reading
-from grassroots.learning.alarms.monitor import Monitor
+from grassroots.monitoring.monitor import Monitor
 from grassroots.streams.opening import blocks
 
 _SETTINGS = Learning.parse({"components": 3, "monitor": True})

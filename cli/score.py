@@ -14,7 +14,7 @@ from grassroots.core.memory import keep_freed_memory
 from grassroots.core.model import Model
 from grassroots.core.settings.monitoring import Monitoring
 from grassroots.core.settings.reading import Reading
-from grassroots.learning.alarms.scoring import make_scorer
+from grassroots.monitoring.scoring import make_scorer
 from grassroots.streams.opening import blocks, match_columns
 from grassroots.streams.sinks import open_sink
 from grassroots.streams.tables.columns import listing, locate, unnamed

@@ -14,7 +14,7 @@ from grassroots.core.limits import MAGNITUDE_MAX
 from grassroots.core.model import UNKNOWN, Model
 from grassroots.geometry.grassmann import Grassmann
 from grassroots.geometry.manifold import Manifold
-from grassroots.learning.alarms.monitor import mark_centred
+from grassroots.monitoring.monitor import mark_centred
 from grassroots.protocol.codec import decode_arrays
 from grassroots.protocol.messages import Counters, LinkReport, Report, Shortfall
 

@@ -19,10 +19,10 @@ from grassroots.core.errors import DataError, SettingsError, StorageError
 from grassroots.core.model import ERROR_DB, Model
 from grassroots.core.settings.learning import Learning
 from grassroots.estimators.validation import FLOATS, feature_names, validate
-from grassroots.learning.alarms.statistics import Subspace, t2_and_q
 from grassroots.learning.covariance import CovarianceLearner
 from grassroots.learning.rows import check_rows
 from grassroots.learning.seeded import align
+from grassroots.monitoring.statistics import Subspace, t2_and_q
 
 _STEP_CELLS = 3 * 2**18
 _STEP_ROWS_MIN = 256

@@ -112,7 +112,7 @@ def _warm_up(learning: dict[str, Any]) -> None:
     settings = Learning.parse(learning)
     registry.check_names(settings)
     if settings.monitor:
-        import grassroots.learning.alarms.monitor
+        import grassroots.monitoring.monitor
         import grassroots.streams.sinks  # noqa: F401
     Joining.model_rebuild(force=True)
     codec.prepare()

@@ -20,7 +20,7 @@ from grassroots.core.folder import make_folder
 from grassroots.core.model import ERROR_DB, UNKNOWN, Model
 from grassroots.experiments.files import write_json, write_table
 from grassroots.experiments.plan import Plan
-from grassroots.learning.alarms.monitor import mark_centred
+from grassroots.monitoring.monitor import mark_centred
 from grassroots.streams.tables.columns import listing
 
 _AGREED_DB = -40

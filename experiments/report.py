@@ -13,7 +13,7 @@ from grassroots.core.files import write_atomically
 from grassroots.core.settings.generating import Generated
 from grassroots.core.settings.monitoring import Monitoring
 from grassroots.experiments.outcome import Outcome
-from grassroots.learning.alarms.monitor import BASELINE
+from grassroots.monitoring.monitor import BASELINE
 from grassroots.streams.tables.columns import listing
 
 _CONFIG = "repeat.toml"

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from grassroots.learning.alarms.monitor import mark_centred
-from grassroots.learning.alarms.statistics import t2_and_q
+from grassroots.monitoring.monitor import mark_centred
+from grassroots.monitoring.statistics import t2_and_q
 from support.machines import batch_model, machine, monitor
 from support.shell import COMMAND, grassroots
 

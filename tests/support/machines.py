@@ -5,8 +5,8 @@ from scipy.signal import lfilter
 
 from grassroots.core.model import Model
 from grassroots.core.settings.learning import Learning
-from grassroots.learning.alarms.monitor import Monitor
-from grassroots.learning.alarms.report import join_tables
+from grassroots.monitoring.monitor import Monitor
+from grassroots.monitoring.report import join_tables
 
 STATIONARY = ("gaussian", "heavy", "skewed", "uniform", "slow", "quantised", "gaps", "cyclic")
 CHANGING = ("wandering", "warming", "creeping", "flicker", "settling", "coarse", "glitchy")

@@ -6,8 +6,8 @@ import pytest
 
 from grassroots.core.model import Model
 from grassroots.core.settings.monitoring import Monitoring
-from grassroots.learning.alarms.limits import gaussian_limits
-from grassroots.learning.alarms.scoring import make_scorer
+from grassroots.monitoring.limits import gaussian_limits
+from grassroots.monitoring.scoring import make_scorer
 from support.machines import watch
 from support.shell import grassroots
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from grassroots.core.arrays import Array
-from grassroots.learning.alarms.statistics import Scores, Subspace
+from grassroots.monitoring.statistics import Scores, Subspace
 
 Table = dict[str, Array]
 SEPARATOR = "|"

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from grassroots.learning.alarms.history import History
-from grassroots.learning.stage import Event
+from grassroots.monitoring.history import History
+from grassroots.monitoring.stage import Event
 from support.machines import (
     CHANGING,
     STATIONARY,

@@ -14,14 +14,14 @@ import numpy as np
 from grassroots.core.arrays import Array, Arrays, nest, unnest
 from grassroots.core.model import Model
 from grassroots.core.settings.learning import Learning
-from grassroots.learning.alarms.baseline import Baseline, fit_baseline
-from grassroots.learning.alarms.detector import Detector
-from grassroots.learning.alarms.history import History
-from grassroots.learning.alarms.latches import CHECKS
-from grassroots.learning.alarms.report import blank_table, join_tables
-from grassroots.learning.alarms.screening import glitches, moments, plausible_range
 from grassroots.learning.seeded import align
-from grassroots.learning.stage import Event, Observation, Stage
+from grassroots.monitoring.baseline import Baseline, fit_baseline
+from grassroots.monitoring.detector import Detector
+from grassroots.monitoring.history import History
+from grassroots.monitoring.latches import CHECKS
+from grassroots.monitoring.report import blank_table, join_tables
+from grassroots.monitoring.screening import glitches, moments, plausible_range
+from grassroots.monitoring.stage import Event, Observation, Stage
 
 # The names of a model's extras.
 BASELINE = "alarms.baseline"

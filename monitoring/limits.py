@@ -4,7 +4,7 @@ import numpy as np
 
 from grassroots.core.arrays import Array
 from grassroots.core.model import Model
-from grassroots.learning.alarms.statistics import VARIANCE_FLOOR, Subspace
+from grassroots.monitoring.statistics import VARIANCE_FLOOR, Subspace
 
 # Fewer values than this beyond a quantile are too few to place it by counting.
 _TAIL_COUNT_MIN = 8

@@ -10,18 +10,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from grassroots.core.arrays import Array, Arrays
-from grassroots.learning.alarms.baseline import (
+from grassroots.monitoring.baseline import (
     Baseline,
     centre_roughness,
     channels,
     gap_lengths,
     window_parts,
 )
-from grassroots.learning.alarms.latches import CHECKS, PAST_CHECKS, SCALE_END, Latches
-from grassroots.learning.alarms.report import SEPARATOR, Table, score_table
-from grassroots.learning.alarms.screening import quantile
-from grassroots.learning.alarms.statistics import SUSPECTS_MAX, Scores
-from grassroots.learning.stage import Event
+from grassroots.monitoring.latches import CHECKS, PAST_CHECKS, SCALE_END, Latches
+from grassroots.monitoring.report import SEPARATOR, Table, score_table
+from grassroots.monitoring.screening import quantile
+from grassroots.monitoring.stage import Event
+from grassroots.monitoring.statistics import SUSPECTS_MAX, Scores
 
 _STUCK_WINDOWS = 3
 _NEAR_SCALE_END = 0.8 * SCALE_END

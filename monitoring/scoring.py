@@ -10,13 +10,13 @@ from grassroots.core.errors import SettingsError, StorageError
 from grassroots.core.model import Model
 from grassroots.core.settings.learning import Learning
 from grassroots.core.settings.monitoring import Monitoring
-from grassroots.learning.alarms.baseline import Baseline, standardise
-from grassroots.learning.alarms.detector import Detector
-from grassroots.learning.alarms.latches import CHECKS
-from grassroots.learning.alarms.limits import gaussian_limits
-from grassroots.learning.alarms.monitor import BASELINE, CENTRED, Monitor
-from grassroots.learning.alarms.report import Table, score_table
-from grassroots.learning.alarms.statistics import Subspace
+from grassroots.monitoring.baseline import Baseline, standardise
+from grassroots.monitoring.detector import Detector
+from grassroots.monitoring.latches import CHECKS
+from grassroots.monitoring.limits import gaussian_limits
+from grassroots.monitoring.monitor import BASELINE, CENTRED, Monitor
+from grassroots.monitoring.report import Table, score_table
+from grassroots.monitoring.statistics import Subspace
 
 _RECENT_ROWS = 10
 _RAISE_FLAGS = 5

@@ -4,7 +4,7 @@ import numpy as np
 
 from grassroots.core.arrays import Array
 from grassroots.core.model import Model
-from grassroots.learning.alarms.statistics import Subspace
+from grassroots.monitoring.statistics import Subspace
 
 FOLDS = 4
 _RANK = 64

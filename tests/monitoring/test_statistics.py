@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn.decomposition import PCA
 
-from grassroots.learning.alarms.blending import blend
-from grassroots.learning.alarms.limits import gaussian_limits, upper_quantile
-from grassroots.learning.alarms.statistics import t2_and_q
+from grassroots.monitoring.blending import blend
+from grassroots.monitoring.limits import gaussian_limits, upper_quantile
+from grassroots.monitoring.statistics import t2_and_q
 from support.machines import batch_model, machine
 
 NO_FLEET = 0.0, np.empty((8, 0))

@@ -16,11 +16,11 @@ from grassroots.core.arrays import Array, Arrays
 from grassroots.core.limits import MAGNITUDE_MAX
 from grassroots.core.model import Model
 from grassroots.core.settings.learning import Learning
-from grassroots.learning.alarms.blending import FOLDS, blend, fleet_share
-from grassroots.learning.alarms.latches import SCALE_END
-from grassroots.learning.alarms.limits import empirical_limits
-from grassroots.learning.alarms.screening import glitches, is_heavy_tail, moments, plausible_range
-from grassroots.learning.alarms.statistics import Scores, Subspace
+from grassroots.monitoring.blending import FOLDS, blend, fleet_share
+from grassroots.monitoring.latches import SCALE_END
+from grassroots.monitoring.limits import empirical_limits
+from grassroots.monitoring.screening import glitches, is_heavy_tail, moments, plausible_range
+from grassroots.monitoring.statistics import Scores, Subspace
 
 # A tolerance is this many standard deviations of a channel's healthy window means...
 _DEVIATIONS = 5.0

@@ -76,6 +76,6 @@ class Stage(ABC):
 def make_stage(settings: Learning, feature_names: Sequence[str]) -> Stage | None:
     if not settings.monitor:
         return None
-    from grassroots.learning.alarms.monitor import Monitor
+    from grassroots.monitoring.monitor import Monitor
 
     return Monitor(settings, feature_names)
