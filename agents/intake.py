@@ -295,8 +295,7 @@ class Intake:
         rows = block.rows[start:stop]
         rows = rows if self._order is None else rows[:, self._order]
         if self.stage:
-            times = None if block.times is None else block.times[start:stop]
-            self._observe(self.stage, rows, times, first)
+            self._observe(self.stage, rows, block.part(start, stop), first)
         elif self._block_rows == 1:
             self._queue(_Ready(rows, Place(block.position(start), first), np.arange(len(rows))))
         else:
@@ -307,9 +306,10 @@ class Intake:
             rows = rows if len(kept) == len(rows) else rows[kept]
             self._queue(_Ready(rows, Place(block.position(start), first), kept))
 
-    def _observe(self, stage: Stage, rows: Array, times: Array | None, first: int) -> None:
+    def _observe(self, stage: Stage, rows: Array, block: Block, first: int) -> None:
+        """`rows` are the block's, in the network's order of columns."""
         seen, known = stage.observe(rows, self._fleet), self.scored_rows - first
-        table = seen.table if times is None else {"time": times, **seen.table}
+        table, times = block.around(seen.table), block.times
         events = [
             _record(event, first + event.row, None if times is None else str(times[event.row]))
             for event in seen.events

@@ -8,7 +8,7 @@ import zlib
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -25,6 +25,7 @@ from grassroots.streams.source import Block, Position
 from grassroots.streams.tables.cells import BadRow, Notation
 from grassroots.streams.tables.columns import check_width, listing, select, turned_numeric
 from grassroots.streams.tables.delimited import join_times
+from grassroots.streams.tables.labels import BadLabel, Labels
 from grassroots.streams.tables.records import as_text
 
 Batch = Array | list[Array]
@@ -49,6 +50,7 @@ class Typed:
 
     def __init__(self, names: Sequence[str] | None, first: Batch, source: BaseSource) -> None:
         self._source, self._notation = source, Notation(source.reading)
+        self._labels = Labels(source.reading)
         sample: list[list[str] | None]
         if names is None and isinstance(first, np.ndarray) and first.dtype.kind in "biuf":
             if not source.reading.columns:
@@ -70,7 +72,20 @@ class Typed:
         rows = self._at_once(batch)
         if rows is None or not self._notation.screen(rows):
             return self._by_cell(columns, before)
-        return Block(rows, join_times([_texts(columns[i]) for i in selection.times]))
+        times = join_times([_texts(columns[i]) for i in selection.times])
+        return Block(rows, times, labels=self._read_labels(columns, range(len(rows)), before))
+
+    def _read_labels(
+        self, columns: Sequence[Array], kept: Sequence[int], before: int
+    ) -> Array | None:
+        if self._selection.label is None:
+            return None
+        cells = _texts(columns[self._selection.label][kept])
+        try:
+            return self._labels.read(cells)
+        except BadLabel as error:
+            row = before + kept[cells.index(error.cell)] + 1
+            raise DataError(f"{self._source.origin}, row {row}: {error}") from None
 
     def _at_once(self, batch: Batch) -> Array | None:
         numeric = list(self._selection.numeric)
@@ -92,7 +107,8 @@ class Typed:
             except BadRow as error:
                 self._source.reject(f"row {before + index + 1}", error)
         times = join_times([_texts(columns[index][kept]) for index in selection.times])
-        return Block(np.array(rows, np.float64).reshape(-1, len(self.columns)), times)
+        matrix = np.array(rows, np.float64).reshape(-1, len(self.columns))
+        return Block(matrix, times, labels=self._read_labels(columns, kept, before))
 
 
 def _columns(batch: Batch) -> Any:
@@ -164,7 +180,7 @@ class StoredSource(BaseSource):
             yield None
             for batch in table.batches(start, stop, size):
                 block = typed.convert(batch, start)
-                yield Block(block.rows, block.times, Position(_mark(block, start), 0))
+                yield replace(block, start=Position(_mark(block, start), 0))
                 start += len(block.rows)
 
     def _holds(self, table: Stored, typed: Typed, mark: Any) -> bool:

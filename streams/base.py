@@ -12,6 +12,7 @@ from grassroots.core.settings.reading import Reading
 from grassroots.core.throttle import Throttle
 from grassroots.streams.limits import WARNING_INTERVAL_S
 from grassroots.streams.source import Block, Position, Source
+from grassroots.streams.tables.labels import BadLabel
 
 log = logging.getLogger("grassroots.streams")
 
@@ -69,7 +70,7 @@ class BaseSource(Source):
 
     def reject(self, place: str, problem: object) -> None:
         """Refuse a bad line: a file can be mended and read again, but a feed has to go on."""
-        if not self.live:
+        if not self.live or isinstance(problem, BadLabel):
             raise DataError(f"{self.origin}, {place}: {problem}")
         self.skipped += 1
         self.warn("skipped", f"skipped {place} ({self.skipped} so far): {problem}")

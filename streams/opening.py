@@ -38,6 +38,7 @@ class Table:
     """(m, n) float64, with NaN for a gap."""
     times: Array | None
     notes: tuple[str, ...]
+    labels: Array | None = None
 
 
 def open_source(spec: Any, reading: Reading, part: Part | None = None) -> Source:
@@ -121,12 +122,14 @@ def read_table(spec: Any, reading: Reading) -> Table:
     if not found:
         raise DataError("there are no rows")
     times = [block.times for block in found if block.times is not None]
+    labels = [block.labels for block in found if block.labels is not None]
     skipped = (f"bad lines skipped: {source.skipped}",) if source.skipped else ()
     return Table(
         source.columns,
         np.concatenate([block.rows for block in found]),
         np.concatenate(times) if times else None,
         source.notes + skipped,
+        np.concatenate(labels) if labels else None,
     )
 
 

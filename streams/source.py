@@ -28,6 +28,8 @@ class Block:
     """(m,) text: the time column, as it was written."""
     start: Position | None = None
     """Where the first row is, if the source can be reopened there."""
+    labels: Array | None = None
+    """(m,) float64: 0 for a healthy row, 1 for a faulty one, and NaN for one without a label."""
 
     def position(self, rows: int) -> Position | None:
         """Where to reopen the source once this many of the block's rows are learned."""
@@ -35,7 +37,13 @@ class Block:
 
     def part(self, start: int, stop: int) -> "Block":
         times = None if self.times is None else self.times[start:stop]
-        return Block(self.rows[start:stop], times, self.position(start))
+        labels = None if self.labels is None else self.labels[start:stop]
+        return Block(self.rows[start:stop], times, self.position(start), labels)
+
+    def around(self, scores: dict[str, Array]) -> dict[str, Array]:
+        """The rows' scores, between their times and their labels."""
+        time = {} if self.times is None else {"time": self.times}
+        return time | scores | ({} if self.labels is None else {"label": self.labels})
 
     def paced(self, rate: float) -> "Iterator[Block]":
         """The pieces of a replay at `rate` rows a second: each lasts a tick, or is one row."""

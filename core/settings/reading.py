@@ -1,9 +1,9 @@
 """How rows are read from a source."""
 
 import io
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from grassroots.core.settings.base import Duration, Names, Settings
 
@@ -19,6 +19,11 @@ class Reading(Settings):
     exclude: Names = Field((), description="Leave out these columns, as a,b.")
     time_column: str | None = Field(
         None, description="Carry this column to the scores as the time, if it is not recognised."
+    )
+    labels: str | None = Field(
+        None,
+        min_length=1,
+        description="The column that marks faulty rows. It is no sensor: alarms are judged by it.",
     )
     missing: Names = Field(
         (), description="Values that mean a gap, beside blanks and NA, as -200,ERR."
@@ -74,3 +79,9 @@ class Reading(Settings):
         if value is not None and value < 0.01:
             raise ValueError("it must be at least 10ms")
         return value
+
+    @model_validator(mode="after")
+    def _check_labels(self) -> Self:
+        if self.labels and self.labels == self.time_column:
+            raise ValueError("one column cannot be both the time and the labels")
+        return self

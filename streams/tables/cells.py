@@ -98,6 +98,9 @@ class Notation:
         """Those of the cells that are gaps, as they are spelled."""
         return {cell for cell in set(cells) if cell.casefold() in self._gaps}
 
+    def is_gap(self, word: str, number: float) -> bool:
+        return word in self._gaps or number in self._markers
+
     def settle(self, cells: Iterable[str]) -> None:
         """Take the decimal mark from those cells that can be read in one way only."""
         if self.decimal is None:

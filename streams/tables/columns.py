@@ -38,6 +38,8 @@ _QUANTITY = re.compile(
 _WORD = re.compile(r"[^\W_]+")
 _TYPO_LIKENESS = 0.75
 """One wrong letter in four."""
+NO_LABELS = "--labels names what is not a column"
+"""How the note begins, since only the caller knows whether other files have the column."""
 
 Sample = Sequence[Sequence[str]]
 """For each column, its first cells as stripped text."""
@@ -55,6 +57,7 @@ class Selection:
     watched: tuple[int, ...]
     """Text columns that only repeat a word or two, as a sensor does that starts out offline."""
     notes: tuple[str, ...]
+    label: int | None
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -136,9 +139,17 @@ def select(
     excluded = [index for index in locate(names, reading.exclude) if index is not None]
     for index in excluded:
         roles[index] = "excluded"
+    label = locate(names, [reading.labels])[0] if reading.labels else None
+    if label is not None:
+        if (count := names.count(names[label])) > 1:
+            raise DataError(
+                f"{origin} has {count} columns named {quote(names[label])}: rename them"
+            )
+        roles[label] = "labels"
+        excluded.append(label)
     if reading.columns:
         asked = _find(names, reading.columns, "--columns", origin)
-        numeric = [index for index in dict.fromkeys(asked) if roles[index] != "excluded"]
+        numeric = [index for index in dict.fromkeys(asked) if index not in excluded]
     else:
         numeric = [i for i, role in enumerate(roles) if role in ("numeric", "empty", "quantity")]
     _check_exclude(names, reading.exclude, origin)
@@ -153,6 +164,7 @@ def select(
         tuple(index for index in times if index not in excluded),
         () if reading.columns else tuple(watched),
         _notes(names, roles, numeric, reading),
+        label,
     )
 
 
@@ -243,10 +255,14 @@ def _times(names: Sequence[str], roles: Sequence[str], sample: Sample) -> list[i
 def _find(names: Sequence[str], wanted: Sequence[str], option: str, origin: str) -> list[int]:
     found = locate(names, wanted)
     if absent := [name for name, index in zip(wanted, found, strict=True) if index is None]:
-        close = difflib.get_close_matches(absent[0], names, n=1)
-        hint = f"did you mean {listing(close)}?" if close else f"it has {listing(names, 30)}"
+        hint = _hint(absent[0], names)
         raise DataError(f"{origin} has no column {listing(absent)}, named in {option} ({hint})")
     return [index for index in found if index is not None]
+
+
+def _hint(absent: str, names: Sequence[str]) -> str:
+    close = difflib.get_close_matches(absent, names, n=1)
+    return f"did you mean {listing(close)}?" if close else f"it has {listing(names, 30)}"
 
 
 def _check_exclude(names: Sequence[str], exclude: Sequence[str], origin: str) -> None:
@@ -301,6 +317,10 @@ def _notes(
     found = locate(names, reading.exclude)
     if absent := [name for name, at in zip(reading.exclude, found, strict=True) if at is None]:
         notes.append(f"--exclude names what is not a column: {listing(absent)}")
+    if "labels" in roles:
+        notes.append(f"left out as the labels: {listing([names[roles.index('labels')]])}")
+    elif reading.labels:
+        notes.append(f"{NO_LABELS}: {listing([reading.labels])} ({_hint(reading.labels, names)})")
     return tuple(notes)
 
 

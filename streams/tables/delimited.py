@@ -17,6 +17,7 @@ from grassroots.streams.base import BaseSource
 from grassroots.streams.source import Block
 from grassroots.streams.tables.cells import BadRow, Notation, quote
 from grassroots.streams.tables.columns import select, turned_numeric
+from grassroots.streams.tables.labels import BadLabel, Labels
 from grassroots.streams.tables.layout import BLANK, Layout, Record, is_comment, split_cells, trimmed
 
 _SWAP_MARKS = str.maketrans(",.", ".,")
@@ -42,7 +43,8 @@ class Delimited:
         self._gaps: set[str] = set()
         """The spellings of a gap that have been met."""
         self._learn_gaps(chain(*(sample[i] for i in self._selection.numeric)))
-        self._texts = sorted({*self._selection.times, *self._selection.watched})
+        self._labels = Labels(source.reading)
+        self._texts = {*self._selection.times, *self._selection.watched, self._selection.label}
         self._dtype = self._record_type(layout.width, layout.padding)
         self._order = np.argsort(np.argsort(self._selection.numeric))
         self._is_ordered = list(self._selection.numeric) == sorted(self._selection.numeric)
@@ -94,7 +96,16 @@ class Delimited:
             times = [_swapped_back(column) for column in times]
         if self._gaps and any("nan" in column for column in times):
             return None
-        return Block(rows if self._is_ordered else rows[:, self._order], join_times(times))
+        rows, labels = rows if self._is_ordered else rows[:, self._order], None
+        if selection.label is not None:
+            try:
+                labels = self._labels.read(table[f"O{selection.label}"].tolist())
+                # A sensor's gap was respelled in every column, though as a label it may say more.
+                if not np.isnan(self._labels.read(list(self._gaps))).all():
+                    return None
+            except BadLabel:
+                return None
+        return Block(rows, join_times(times), labels=labels)
 
     def _is_empty(self, cells: Array) -> bool:
         return bool((cells == ("nan" if "" in self._gaps else "")).all())
@@ -129,7 +140,10 @@ class Delimited:
             except BadRow as error:
                 self._source.reject(f"line {line + number + 1}", error)
         times = [[cells[index] for cells in kept] for index in self._selection.times]
-        return Block(np.array(rows, np.float64).reshape(-1, len(numeric)), join_times(times))
+        label = self._selection.label
+        labels = None if label is None else self._labels.read([cells[label] for cells in kept])
+        matrix = np.array(rows, np.float64).reshape(-1, len(numeric))
+        return Block(matrix, join_times(times), labels=labels)
 
     def _records(self, lines: Sequence[str], line: int) -> Iterator[Record]:
         # In a feed each line stands alone, so that one stray quote costs one line.
@@ -159,6 +173,8 @@ class Delimited:
                 if not self._source.live:
                     raise BadRow(problem)
                 self._source.warn("text", problem)
+        if self._selection.label is not None:
+            self._labels.value(cells[self._selection.label])
         return row
 
     def _learn_gaps(self, cells: Iterable[str]) -> None:

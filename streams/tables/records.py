@@ -14,6 +14,7 @@ from grassroots.streams.source import Block
 from grassroots.streams.tables.cells import BadRow, Kind, Notation, is_number, quote
 from grassroots.streams.tables.columns import locate, select, turned_numeric
 from grassroots.streams.tables.delimited import join_times
+from grassroots.streams.tables.labels import Labels
 
 Row = dict[str, Any] | list[Any]
 Numbered = tuple[int, Row]
@@ -71,7 +72,7 @@ class Records:
 
     def __init__(self, first: Sequence[Row], source: BaseSource) -> None:
         self._source, reading = source, source.reading
-        self._notation = Notation(reading)
+        self._notation, self._labels = Notation(reading), Labels(reading)
         self._is_named = isinstance(first[0], dict)
         first = first[: sample_rows(len(first[0]))]
         self._keys: list[Any]
@@ -99,10 +100,13 @@ class Records:
         return self.convert(json_rows(text.split("\n"), line, self._source), "line")
 
     def convert(self, rows: Iterable[Numbered], unit: str) -> Block:
-        values, kept = [], []
+        values, kept, label = [], [], self._selection.label
+        labels = []
         for number, row in rows:
             try:
                 values.append(self._values(row))
+                if label is not None:
+                    labels.append(self._labels.value(as_text(_cell(row, self._keys[label]))))
                 kept.append((number, row))
             except BadRow as error:
                 self._source.reject(f"{unit} {number}", error)
@@ -113,9 +117,8 @@ class Records:
         if not self._notation.screen(matrix):
             return self.convert(self._within_limit(kept, unit), unit)
         keys = [self._keys[index] for index in self._selection.times]
-        return Block(
-            matrix, join_times([[as_text(_cell(r, key)) for _, r in kept] for key in keys])
-        )
+        times = join_times([[as_text(_cell(r, key)) for _, r in kept] for key in keys])
+        return Block(matrix, times, labels=None if label is None else np.array(labels))
 
     def _within_limit(self, rows: Iterable[Numbered], unit: str) -> Iterable[Numbered]:
         for number, row in rows:
