@@ -13,6 +13,7 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
+from grassroots.cli.judgement import judgement_lines
 from grassroots.cli.status import cause, size
 from grassroots.coordinator.metrics import ALARMS_MAX, Sample
 from grassroots.coordinator.topology import natural
@@ -34,6 +35,7 @@ console = _Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 _COMPONENTS_SHOWN = 12
 _COLUMNS_SHOWN = 24
 _AGENTS_SHOWN = 12
+_STANDING_CAUSES = ("changed", "wear", "unlike peers")
 
 
 def show_plan(plan: Plan) -> None:
@@ -89,8 +91,11 @@ def show_outcome(outcome: Outcome) -> None:
         for note in outcome.model.extras.get("notes", ()):
             console.print(printable(str(note)))
     if summary["network"]["settings"]["monitor"]:
-        for line in _alarms(summary["network"]):
+        for line in (*_alarms(summary["network"]), *_findings(summary["network"]["alarms"])):
             console.print(printable(line))
+    if "labels" in summary:
+        for line in judgement_lines(summary["labels"], "all are in incidents.csv"):
+            console.print(line)
 
 
 def _alarms(network: dict[str, Any]) -> Iterator[str]:
@@ -109,8 +114,42 @@ def _alarms(network: dict[str, Any]) -> Iterator[str]:
         count, last = len(raised[name]), cause(raised[name][-1])
         what = last if count == 1 else f"{count} alarms, the last for {last}"
         yield f"  {name}: {what}, {'still on' if name in lasting else 'cleared'}"
+        yield from _detail(raised[name][-1])
     if (others := len(raised) - _AGENTS_SHOWN) > 0:
         yield f"  and {others:,} more"
+
+
+def _findings(events: list[dict[str, Any]]) -> Iterator[str]:
+    """Each agent's latest standing finding of each cause, with the open ones first."""
+    latest: dict[tuple[str, str], dict[str, Any]] = {}
+    resolved: set[tuple[str, str]] = set()
+    for event in events:
+        key = event["agent"], event["cause"]
+        if event["event"] == "standing":
+            latest[key] = event
+            resolved.discard(key)
+        elif event["event"] == "resolved" and event["cause"] in _STANDING_CAUSES:
+            resolved.add(key)
+        elif event["event"] == "resolved":
+            # It says how findings ended, as `accepted` does, so only its sensors say which.
+            named = set(event["sensors"])
+            resolved.update(
+                key
+                for key, finding in latest.items()
+                if key[0] == event["agent"] and (not named or named & set(finding["sensors"]))
+            )
+    if latest:
+        yield "Standing findings:"
+    for key in sorted(latest, key=lambda key: (key in resolved, natural(key[0])))[:_AGENTS_SHOWN]:
+        yield f"  {key[0]}: {cause(latest[key])}, {'resolved' if key in resolved else 'still open'}"
+        yield from _detail(latest[key])
+    if (others := len(latest) - _AGENTS_SHOWN) > 0:
+        yield f"  and {others:,} more"
+
+
+def _detail(event: dict[str, Any]) -> Iterator[str]:
+    if detail := event.get("detail"):
+        yield f"    {detail}"
 
 
 def components_table(model: Model) -> Table:

@@ -1,27 +1,33 @@
 """`grassroots score`."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import click
 import numpy as np
+from pydantic import Field
 
+from grassroots.cli.judgement import judgement_lines
 from grassroots.cli.options import PATH, gather, options
 from grassroots.core.arrays import Array
-from grassroots.core.errors import DataError
+from grassroots.core.errors import DataError, SettingsError
 from grassroots.core.memory import keep_freed_memory
 from grassroots.core.model import Model
 from grassroots.core.settings.monitoring import Monitoring
 from grassroots.core.settings.reading import Reading
+from grassroots.experiments.judgement import Judgement, Scorecard, incident_log
 from grassroots.monitoring.scoring import make_scorer
 from grassroots.streams.opening import blocks, match_columns
 from grassroots.streams.sinks import open_sink
-from grassroots.streams.tables.columns import listing, locate, unnamed
+from grassroots.streams.tables.columns import NO_LABELS, listing, locate, unnamed
 
 
 class _Scoring(Monitoring, Reading):
-    pass
+    incidents: Path | None = Field(
+        None, description="With --labels, list every incident and its delay in this CSV file."
+    )
 
 
 @click.command()
@@ -32,27 +38,62 @@ def score(model_path: Path, data: str, **values: Any) -> None:
     """Score the rows of DATA against a saved MODEL, as CSV on standard output.
 
     Each row gets a line: t2 and q, a flag if either is beyond its limit, a latched alarm, and the
-    sensors to blame. Columns are matched by name. DATA may be - for standard input.
+    sensors to blame. Columns are matched by name. DATA may be - for standard input. With
+    --labels, how well the alarms agree with them is told on standard error.
     """
     settings = gather(_Scoring, values)
+    _check_incidents(settings, model_path, Path(data))
     model = Model.load(model_path)
     scorer = make_scorer(model, settings)
     keep_freed_memory()
     with blocks(data, settings.only(Reading)) as stream:
         # The notes come first, since they may say why a column is missing.
         for note in stream.notes:
+            if note.startswith(NO_LABELS):
+                raise DataError(f"{data}: {note}")
             click.echo(note, err=True)
         index = _select(stream.columns, model.feature_names, data)
         click.echo(f"scoring the rows against {scorer.method}", err=True)
-        # A reader such as `head` may leave when it has seen enough.
-        with suppress(BrokenPipeError), open_sink("-") as sink:
-            empty = True
-            for block in stream:
-                time = {} if block.times is None else {"time": block.times}
-                sink.write(time | scorer.score(np.take(block.rows, index, axis=1)))
-                empty = False
+        with incident_log(settings.incidents) as log, _reader_may_leave(settings):
+            card, empty = Scorecard("stdin" if data == "-" else Path(data).name, log), True
+            with open_sink("-") as sink:
+                for block in stream:
+                    scores = block.around(scorer.score(np.take(block.rows, index, axis=1)))
+                    sink.write(scores)
+                    if block.labels is not None:
+                        card.update(scores)
+                    empty = False
             if empty:
                 raise DataError(f"{data} has no rows")
+            if settings.labels:
+                _tell_measures(card, settings.labels, settings.incidents)
+
+
+@contextmanager
+def _reader_may_leave(settings: _Scoring) -> Iterator[None]:
+    """As `head` does when it has seen enough."""
+    try:
+        yield
+    except BrokenPipeError:
+        if settings.labels:
+            click.echo("no measures, since the scores were not read to their end", err=True)
+
+
+def _check_incidents(settings: _Scoring, *inputs: Path) -> None:
+    if (path := settings.incidents) is None:
+        return
+    if not settings.labels:
+        raise SettingsError("--incidents needs --labels, which says where the incidents are")
+    if path.resolve() in map(Path.resolve, inputs):
+        raise SettingsError(f"--incidents would replace the input {path}")
+
+
+def _tell_measures(card: Scorecard, column: str, incidents: Path | None) -> None:
+    judgement = Judgement(column)
+    judgement.add(card)
+    where = f"all are in {incidents}" if incidents else "--incidents FILE lists them all"
+    for line in judgement_lines(judgement.summary(), where):
+        click.echo(line, err=True)
 
 
 def _select(have: tuple[str, ...], want: tuple[str, ...], origin: str) -> Array:

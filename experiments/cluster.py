@@ -122,6 +122,7 @@ class Cluster:
             settings["source"] = os.fspath(spec)
         else:
             settings |= {"source": self._spool(name, spec), "rate": self.plan.settings.rate}
+            settings["labels"] = self.plan.settings.labels
         settings["scores"] = self.plan.scores(name)
         self._running.add(name)
         self._workers.start(settings=settings, part=part, saves=self.plan.recovers)
@@ -134,10 +135,10 @@ class Cluster:
         path = self._scratch / f"{name}.npy"
         if not path.exists():
             table = read_table(rows, self.plan.reading)
-            np.save(
-                path,
-                np.ascontiguousarray(table.rows).view([(c, float) for c in table.columns])[:, 0],
-            )
+            names, rows = table.columns, table.rows
+            if table.labels is not None and (column := self.plan.settings.labels):
+                names, rows = (*names, column), np.column_stack([rows, table.labels])
+            np.save(path, np.ascontiguousarray(rows).view([(c, float) for c in names])[:, 0])
         return str(path)
 
     async def _listen(self) -> None:

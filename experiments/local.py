@@ -12,6 +12,7 @@ from grassroots.core.errors import SettingsError
 from grassroots.core.folder import make_folder
 from grassroots.core.settings.experiment import Experiment
 from grassroots.experiments.cluster import Cluster
+from grassroots.experiments.judgement import remove_incident_log
 from grassroots.experiments.outcome import Outcome
 from grassroots.experiments.plan import Plan, make_plan
 from grassroots.experiments.report import write_report
@@ -66,6 +67,7 @@ def _clear_the_way(plan: Plan, out: Path) -> None:
     scores += [path.with_suffix(".events.jsonl") for path in scores]
     results = [out / name for name in ("model.npz", "metrics.csv", "summary.json", "report.html")]
     results += [*scores, *(out / "agents" / f"{name}.npz" for name in plan.shares)]
+    results += [plan.incidents] if plan.incidents else []
     files = plan.origin if isinstance(plan.origin, tuple) else ()
     inputs = {Path(name).resolve() for name in (*files, plan.settings.reference)}
     if clash := next((path for path in results if path.resolve() in inputs), None):
@@ -73,6 +75,8 @@ def _clear_the_way(plan: Plan, out: Path) -> None:
     make_folder(out)
     for path in scores:
         path.unlink(missing_ok=True)
+    if (incidents := out / "incidents.csv").resolve() not in inputs:
+        remove_incident_log(incidents)
 
 
 def publish(outcome: Outcome, plan: Plan) -> Outcome:

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from grassroots.core.files import write_archive
 from grassroots.core.folder import make_folder
 from grassroots.core.model import ERROR_DB, UNKNOWN, Model
 from grassroots.experiments.files import write_json, write_table
+from grassroots.experiments.judgement import judge_files
 from grassroots.experiments.plan import Plan
 from grassroots.monitoring.monitor import mark_centred
 from grassroots.streams.tables.columns import listing
@@ -33,6 +34,8 @@ class Outcome:
     samples: list[Sample]
     summary: dict[str, Any]
     """What `summary.json` holds."""
+    traces: Mapping[str, dict[str, Any]] = field(default_factory=dict)
+    """With `labels`, the scores that the report draws, in the summary's order of machines."""
 
     @property
     def models(self) -> dict[str, Model]:
@@ -127,7 +130,15 @@ def conclude(
     )
     if plan.empty:
         summary["caveats"].append(f"Left out, with no rows: {listing(plan.empty)}.")
-    outcome = Outcome(found, [*metrics.samples[:-1], last], summary)
+    traces = {}
+    if column := plan.settings.labels:
+        files = {name: Path(file) for name in plan.shares if (file := plan.scores(name))}
+        judgement = judge_files(column, files, plan.incidents)
+        summary["labels"], traces = judgement.summary(), judgement.traces
+        if judgement.unlabelled:
+            names = listing(judgement.unlabelled)
+            summary["caveats"].append(f"Not judged, with no labels in {column}: {names}.")
+    outcome = Outcome(found, [*metrics.samples[:-1], last], summary, traces)
     if "point" not in next(iter(found.values())):
         model = outcome.model
         summary["explained_variance_ratio"] = model.explained_variance_ratio.tolist()

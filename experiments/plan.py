@@ -24,7 +24,7 @@ from grassroots.learning.registry import check_names, make_learner
 from grassroots.protocol.messages import check_name
 from grassroots.streams.live.urls import parse_url
 from grassroots.streams.opening import Part, blocks, is_feed, match_columns, split
-from grassroots.streams.tables.columns import listing
+from grassroots.streams.tables.columns import NO_LABELS, listing
 
 
 class Share(NamedTuple):
@@ -46,6 +46,7 @@ class Plan:
     notes: tuple[str, ...]
     finite: bool
     """Whether every source ends."""
+    scratch: Path
     empty: tuple[str, ...] = ()
     """The agents that were left out because their files have no rows."""
 
@@ -60,8 +61,15 @@ class Plan:
 
     def scores(self, name: str) -> str | None:
         """The file for an agent's scores, if there is to be one."""
-        out = self.settings.out
+        # Labels are judged from these files, even if nobody asked to keep them.
+        out = self.settings.out or (self.scratch if self.settings.labels else None)
         return str(out / "scores" / f"{name}.csv") if out and self.settings.monitor else None
+
+    @property
+    def incidents(self) -> Path | None:
+        """The file that lists the labelled incidents, if there is to be one."""
+        out = self.settings.out
+        return out / "incidents.csv" if out and self.settings.labels else None
 
     def reference(self) -> Reference | None:
         return choose_reference(
@@ -111,7 +119,7 @@ def make_plan(data: Any, settings: Experiment, scratch: Path) -> Plan:
         if settings.half_life_rows and calm and "lockstep" not in settings.model_fields_set:
             # Otherwise the files get ahead of one another, and the last to end outweighs the rest.
             settings = settings.model_copy(update={"lockstep": True})
-    return Plan(settings, shares, origin, columns, notes, finite, tuple(empty))
+    return Plan(settings, shares, origin, columns, notes, finite, scratch, tuple(empty))
 
 
 def _shown(source: str | os.PathLike[str]) -> str:
@@ -221,6 +229,10 @@ def _inspect(
     if len(empty) == len(shares):
         raise empty[shares[0][0]]
     everyone = len(shares) - len(empty)
+    lacking = {note: of for note, of in notes.items() if note.startswith(NO_LABELS)}
+    if sum(map(len, lacking.values())) == everyone:
+        raise DataError(next(iter(lacking)))
+    notes = {note: of for note, of in notes.items() if note not in lacking}
     said = [f"left out: {error}" for error in empty.values()]
     said += [n if len(of) == everyone else f"{listing(of)}: {n}" for n, of in notes.items()]
     return columns, tuple(said), finite, empty

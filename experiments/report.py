@@ -37,7 +37,19 @@ def write_report(outcome: Outcome, path: Path) -> None:
         "recipe": recipe(summary),
     }
     content = view(network, outcome.samples, model)
+    if "labels" in summary:
+        content["labels"] = _labels(outcome)
     write_atomically(path, standalone(content | {"run": run, "notices": caveats(outcome)}))
+
+
+def _labels(outcome: Outcome) -> dict[str, Any]:
+    """The judgement at a bounded size: only machines that are drawn keep their incidents."""
+    labels: dict[str, Any] = outcome.summary["labels"]
+    machines = [
+        machine if machine["agent"] in outcome.traces else machine | {"first_incidents": []}
+        for machine in labels["machines"]
+    ]
+    return labels | {"machines": machines, "traces": list(outcome.traces.values())}
 
 
 def caveats(outcome: Outcome) -> list[str]:

@@ -1,8 +1,9 @@
 """The settings of a whole network on one machine, live or simulated."""
 
 from pathlib import Path
+from typing import Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from grassroots.core.limits import AGENTS_MAX
 from grassroots.core.settings.base import Duration
@@ -22,3 +23,12 @@ class Experiment(Network, Reading):
     )
     timeout: Duration | None = Field(None, description="Stop after this long, finished or not.")
     http: str | None = Field(None, description="Serve the dashboard at this HOST:PORT.")
+
+    @model_validator(mode="after")
+    def _check_alarms_to_judge(self) -> Self:
+        if self.labels and not self.monitor:
+            raise ValueError(
+                "--labels judges alarms, so it needs --monitor; "
+                "to leave the column out, give --exclude"
+            )
+        return self

@@ -71,13 +71,6 @@ function drawTiles({ status, curves, run }) {
   ];
   if (latest.msd_db != null)
     tiles.push(["Deviation", decibels(latest.msd_db), "from the reference"]);
-  const tile = ([title, value, note, tone]) =>
-    element(
-      "div",
-      "",
-      element("dt", "", title),
-      element("dd", "", element("strong", tone, value), remark(note)),
-    );
   fill(find("#tiles"), tiles.map(tile));
   document.title = run ? "Grassroots report" : `${tiles[0][1]} healthy · Grassroots`;
 }
@@ -128,7 +121,8 @@ function draw(view) {
 
 function drawPlots() {
   if (!shown) return;
-  const { status, curves, model, graph, columns, run } = shown;
+  const { status, curves, model, graph, columns, run, labels } = shown;
+  if (labels) drawTraces(labels.traces);
   drawTopology(status);
   drawCurves(curves, status);
   if (!model) return;
@@ -173,6 +167,7 @@ if (find("#view")) {
   const view = JSON.parse(find("#view").textContent);
   judgeLinks(view.status.links);
   drawRun(view.run);
+  if (view.labels) drawLabels(view.labels);
   draw(view);
 } else {
   poll();

@@ -40,6 +40,11 @@ const pill = (text, tone) => element("span", `pill ${tone}`, text);
 const remark = (text) => element("small", "", text);
 const optional = (value, format) => (value == null ? "–" : format(value));
 
+function tile([title, value, note, tone]) {
+  const figure = element("dd", "", element("strong", tone, value), remark(note));
+  return element("div", "", element("dt", "", title), figure);
+}
+
 function nameCell(name) {
   // Isolated, so that a name written from right to left does not reorder what is around it.
   return Object.assign(element("bdi", "name", shorten(name, 32)), { title: name });
@@ -87,15 +92,22 @@ const linkTable = new Table(
   (link) => [...link.agents, link.state],
 );
 
+const EVENT_TONES = { raised: "alarm", standing: "warn" };
+
+function causeCell({ cause, sensors, detail }) {
+  const remarks = [shorten(sensors.join(", "), 120), shorten(detail ?? "", 400)];
+  return [cause, ...remarks.filter(Boolean).map(remark)];
+}
+
 const alarmTable = new Table(
   "alarms",
   [
     ["When", "word", (alarm) => alarm.when],
     ["Agent", "", (alarm) => nameCell(alarm.agent)],
-    ["Event", "", ({ event }) => pill(event, event === "raised" ? "alarm" : "good")],
-    ["Cause", "", (alarm) => [alarm.cause, remark(shorten(alarm.sensors.join(", "), 120))]],
+    ["Event", "", ({ event }) => pill(event, EVENT_TONES[event] ?? "good")],
+    ["Cause", "", causeCell],
   ],
-  (alarm) => [alarm.agent, alarm.event, alarm.cause, ...alarm.sensors],
+  (alarm) => [alarm.agent, alarm.event, alarm.cause, ...alarm.sensors, alarm.detail],
 );
 
 function drawTables({ agents, accounts, links, alarms, settings, time_s }, live) {
