@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from grassroots.core.arrays import Array, Arrays, nest, unnest
-from grassroots.protocol.messages import Peer, Roster
+from grassroots.protocol.messages import Event, Peer, Roster
 
-VERSION = 2
+VERSION = 3
 
 
 class Checkpoint(NamedTuple):
@@ -22,10 +22,13 @@ class Checkpoint(NamedTuple):
     """How many there have been, and the last one's label."""
     intake: tuple[dict[str, Any], Arrays]
     exchange: tuple[dict[str, Any], Arrays]
+    event_count: int = 0
+    events: tuple[Event, ...] = ()
+    """Those that the coordinator has not acknowledged."""
 
     def to_arrays(self) -> dict[str, Array]:
         # Injected faults are left out: their timeline needs the coordinator's clock.
-        roster = self.roster._replace(faults=())._asdict()
+        roster = self.roster._replace(faults=(), unlike=None)._asdict()
         parts = {"roster": roster, "intake": self.intake[0], "exchange": self.exchange[0]}
         record = self._asdict() | parts
         arrays = nest("intake", self.intake[1]) | nest("exchange", self.exchange[1])
@@ -36,6 +39,8 @@ class Checkpoint(NamedTuple):
         """Raises `KeyError`, `TypeError` or `ValueError` if the arrays hold no checkpoint."""
         record = json.loads(arrays["record"].tobytes())
         parts = {name: (record[name], unnest(name, arrays)) for name in ("intake", "exchange")}
+        events = [Event(*event) for event in record.get("events", ())]
+        record["events"] = tuple(event._replace(sensors=tuple(event.sensors)) for event in events)
         return cls(**record | parts | {"roster": parse_roster(record["roster"])})
 
 

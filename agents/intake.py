@@ -130,6 +130,11 @@ class Intake:
         return not (self.live or self.ended) and self.waiting_rows < self._appetite
 
     @property
+    def is_untrained(self) -> bool:
+        """Whether a stage has yet to see its first row."""
+        return bool(self.stage) and not (self.rows or self.ended)
+
+    @property
     def is_piling_up(self) -> bool:
         return self.waiting_rows >= max(self._batch_rows(), self._block_rows)
 
@@ -351,5 +356,5 @@ class Intake:
 
 
 def _record(event: Event, row: int, time: str | None = None) -> dict[str, Any]:
-    record = {"event": event.kind, "cause": event.cause, "sensors": list(event.sensors), "row": row}
+    record = event.record() | {"row": row}
     return record if time is None else record | {"time": time}

@@ -27,7 +27,7 @@ from grassroots.core.settings.learning import Learning
 from grassroots.core.settings.sending import Sending
 from grassroots.learning.learner import Learner
 from grassroots.learning.registry import make_learner
-from grassroots.monitoring.stage import make_stage
+from grassroots.monitoring.stage import Symptom, make_stage
 from grassroots.protocol.budget import Budget, heartbeat_s_of
 from grassroots.protocol.codec import decode
 from grassroots.protocol.effects import Send, Step
@@ -86,7 +86,7 @@ class Agent:
         self._roster: Roster | None = None
         self._rounds: Rounds | None = None
         self._started, self._watch_at, self._now = (now, Place()), now, now
-        self._connected = -1
+        self._connected, self._awaits_model = -1, False
         self._pace(self._sending.budget, None, now)
         if has_source:
             # Give the source a moment to name its columns, so that a misfit is never enrolled.
@@ -110,6 +110,8 @@ class Agent:
             self._clock.resume(saved.time_s, now)
             self._begin(saved.roster, now)
             self._intake.restore(*saved.intake, scored_rows)
+            self._session.event_count = saved.event_count
+            self._session.events.extend(saved.events)
             self._resume(saved, now)
             self._adopt(saved.roster, now)
         except (KeyError, TypeError, MessageError) as error:
@@ -176,6 +178,8 @@ class Agent:
             # By now it would have heard of a reset, and had back any rows that it had lost.
             intake.admit_restored()
         wake = self._learn(rounds, now) if rounds else math.inf
+        if self._awaits_model and (now >= intake.held_until or self._fleet_model()):
+            self._awaits_model, intake.held_until, wake = False, -math.inf, now
         if self._injector.crashed:
             return Step([Crash()], math.inf)
         if now >= self._watch_at:
@@ -247,6 +251,7 @@ class Agent:
             [link.report(pending=False, unreachable=False) for link in self._links.links.values()],
             self._intake.source_state(now),
             bool(stage and stage.alarm),
+            stage.standing if stage else 0,
         )
 
     def health(self, now: float) -> Health:
@@ -268,7 +273,9 @@ class Agent:
                 self._clock.hear(message.time_s, now)
                 self._renew(message, now)
                 self._adopt(message, now)
-                self._intake.held_until = -math.inf
+                # A newcomer's first rows are watched by the fleet's model, which is on its way.
+                self._awaits_model = message.trained and self._intake.is_untrained
+                self._intake.held_until = now + _RESUME_S if self._awaits_model else -math.inf
                 self._session.welcome(message, now)
                 self._reporter.forget()
             case Receipt():
@@ -321,8 +328,11 @@ class Agent:
             timeline = [Fault.parse(fault) for fault in roster.faults]
         except SettingsError as error:
             raise NetworkError(f"the network's faults do not suit this release: {error}") from None
-        if old is not None and roster.accepted > old.accepted and self._intake.stage:
-            self._intake.note(self._intake.stage.accept())
+        if (stage := self._intake.stage) and old is not None and roster.accepted > old.accepted:
+            self._intake.note(stage.accept(self._fleet_model))
+        if stage and roster.unlike is not None:
+            unlike = [Symptom(*odd[:3], what=odd.what) for odd in roster.unlike]
+            self._intake.note(stage.compare(unlike))
         self._links.rewire(roster.peers, now)
         exchange.adopt(roster, now)
         settings = exchange.settings
@@ -343,8 +353,8 @@ class Agent:
 
     def _begin(self, roster: Roster, now: float) -> Exchange:
         learner, stage = self._make_learner(roster), self._intake.stage
-        if stage and stage.alarm:
-            self._intake.note(stage.accept())
+        if stage:
+            self._intake.note(stage.close("reset"))
         self._intake.serve(
             roster.columns, make_stage(learner.settings, roster.columns), self._fleet_model
         )
@@ -392,7 +402,8 @@ class Agent:
     def _emit(self) -> list[Effect]:
         effects, self._intake.effects = self._intake.effects, []
         for record in [r for effect in effects if isinstance(effect, Emit) for r in effect.events]:
-            self._session.note(record)
+            at_s = self._clock.read(self._now)
+            self._session.note(record, self.identity.incarnation, at_s, live=self._intake.live)
             # A restart must know of an alarm that was raised, or it would never be cleared.
             self._schedule.save_now()
         return effects
@@ -430,6 +441,8 @@ class Agent:
             (exchange.rounds, self._links.round),
             self._intake.state(),
             exchange.state(now),
+            self._session.event_count,
+            tuple(self._session.events),
         )
 
     def _send(self, effects: list[Effect]) -> list[Effect]:

@@ -1,8 +1,10 @@
-"""A checkpoint of version 1, as one of version 2.
+"""Checkpoints of earlier versions, brought up to date one version at a time.
 
 Version 1 kept no own summary, only the weight that the agent held, which was a mixture of
 everyone's rows. That weight, with the parcels that had come and not been merged, becomes its own
 summary: the sum over all agents is then right. `Inheritance` settles the parcels that it had sent.
+
+Version 2 differs from 3 in its monitor alone.
 """
 
 import json
@@ -23,19 +25,33 @@ from grassroots.core.settings.learning import Learning
 from grassroots.learning.learner import Learner
 from grassroots.learning.migration import migrate_learner, migrate_message, migrate_stage
 from grassroots.learning.registry import make_learner
+from grassroots.monitoring.migration import migrate_monitor
 from grassroots.protocol.codec import decode_arrays
 from grassroots.streams.source import Position
 
 
-def migrate(arrays: Arrays, saved_s: float) -> dict[str, Array]:
+def migrate(arrays: Arrays, version: int, saved_s: float) -> dict[str, Array]:
     """`saved_s` is the time of day of the save. Raises `ValueError` for what is no checkpoint."""
     try:
-        return _migrate(arrays, saved_s)
+        return _from_version_2(_from_version_1(arrays, saved_s) if version == 1 else arrays)
     except (KeyError, TypeError, MessageError) as error:
         raise ValueError(f"it is not an agent's checkpoint ({error!r})") from error
 
 
-def _migrate(arrays: Arrays, saved_s: float) -> dict[str, Array]:
+def _from_version_2(arrays: Arrays) -> dict[str, Array]:
+    saved = Checkpoint.from_arrays(arrays)
+    if not (old := unnest("stage", saved.intake[1])):
+        return dict(arrays)
+    settings = Learning.parse(saved.roster.learning)
+    state, ready = migrate_monitor(settings, saved.roster.columns, old)
+    ready = np.concatenate(
+        [arrays.get("intake.ready", ready[:0]).reshape(-1, ready.shape[1]), ready]
+    )
+    rest = {name: array for name, array in arrays.items() if not name.startswith("intake.stage.")}
+    return rest | nest("intake.stage", state) | ({"intake.ready": ready} if len(ready) else {})
+
+
+def _from_version_1(arrays: Arrays, saved_s: float) -> dict[str, Array]:
     record = json.loads(arrays["record"].tobytes())
     del record["roster"]["revoked"]
     roster = parse_roster(record["roster"])

@@ -28,8 +28,8 @@ class Outlet:
     def deliver(self, emit: Emit) -> None:
         """Raises `StorageError` if a file cannot take them. They are then counted as dropped."""
         for event in emit.events:
-            sensors = f" ({', '.join(event['sensors'])})" if event["sensors"] else ""
-            log.info("alarm %s: %s%s", event["event"], event["cause"], sensors)
+            about = event.get("detail") or ", ".join(event["sensors"])
+            log.info("%s: %s%s", event["event"], event["cause"], about and f" ({about})")
         if self._sink is None:
             return
         try:

@@ -114,7 +114,7 @@ class Reporter:
         """Whether a heartbeat should be a whole report."""
         if now >= self._reported_at + _ROUTINE_BEATS * self._session.heartbeat_s:
             return True
-        is_missed = self._unconfirmed is not None
+        is_missed = self._unconfirmed is not None or bool(self._session.events)
         return is_missed or self._standing != self._measure_standing(rounds, now)
 
     def counters(self, rounds: Rounds | None) -> Counters:
@@ -152,7 +152,7 @@ class Reporter:
             "copies": exchange.copies(),
             "shortfall": self._shortfall(rounds, now),
             "notes": tuple(map(printable, exchange.learner.notes))[:8],
-            "profile": self._profile_revision(exchange.profile()),
+            "profile": self._profile_revision((self._intake.stage or exchange).profile()),
             "point": exchange.revision,
         }
         if session.wants_model and now >= self._model_at + _MODEL_PERIOD_S:
@@ -183,7 +183,8 @@ class Reporter:
             busy,
             self._intake.source_state(now),
         )
-        return Report(*head, bool(stage and stage.alarm), tuple(session.events), **changes)
+        watch = (stage.standing, stage.warm_up_left) if stage else (0, 0)
+        return Report(*head, bool(stage and stage.alarm), session.unsent(), *watch, **changes)
 
     def _profile_revision(self, profile: Array | None) -> int:
         """It goes up when some column has changed by enough to matter in a comparison."""
@@ -208,10 +209,15 @@ class Reporter:
     def _measure_standing(self, rounds: Rounds, now: float) -> tuple[Any, ...]:
         return (
             self._intake.source_state(now),
+            self._is_warming_up,
             *self.problems.values(),
             self._is_starved(rounds, now),
             [self._unreachable(key) for key in self._links.links],
         )
+
+    @property
+    def _is_warming_up(self) -> bool:
+        return bool(self._intake.stage and self._intake.stage.warm_up_left)
 
     def _is_done(self, rounds: Rounds, now: float) -> bool:
         if self._is_busy(rounds, now):
@@ -221,7 +227,7 @@ class Reporter:
 
     def _is_busy(self, rounds: Rounds, now: float) -> bool:
         exchange = rounds.exchange
-        if rounds.open or not (self._intake.ended or exchange.exhausted):
+        if rounds.open or self._session.events or not (self._intake.ended or exchange.exhausted):
             return True
         if not exchange.exhausted and exchange.has_work(now):
             return True

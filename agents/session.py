@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 from grassroots.protocol.messages import (
@@ -21,6 +22,9 @@ _URGENT_S = 0.02
 # Only one heartbeat in this many asks for a receipt.
 _BEATS_A_RECEIPT = 5
 _JOINS_A_HEARTBEAT = 3
+# Over a year of the alarms of a restless server.
+_UNSENT_EVENTS_MAX = 10_000
+_SOURCE_TIME_CHARS_MAX = 64
 
 
 @dataclass(frozen=True)
@@ -40,10 +44,10 @@ class Session:
         self.joined = False
         self.wants_model = False
         self.urgent = False
-        self.events: deque[Event] = deque(maxlen=EVENTS_MAX)
+        self.events: deque[Event] = deque(maxlen=_UNSENT_EVENTS_MAX)
         """Those that the coordinator has not acknowledged."""
         self.heartbeat_s = HEARTBEAT_S
-        self._event_count = 0
+        self.event_count = 0
         self._heard_at, self._sent_at, self._reported_at = now, -math.inf, -math.inf
         self._origin = now
         self._report_s: float | None = None
@@ -81,14 +85,34 @@ class Session:
         self._heard_at, self.wants_model = now, receipt.wants_model
         while self.events and self.events[0].number <= receipt.events:
             self.events.popleft()
+            self.urgent = bool(self.events)
         if self.joined and not receipt.known:
             self.rejoin()
 
-    def note(self, record: dict[str, Any]) -> None:
-        self._event_count += 1
-        cause, sensors = printable(record["cause"]), tuple(record["sensors"][:16])
-        self.events.append(Event(self._event_count, record["event"], cause, sensors))
+    def note(self, record: dict[str, Any], life: int, at_s: float, *, live: bool) -> None:
+        self.event_count += 1
+        time = record.get("time") and printable(record["time"][:_SOURCE_TIME_CHARS_MAX])
+        self.events.append(
+            Event(
+                life,
+                self.event_count,
+                record["event"],
+                record["cause"],
+                tuple(record["sensors"]),
+                printable(record.get("detail", "")),
+                at_s,
+                record["row"],
+                time,
+                record.get("finding"),
+                live,
+                record.get("muted", False),
+            )
+        )
         self.urgent = True
+
+    def unsent(self) -> tuple[Event, ...]:
+        """As many of the oldest events as a report holds."""
+        return tuple(islice(self.events, EVENTS_MAX))
 
     def is_lost(self, now: float) -> bool:
         """Whether the coordinator has not answered for a while."""

@@ -76,7 +76,7 @@ class Store:
             if arrays is not None and version < VERSION:
                 from grassroots.agents.migration import migrate
 
-                arrays = migrate(arrays, path.stat().st_mtime)
+                arrays = migrate(arrays, version, path.stat().st_mtime)
             yield arrays
         except ValueError as error:
             raise StorageError(f"cannot resume from {path}: {error}. {_ADVICE}") from error

@@ -27,6 +27,8 @@ def measure() -> Iterator[Result]:
             times = race(partial(_read_and_score, path), partial(np.loadtxt, path, delimiter=","))
         yield Result(f"Read and score a CSV, {m:,} × {n}", "numpy.loadtxt", *times, target=0.5)
     yield _live(rows[:, :8].copy())
+    for n in (8, 38):
+        yield from _beside_river(rows[:20_000, :n].copy())
 
 
 def _read_and_score(path: Path) -> None:
@@ -48,3 +50,20 @@ def _live(rows: np.ndarray) -> Result:
     )
     work = "Score one live row of 8 sensors"
     return Result(work, "PCA.score_samples", ours / _LIVE_ROWS, peer / _LIVE_ROWS, target=2)
+
+
+def _beside_river(rows: np.ndarray) -> Iterator[Result]:
+    """Each scores every row and learns from it."""
+    from detection import trees
+    from pandas import DataFrame
+
+    def watch(blocks: np.ndarray) -> None:
+        monitor = Monitor(_SETTINGS, [f"x{index}" for index in range(rows.shape[1])])
+        for block in blocks:
+            monitor.observe(block, lambda: None)
+
+    runners = partial(watch, rows[None]), partial(watch, rows[:, None])
+    *times, peer = race(*runners, partial(trees, DataFrame(rows)), repeats=2)
+    for how, time, target in zip(("", ", one at a time"), times, (5, None), strict=True):
+        work = f"Watch {len(rows):,} rows of {rows.shape[1]} sensors{how}"
+        yield Result(work, "river's HalfSpaceTrees", time, peer, target=target)

@@ -93,5 +93,5 @@ def reset(state: Path) -> None:
 @state_option
 @click.argument("name")
 def accept(state: Path, name: str) -> None:
-    """Take the state that raised an agent's alarm as its new normal."""
+    """Take a machine's present state as normal, which ends its alarm and its findings."""
     _perform(state, "accept", name=name)

@@ -15,7 +15,8 @@ from rich.text import Text
 
 from grassroots.cli.judgement import judgement_lines
 from grassroots.cli.status import cause, size
-from grassroots.coordinator.metrics import ALARMS_MAX, Sample
+from grassroots.coordinator.events import FLEET_WIDE, LATEST_MAX
+from grassroots.coordinator.metrics import Sample
 from grassroots.coordinator.topology import natural
 from grassroots.core.model import Model
 from grassroots.experiments.outcome import Outcome
@@ -35,7 +36,6 @@ console = _Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 _COMPONENTS_SHOWN = 12
 _COLUMNS_SHOWN = 24
 _AGENTS_SHOWN = 12
-_STANDING_CAUSES = ("changed", "wear", "unlike peers")
 
 
 def show_plan(plan: Plan) -> None:
@@ -91,7 +91,7 @@ def show_outcome(outcome: Outcome) -> None:
         for note in outcome.model.extras.get("notes", ()):
             console.print(printable(str(note)))
     if summary["network"]["settings"]["monitor"]:
-        for line in (*_alarms(summary["network"]), *_findings(summary["network"]["alarms"])):
+        for line in (*_alarms(summary["network"]), *_findings(summary["network"])):
             console.print(printable(line))
     if "labels" in summary:
         for line in judgement_lines(summary["labels"], "all are in incidents.csv"):
@@ -106,10 +106,17 @@ def _alarms(network: dict[str, Any]) -> Iterator[str]:
     if not raised:
         yield "No alarm was raised."
         return
-    among = f", among the last {ALARMS_MAX} events" * (len(network["alarms"]) == ALARMS_MAX)
+    among = f", among the last {LATEST_MAX} events" * (network["events"] > LATEST_MAX)
     yield f"Alarms{among} (their rows are in scores/NAME.events.jsonl):"
-    lasting = {agent["name"] for agent in network["agents"] if agent["alarm"]}
-    order = sorted(raised, key=lambda name: (name not in lasting, natural(name)))
+    lasting = {event["agent"] for event in network["open"] if event["event"] == "raised"}
+    order = sorted(
+        raised,
+        key=lambda name: (
+            raised[name][-1]["cause"] != FLEET_WIDE,
+            name not in lasting,
+            natural(name),
+        ),
+    )
     for name in order[:_AGENTS_SHOWN]:
         count, last = len(raised[name]), cause(raised[name][-1])
         what = last if count == 1 else f"{count} alarms, the last for {last}"
@@ -119,31 +126,14 @@ def _alarms(network: dict[str, Any]) -> Iterator[str]:
         yield f"  and {others:,} more"
 
 
-def _findings(events: list[dict[str, Any]]) -> Iterator[str]:
-    """Each agent's latest standing finding of each cause, with the open ones first."""
-    latest: dict[tuple[str, str], dict[str, Any]] = {}
-    resolved: set[tuple[str, str]] = set()
-    for event in events:
-        key = event["agent"], event["cause"]
-        if event["event"] == "standing":
-            latest[key] = event
-            resolved.discard(key)
-        elif event["event"] == "resolved" and event["cause"] in _STANDING_CAUSES:
-            resolved.add(key)
-        elif event["event"] == "resolved":
-            # It says how findings ended, as `accepted` does, so only its sensors say which.
-            named = set(event["sensors"])
-            resolved.update(
-                key
-                for key, finding in latest.items()
-                if key[0] == event["agent"] and (not named or named & set(finding["sensors"]))
-            )
-    if latest:
-        yield "Standing findings:"
-    for key in sorted(latest, key=lambda key: (key in resolved, natural(key[0])))[:_AGENTS_SHOWN]:
-        yield f"  {key[0]}: {cause(latest[key])}, {'resolved' if key in resolved else 'still open'}"
-        yield from _detail(latest[key])
-    if (others := len(latest) - _AGENTS_SHOWN) > 0:
+def _findings(network: dict[str, Any]) -> Iterator[str]:
+    found = [event for event in network["open"] if event["event"] == "standing"]
+    if found:
+        yield "Standing findings that are still open:"
+    for event in sorted(found, key=lambda event: natural(event["agent"]))[:_AGENTS_SHOWN]:
+        yield f"  {event['agent']}: {cause(event)}"
+        yield from _detail(event)
+    if (others := len(found) - _AGENTS_SHOWN) > 0:
         yield f"  and {others:,} more"
 
 

@@ -19,6 +19,7 @@ from grassroots.core.errors import NetworkError, StorageError
 from grassroots.protocol.messages import printable
 
 _STYLES = {"ok": "green", "unwell": "yellow", "suspect": "red", "dead": "red", "left": "dim"}
+_WATCH = {"alarm": "alarm", "standing": "standing", "warming_up": "warming up"}
 _LINES_MAX = 10
 _LOSSES = {
     "rows_skipped": "lines that could not be read (see its log)",
@@ -118,7 +119,8 @@ def _show_network(console: Console, network: dict[str, Any], /) -> None:
         "In the model, from agents that are absent": _some(list(_absent(network["accounts"]))),
         "Faults": _faults(network),
         "Left out": _some(list(_left_out(agents))),
-        "Recent alarms": _alarms(network),
+        "Recent events": [_event(event, network) for event in network["alarms"][-_LINES_MAX:]],
+        "Open": _some([_event(e, network) for e in network["open"] if "part_of" not in e]),
         "Links that are down": _some([" – ".join(k["agents"]) for k in links if not k["up"]]),
         "Problems": [f"{a['name']}: {problem}" for a in agents for problem in a["problems"]]
         + notices(network),
@@ -166,7 +168,12 @@ def _agents_table(agents: list[dict[str, Any]], accounts: list[dict[str, Any]]) 
         present = health in ("ok", "unwell")
         table.add_row(
             Text(printable(agent["name"])),
-            Text(health + ", alarm" * (present and agent["alarm"]), _STYLES[health]),
+            Text(
+                ", ".join(
+                    [health, *(word for key, word in _WATCH.items() if present and agent[key])]
+                ),
+                _STYLES[health],
+            ),
             agent["source"] if present and agent["source"] else "-",
             f"{counters['rows']:,}" if counters else "-",
             f"{counted[agent['name']]:,}" if agent["name"] in counted else "-",
@@ -202,12 +209,10 @@ def _faults(network: dict[str, Any]) -> list[str]:
     )
 
 
-def _alarms(network: dict[str, Any]) -> list[str]:
-    return [
-        f"{network['time_s'] - alarm['time_s']:,.0f} s ago, {alarm['agent']} {alarm['event']}: "
-        + cause(alarm)
-        for alarm in network["alarms"][-_LINES_MAX:]
-    ]
+def _event(event: dict[str, Any], network: dict[str, Any]) -> str:
+    when = f"{max(network['time_s'] - event['time_s'], 0):,.0f} s ago"
+    detail = event["detail"] and f": {event['detail']}"
+    return f"{when}, {event['agent']} {event['event']}: {cause(event)}{detail}"
 
 
 def _some(lines: list[str]) -> list[str]:

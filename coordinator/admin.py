@@ -47,7 +47,7 @@ def accept(coordinator: Coordinator, now: float, name: str) -> str:
         raise SettingsError("this network raises no alarms: it was started without --monitor")
     coordinator.membership.named(name).accepted += 1
     coordinator.changed(now)
-    return f"If {name} is in alarm, it will take its present state as normal."
+    return f"{name} will take its present state as normal."
 
 
 def inject(coordinator: Coordinator, now: float, fault: dict[str, Any]) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 
 from grassroots.core.arrays import Array
 from grassroots.core.errors import MessageError
+from grassroots.protocol.messages import Oddity
 
 # With fewer agents, nobody can tell which is the odd one.
 _AGENTS_MIN = 3
@@ -17,6 +18,10 @@ _RATIO_MIN, _SHIFT_MIN = 5.0, 8.0
 _OUTSIDE = 6.0
 # Among many sensors some are far out by chance, so each tenfold beyond ten adds this much.
 _OUTSIDE_PER_DECADE = 6.0
+# Among three or four agents, two are often close by chance.
+_FEW_AGENTS = 4.0
+# Agents are told how they compare once this share of them can be compared.
+_COVERED = 0.75
 _SENSORS_MAX = 16
 
 
@@ -24,6 +29,7 @@ class Likeness:
     def __init__(self) -> None:
         self._profiles: dict[str, Array] = {}
         self._found: dict[str, list[tuple[int, float, float]]] | None = {}
+        self._usual = np.empty((2, 0))
 
     def record(self, name: str, profile: Array | None, columns: int) -> None:
         """Take an agent's `Learner.profile`, or None if it has no rows to speak of."""
@@ -43,12 +49,28 @@ class Likeness:
         odd = self._found.get(name, ())
         return [{"sensor": columns[j], "ratio": ratio, "shift": shift} for j, ratio, shift in odd]
 
+    def covers(self, agents: int) -> bool:
+        return len(self._profiles) >= max(_AGENTS_MIN, _COVERED * agents)
+
+    def oddities(self, name: str, columns: tuple[str, ...]) -> tuple[Oddity, ...] | None:
+        """`unlike`, in the sensors' own units. None if the agent has no profile."""
+        if name not in self._profiles:
+            return None
+        self.unlike(name, columns)
+        own, found = self._profiles[name], []
+        for j, _, shift in (self._found or {}).get(name, ()):
+            row = int(abs(shift) <= _SHIFT_MIN)
+            values = float(own[row, j]), float(self._usual[row, j])
+            found.append(Oddity(columns[j], *values, "deviation" if row else "mean"))
+        return tuple(found)
+
     def _compare(self) -> dict[str, list[tuple[int, float, float]]]:
         means, deviations = np.stack(list(self._profiles.values()), axis=1)
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             usual = _quantile(deviations, 0.5)
+            self._usual = np.array([_quantile(means, 0.5), usual])
             logs = np.log(np.maximum(deviations / usual, 1e-30))
-            shifts = (means - _quantile(means, 0.5)) / usual
+            shifts = (means - self._usual[0]) / usual
             # A sensor that seldom moves may by chance hardly move at all.
             judged = np.maximum(logs, -np.log(_RATIO_MIN**2))
             oddness = np.fmax(_oddness(judged, np.log(_RATIO_MIN)), _oddness(shifts, _SHIFT_MIN))
@@ -65,6 +87,7 @@ def _oddness(differences: Array, least: float) -> Array:
     """Above 1 for a difference from the median agent that is both large and exceptional."""
     sizes = np.abs(differences)
     outside = _OUTSIDE + _OUTSIDE_PER_DECADE * max(np.log10(sizes.shape[1] / 10), 0)
+    outside *= 1 + _FEW_AGENTS / (len(sizes) - 2) ** 2
     odd: Array = sizes / np.maximum(outside * _quantile(sizes, 0.75), least)
     return odd
 

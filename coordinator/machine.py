@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import networkx as nx
 
 from grassroots.coordinator.accounts import Accounts
+from grassroots.coordinator.events import Events
 from grassroots.coordinator.membership import Member, Membership
 from grassroots.coordinator.metrics import Metrics, Reference
 from grassroots.coordinator.topology import Topology, metropolis, natural
@@ -98,6 +99,7 @@ class Coordinator:
         self.refusals: dict[str, tuple[float, str]] = {}
         """The time and the reason, for the names that were last turned away."""
         self.metrics, self.drops = Metrics(reference, centred=settings.monitor), Drops()
+        self.events = Events()
         self._quorum, self._planned = quorum, frozenset(planned)
         self._learning = settings.learning.model_dump(exclude_defaults=True)
         self._serial, self._speaker = 0, ""
@@ -165,6 +167,7 @@ class Coordinator:
         self.membership.remove(member, revoke=revoke)
         del self.contacts[member.key]
         self.metrics.drop(member.name)
+        self.events.drop(member.name)
         self.accounts.drop(member.name)
         self._is_unsaved = True
         self.changed(now)
@@ -241,13 +244,16 @@ class Coordinator:
         is_awaited = isinstance(report, Report) or report.ask or wants_model != contact.speaks
         if seen and is_awaited:
             contact.speaks, taken = wants_model, seen.report.number * is_current
-            self._send(
-                key, Receipt(True, taken, seen.events, self._size, wants_model, self.time_s(now))
-            )
+            events = seen.report.events[-1].number if seen.report.events and is_current else 0
+            self._send(key, Receipt(True, taken, events, self._size, wants_model, self.time_s(now)))
 
     def _record(self, member: Member, report: Report, now: float) -> None:
         name = member.name
-        self.metrics.record(name, report, self.membership.columns, now - self.origin)
+        self.metrics.record(name, report, self.membership.columns)
+        times = self.time_s(self.origin), self.time_s(now)
+        self.events.settle(name, report, len(self.graph), *times)
+        if report.profile is not None and self.settings.monitor:
+            self.changed(now)
         if report.heartbeat_s not in (None, member.heartbeat_s):
             member.heartbeat_s, self._is_unsaved = report.heartbeat_s or HEARTBEAT_S, True
         if self.conserves and self.accounts.record(name, report.books, report.copies):
@@ -307,6 +313,8 @@ class Coordinator:
             if max(len(weights[owner]), len(weights[keeper])) < NEIGHBOURS_MAX:
                 weights[owner].setdefault(keeper, 0.0)
                 weights[keeper].setdefault(owner, 0.0)
+        likeness = self.metrics.likeness
+        can_compare = self.settings.monitor and likeness.covers(self._with_rows(present))
         for name, member in present.items():
             peers = [
                 (present[peer], weights[name][peer]) for peer in sorted(weights[name], key=natural)
@@ -315,8 +323,13 @@ class Coordinator:
                 "peers": tuple(Peer(p.name, p.key, p.address, weight) for p, weight in peers),
                 "wards": tuple(wards.get(name, ())),
                 "arrived": self._arrived(member, present),
+                "unlike": likeness.oddities(name, membership.columns) if can_compare else None,
             }
             self._hand_out(member, shared | own, now)
+
+    def _with_rows(self, names: Collection[str]) -> int:
+        seen = self.metrics.agents
+        return sum(name not in seen or seen[name].report.source != "none" for name in names)
 
     def _shared_part(self) -> dict[str, Any]:
         return {
@@ -350,7 +363,8 @@ class Coordinator:
             self._send_roster(member.key, contact.roster, now)
 
     def _send_roster(self, key: str, roster: Roster, now: float) -> None:
-        self._send(key, roster._replace(elapsed_s=now - self.origin, time_s=self.time_s(now)))
+        roster = roster._replace(elapsed_s=now - self.origin, time_s=self.time_s(now))
+        self._send(key, roster._replace(trained=self.metrics.model is not None))
 
     def _send(self, key: str, message: Message) -> None:
         self._outgoing.append((key, encode(message)))

@@ -1,9 +1,8 @@
 """What the agents report, and the distances between their estimates."""
 
-from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -22,7 +21,6 @@ Reference: TypeAlias = Callable[[int], Array]
 """The right answer once each agent has read this many rows."""
 
 SAMPLES_MAX = 4_096
-ALARMS_MAX = 200
 # Squared distances are not resolved below this.
 _FLOOR = 1e-30
 
@@ -65,7 +63,6 @@ class Observed:
     """From the centre, at the last sample."""
     earlier_bytes: int = 0
     """What its previous incarnations sent."""
-    events: int = 0
 
 
 def squared_distances(
@@ -92,13 +89,12 @@ class Metrics:
         self.agents: dict[str, Observed] = {}
         self.likeness = Likeness()
         self.samples: list[Sample] = []
-        self.alarms: deque[dict[str, Any]] = deque(maxlen=ALARMS_MAX)
         self.model: Model | None = None
         """One agent's, which stands for the network's."""
         self.manifold: Manifold | None = None
         self.reference = reference
 
-    def record(self, name: str, report: Report, columns: Sequence[str], elapsed_s: float) -> None:
+    def record(self, name: str, report: Report, columns: Sequence[str]) -> None:
         """Raises `MessageError`, and records nothing, if the report's arrays make no sense."""
         point = decode_arrays(report.point).get("point") if report.point else None
         if point is not None:
@@ -116,18 +112,13 @@ class Metrics:
             self.likeness.record(name, decode_arrays(report.profile).get("profile"), len(columns))
         seen = self.agents.setdefault(name, Observed(report))
         if report.incarnation != seen.report.incarnation:
-            seen.earlier_bytes, seen.events = seen.earlier_bytes + seen.counters.bytes_sent, 0
+            seen.earlier_bytes += seen.counters.bytes_sent
         seen.report = report._replace(profile=None, point=None, model=None)
         for part in ("counters", "drops", "links", "problems", "notes", "shortfall"):
             if (value := getattr(report, part)) is not None:
                 setattr(seen, part, value)
         if report.point is not None:
             seen.point = point
-        for number, kind, cause, sensors in report.events:
-            if number > seen.events:
-                seen.events = number
-                what = {"event": kind, "cause": cause, "sensors": list(sensors)}
-                self.alarms.append({"time_s": elapsed_s, "agent": name, **what})
 
     def drop(self, name: str) -> None:
         self.agents.pop(name, None)

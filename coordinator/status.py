@@ -55,7 +55,9 @@ def status(coordinator: Coordinator, now: float) -> dict[str, Any]:
             {"at": fault.at, "duration": fault.duration, "what": fault.describe()}
             for fault in coordinator.timeline
         ],
-        "alarms": list(metrics.alarms),
+        "alarms": coordinator.events.shown(),
+        "events": coordinator.events.counts.total(),
+        "open": [record for records in coordinator.events.open.values() for record in records],
         "drops": dict(coordinator.drops.counts),
     }
 
@@ -91,6 +93,8 @@ def _agent(coordinator: Coordinator, member: Member, ends: Ends, now: float) -> 
         "heard_s_ago": silent_s,
         "source": seen and seen.report.source,
         "alarm": bool(seen and seen.report.alarm),
+        "standing": seen.report.standing if seen else 0,
+        "warming_up": bool(seen and seen.report.warm_up and seen.report.source != "none"),
         "distance": seen and seen.distance,
         "notes": list(seen.notes) if seen else [],
         "unlike": coordinator.metrics.likeness.unlike(member.name, coordinator.membership.columns),

@@ -17,17 +17,24 @@ from grassroots.core.limits import MAGNITUDE_MAX
 from grassroots.core.model import Model
 from grassroots.core.settings.learning import Learning
 from grassroots.monitoring.blending import FOLDS, blend, fleet_share
-from grassroots.monitoring.latches import SCALE_END
 from grassroots.monitoring.limits import empirical_limits
-from grassroots.monitoring.screening import glitches, is_heavy_tail, moments, plausible_range
+from grassroots.monitoring.screening import (
+    glitches,
+    is_heavy_tail,
+    moments,
+    plausible_range,
+    quantile,
+)
 from grassroots.monitoring.statistics import Scores, Subspace
 
+SCALE_END = 2.5
+"""A row counts for at most this many tolerances, so a few wild rows cannot move a window's mean."""
 # A tolerance is this many standard deviations of a channel's healthy window means...
 _DEVIATIONS = 5.0
 # ...widened by this much over the number of independent windows that they are worth.
 _DOUBT = 2.0
 # As a share of its least tolerance: a sensor must get three times as rough.
-_USUAL_ROUGHNESS = 1 / 3
+USUAL_ROUGHNESS = 1 / 3
 _READINGS_MIN = 10
 # A lively sensor changed in at least this share of the rows of every healthy window.
 _LIVELY_SHARE = 0.25
@@ -61,6 +68,10 @@ class Baseline:
 
     def score(self, rows: Array) -> Scores:
         return self.subspace.score(standardise(rows, self.mean, self.scale))
+
+    def surprises(self, rows: Array) -> Array:
+        """(m, n): each reading less what the others predict, in its own units."""
+        return np.asarray(self.subspace.surprises(self.score(rows).rows) * self.scale)
 
     def to_arrays(self) -> dict[str, Array]:
         own = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "subspace"}
@@ -96,7 +107,7 @@ def channels(scores: Scores, surprises: Array) -> list[Array]:
 
 def window_parts(kinds: Sequence[Array], tolerances: Array, length: int) -> Array:
     """(m / length, 3n): means of every `length` rows of `channels`, as shares of the tolerances."""
-    ends = SCALE_END, SCALE_END, _USUAL_ROUGHNESS + SCALE_END * (1 - _USUAL_ROUGHNESS)
+    ends = SCALE_END, SCALE_END, USUAL_ROUGHNESS + SCALE_END * (1 - USUAL_ROUGHNESS)
     sums = []
     for values, tolerance, end in zip(kinds, tolerances.reshape(3, -1), ends, strict=True):
         if max(values.max(), -values.min()) > end * tolerance.min():
@@ -104,11 +115,6 @@ def window_parts(kinds: Sequence[Array], tolerances: Array, length: int) -> Arra
         sums.append(np.einsum("ijk->ik", values.reshape(-1, length, len(tolerance))))
     parts: Array = np.concatenate(sums, axis=1) / (length * tolerances)
     return parts
-
-
-def centre_roughness(means: Array, n: int) -> None:
-    """Count roughness from its usual size, as the other channels are, in `window_parts`' means."""
-    means[:, -n:] = (means[:, -n:] - _USUAL_ROUGHNESS) / (1 - _USUAL_ROUGHNESS)
 
 
 def fit_baseline(
@@ -157,6 +163,34 @@ def fit_baseline(
         tolerances=_tolerances(values, least, window),
         lively=known & (moving.min(axis=0) >= _LIVELY_SHARE),
         gap_rows_max=np.where(known, np.maximum(window, 4 * _longest_gaps(rows)), np.inf),
+    )
+
+
+def borrow_baseline(rows: Array, fleet: Model, settings: Learning) -> Baseline:
+    """The fleet's spreads and correlations, about the levels of a newcomer's first (m, n) rows."""
+    n, theirs = rows.shape[1], np.sqrt(fleet.variance)
+    mean, own = quantile(rows.T, 0.5), moments(rows)[1]
+    scale = np.where((theirs > 0) & ~np.isnan(mean), np.maximum(theirs, own / 1.5), np.nan)
+    # A meter, which the fleet knows by its rate, has only risen.
+    scale[~(np.diff(rows, axis=0) < 0).any(axis=0) & (own > 0)] = np.nan
+    factor = np.nan_to_num(fleet.factor / np.where(scale > 0, theirs, np.nan)[:, None])
+    subspace = blend(
+        np.nan_to_num(standardise(rows, mean, scale)), 0.9, factor, settings.components
+    )
+    # The first rows of a slow sensor may lie anywhere in its spread, which adds to its errors.
+    slowness = 1 - np.fmin(own / scale, 1) ** 2
+    shift = settings.alarm_shift * np.sqrt(1 + slowness)
+    return Baseline(
+        mean=np.nan_to_num(mean),
+        scale=scale,
+        plausible=np.outer([-np.inf, np.inf], np.ones(n)),
+        subspace=subspace,
+        limits=np.full(2, MAGNITUDE_MAX),
+        tolerances=np.concatenate(
+            [shift, shift.max() * subspace.surprise_scales, np.full(n, np.inf)]
+        ),
+        lively=np.zeros(n, dtype=bool),
+        gap_rows_max=np.full(n, np.inf),
     )
 
 
@@ -226,7 +260,7 @@ def _least_tolerances(kinds: Sequence[Array], shift: float) -> Array:
     step = np.maximum(variances[-n:] / roughness - np.pi / 2 * roughness, 0)
     variances[: 2 * n] += np.tile(step**2 / 12, 2)
     least = shift * np.sqrt(variances)
-    least[-n:] = np.maximum(roughness / _USUAL_ROUGHNESS, step)
+    least[-n:] = np.maximum(roughness / USUAL_ROUGHNESS, step)
     # Only a constant or a duplicated sensor has channels that never move.
     floored: Array = np.maximum(least, 1e-2)
     return floored

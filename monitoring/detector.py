@@ -1,188 +1,317 @@
-"""The latched alarm, under a baseline that stays as it is.
+"""One machine's detector: the alarm row by row, and a review after each block of rows.
 
-Four times a window, on a fixed grid of rows, each channel's mean over the last window is held
-against its tolerance. The alarm is on while any channel is latched, or any sensor is stuck or
-silent.
+Within a block nothing is learned, and blocks lie on a fixed grid, so no result depends on how the
+rows arrive. A review learns the rows that have waited long enough without an alarm, turns an alarm
+that has lasted into a finding, and closes the findings that have reverted.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from grassroots.core.arrays import Array, Arrays
-from grassroots.monitoring.baseline import (
-    Baseline,
-    centre_roughness,
-    channels,
-    gap_lengths,
-    window_parts,
-)
-from grassroots.monitoring.latches import CHECKS, PAST_CHECKS, SCALE_END, Latches
-from grassroots.monitoring.report import SEPARATOR, Table, score_table
-from grassroots.monitoring.screening import quantile
-from grassroots.monitoring.stage import Event
-from grassroots.monitoring.statistics import SUSPECTS_MAX, Scores
+from grassroots.core.arrays import Array, Arrays, nest, unnest
+from grassroots.core.settings.learning import Learning
+from grassroots.monitoring.alarm import Alarm, Evidence
+from grassroots.monitoring.baseline import gap_lengths
+from grassroots.monitoring.channels import LEVEL, NOISE, SLOW, Channels, Strain
+from grassroots.monitoring.findings import Finding, Findings, culprits
+from grassroots.monitoring.memory import Memory
+from grassroots.monitoring.normal import Normal
+from grassroots.monitoring.recent import Recent, healthy
+from grassroots.monitoring.report import Table, score_table
+from grassroots.monitoring.stage import Event, Fleet, symptoms_of
+from grassroots.monitoring.stored import Stored
 
-_STUCK_WINDOWS = 3
-_NEAR_SCALE_END = 0.8 * SCALE_END
+_BLOCK_WINDOWS = 5
+_WAIT_BLOCKS = 3
+# An alarm has lasted once it has been on for this long, out of twice as long.
+_LASTED_BLOCKS = 4
+_NARROW = 1.0
+# The reference follows the machine for this many warm-ups.
+_REFERENCE_WARM_UPS = 5
+_TOLERANCE_BLOCKS = 5
+_VISIT_ROWS_MIN = 4
+# Accepting moves a sensor that is this share of its tolerance from the reference.
+_ACCEPTED = 0.25
+# A row's weight in the memory grows with its error up to this many scales, so that the rare rows
+# of a start or a stop are kept beside the many alike.
+_NOVELTY_MAX = 2.0
 
 
-class Detector:
-    """Scores one machine's rows in order. `window` is a multiple of `CHECKS`."""
+class Detector(Stored):
+    STORED = (
+        "seen",
+        "normal",
+        "alarm",
+        "findings",
+        "is_spoiled",
+        "_recent",
+        "_marked",
+        "_armed",
+        "_visited",
+    )
 
-    def __init__(
-        self, baseline: Baseline, names: Sequence[str], window: int, coordinates: int
-    ) -> None:
-        self._names = tuple(names)
-        self._window = window
-        self._stride = window // CHECKS
-        self._coordinates = coordinates
-        n = len(names)
-        # The last window that was checked, and the rows since.
-        self._recent = np.full((window + self._stride, n), baseline.mean)
-        self._unchecked = 0
-        self._gap_rows = np.zeros(n, dtype=np.int64)
-        self._still_checks = np.zeros(n, dtype=np.int64)
-        self._faults = np.zeros(2, dtype=bool)
-        """Whether the readings are wrong, and whether some are absent, since the alarm began."""
-        self._blamed = np.zeros(0, dtype=np.int64)
-        self.alarm = False
-        self.baseline = baseline
-        self._latches = Latches(np.zeros((PAST_CHECKS, len(baseline.tolerances))), n)
+    def __init__(self, settings: Learning, names: Sequence[str], window: int) -> None:
+        """It needs `start` or `restore`."""
+        self._settings, self._names, self._window, n = settings, names, window, len(names)
+        self._block = _BLOCK_WINDOWS * window
+        self.normal, self._recent = Normal(settings, window, n), Recent(n, window)
+        self.alarm, self.findings = Alarm(names, window), Findings(names, window, self._block)
+        self._channels, self._marked = Channels(window, n), Channels(window, n)
+        """As they are now, and as they were when this block began."""
+        self._parts: list[tuple[Memory, Array, Strain]] = []
+        """This block so far, with its alarms."""
+        self.is_spoiled = False
+        """Whether this block has rows from a time of maintenance."""
+        self.seen = self._armed = self._visited = 0
+        """Rows; the row at which the alarm was last re-armed, where the grid begins; and the one up
+        to which alarms have been taken for visits to a mode."""
 
-    def rebase(self, baseline: Baseline) -> None:
-        """Change the baseline, while there is no alarm."""
-        n, old, past = len(self._names), self.baseline, self._latches.past
-        levels = old.mean + past[:, :n] * old.tolerances[:n] * old.scale
-        # The past of a sensor that drifted off the scale says only which way it went.
-        lost = np.abs(past[-1, :n]) > _NEAR_SCALE_END
-        levels[:, lost] = quantile(self._recent[: self._window, lost].T, 0.5)
-        scores = baseline.score(levels)
-        linear = np.hstack(channels(scores, baseline.subspace.surprises(scores.rows))[:-1])
-        linear = (linear / baseline.tolerances[:-n]).clip(-SCALE_END, SCALE_END)
-        stale = bool(self._latches.stale.any())
-        self._latches = Latches(np.hstack([linear, past[:, -n:]]), n, stale=stale)
-        self.baseline = baseline
+    def start(self, rows: Memory, seen: int, fleet: Fleet) -> None:
+        """Learn whole windows of healthy rows, out of the `seen` so far."""
+        self.seen = seen
+        self.normal.start(rows, seen, fleet)
+        self._take_reference()
+        if rows.modes.any():
+            self.findings.allow_mode(self.findings.allowed)
+        self._begin_afresh()
 
-    def detect(self, rows: Array) -> tuple[Table, list[Event]]:
-        """Score (m, n) rows."""
-        held = self._window + self._unchecked
-        due = (self._unchecked + len(rows)) // self._stride * self._stride
-        self._unchecked += len(rows) - due
-        if not due:
-            self._recent[held : held + len(rows)] = rows
-            table = self._table(self.baseline.score(rows))
-            self._mark(table, 0, len(rows))
-            return table, []
-        rows = np.concatenate([self._recent[:held], rows])
-        self._recent[: len(rows) - due] = rows[due:]
-        scores = self.baseline.score(rows)
-        table = self._table(scores.since(held))
-        return table, self._check(scores, due, table, held)
+    @property
+    def is_alarmed(self) -> bool:
+        return self.alarm.on
 
-    def state(self) -> Arrays:
-        own = {name: np.array(getattr(self, f"_{name}")) for name in _STATE}
-        return {**own, **self._latches.state(), "alarm": np.array(self.alarm)}
+    @property
+    def due(self) -> int:
+        """How many more rows this block takes."""
+        return self._block - (self.seen - self._armed) % self._block
 
-    def restore(self, state: Arrays) -> None:
-        for name in _STATE:
-            setattr(self, f"_{name}", state[name].copy() if state[name].ndim else int(state[name]))
-        self.alarm = bool(state["alarm"])
-        self._latches.restore(state)
-
-    def _table(self, scores: Scores) -> Table:
-        baseline = self.baseline
-        return score_table(
-            scores, baseline.subspace, baseline.limits, self._names, self._coordinates
+    def detect(
+        self, rows: Array, modes: Array | None, coordinates: int
+    ) -> tuple[Table, list[Event]]:
+        """Score up to `due` rows."""
+        part, normal, baseline = (
+            Memory.of(rows, self.seen, modes),
+            self.normal,
+            self.normal.baseline,
         )
+        scores = baseline.score(rows)
+        table = score_table(scores, baseline.subspace, baseline.limits, self._names, coordinates)
+        strain = normal.measure(self._channels, part, scores)
 
-    def _check(self, scores: Scores, due: int, table: Table, held: int) -> list[Event]:
-        """Run the checks of the `due` rows after the first window. `table` starts at `held`."""
-        means = self._means(scores, self._window + due)
-        dead = self._stuck(means) | self._silent(scores, due)
-        centre_roughness(means, len(self._names))
-        latched = self._latches.update(means)
-        if not (self.alarm or latched.any() or dead.any()):
-            return []
-        faults = np.column_stack([latched.any(axis=1), dead.any(axis=1)])
-        changes = np.flatnonzero(np.diff(faults, axis=0, prepend=~faults[:1]).any(axis=1))
-        events, start = [], 0
-        for check in changes.tolist():
-            end = self._window + (check + 1) * self._stride
-            row = end - 1 - held
-            self._mark(table, start, row)
-            start = row
-            wrong, absent = faults[check] & ~self._faults
-            if wrong:
-                recent = scores.rows[end - self._window : end]
-                events.append(self._raise(row, *self._diagnose(latched[check], recent)))
-            if absent:
-                which = np.flatnonzero(dead[check])
-                silent = scores.gaps is not None and scores.gaps[end - 1, which].any()
-                events.append(self._raise(row, "silent" if silent else "stuck", which))
-            self._faults |= faults[check]
-            if self.alarm and not faults[check].any():
-                self.alarm = self._faults[:] = False
-                events.append(Event("cleared", row, "recovered", self._blamed_names()))
-        self._mark(table, start, len(table["alarm"]))
+        def explain(row: int) -> Array:
+            return np.asarray(normal.search.explain(part[row : row + 1])[0])
+
+        seen = Evidence(self.seen, rows, strain, baseline, normal.limits, explain)
+        events = self.alarm.follow(seen, table)
+        self._parts.append((part, table["alarm"] > 0, strain))
+        self.seen += len(rows)
+        return table, events
+
+    def review(self, fleet: Fleet) -> tuple[list[Event], Memory]:
+        """After a whole block: its events, and the rows that have just proved healthy."""
+        (block, alarms, strain), normal, recent = self._pending(), self.normal, self._recent
+        if self.is_spoiled:
+            self._drop_recent()
+            return [], block[:0]
+        runs = gap_lengths(np.concatenate([[False], recent.alarms, alarms])[:, None], np.array(0))
+        normal.peaks.add(
+            strain, normal.limits, runs[-self._block - 1 : -1 : self._window, 0] / self._window
+        )
+        novelty = np.fmin(np.fmax.reduce(np.abs(strain.errors / normal.scale), 1), _NOVELTY_MAX)
+        recent.add(block.weighted(1 + novelty**4), alarms, 2 * _LASTED_BLOCKS * self._block)
+        self.alarm.remember(strain.means[-1, :NOISE])
+
+        events = self._review_findings(block, alarms, strain)
+        proved = recent.release(self.seen - _WAIT_BLOCKS * self._block)
+        normal.past.learn(proved, self.seen)
+        if len(new := block[normal.search.is_new(block.modes)]):
+            normal.past.add_named_mode(new)
+            self.findings.allow_mode(normal.need(new))
+        if not self.alarm.on:
+            if normal.is_stale or events:
+                normal.fit(fleet)
+            elif (self.seen - self._armed) % (_TOLERANCE_BLOCKS * self._block) == 0:
+                normal.tolerate()
+            self._take_reference()
+        self._begin_block()
+        return events, self._vetted(proved)
+
+    def waiting(self) -> Memory:
+        """The rows that would be learned if no more came."""
+        (block, alarms, _), recent = self._pending(), self._recent
+        rows, alarms = recent.rows + block, np.concatenate([recent.alarms, alarms])
+        proved = healthy(alarms | self.is_spoiled, self._window)
+        return self._vetted(rows[(rows.born >= recent.released) & proved])
+
+    def accept(self, fleet: Fleet) -> list[Event]:
+        """Take the present as normal. If few sensors have left the reference, it moves with them.
+        If most have, the present is one more mode."""
+        normal, findings = self.normal, self.findings
+        latest = (self._recent.rows + self._pending()[0])[-self._block :]
+        if len(latest := latest[latest.born >= self.alarm.since * self.alarm.on]):
+            survey = normal.survey(latest, findings.held)
+            shares = findings.shares(survey, normal.baseline)
+            if (shares[LEVEL] > 1).mean() > 0.5:
+                since = min((finding.since for finding in findings.open), default=self.seen)
+                memory = normal.past.memory
+                normal.past.add_mode(
+                    latest + memory[memory.born >= since], normal.scale, np.array(False)
+                )
+                findings.allow_mode(normal.need(latest))
+            else:
+                moved = (shares[LEVEL] > _ACCEPTED) | (culprits(shares) & self.alarm.on)
+                normal.past.move(moved, findings.since(self.seen), survey.expected, survey.observed)
+                findings.allow_noise(np.maximum(normal.need(latest), findings.slack))
+        events = self.close("accepted")
+        self.refit(fleet)
         return events
 
-    def _means(self, scores: Scores, stop: int) -> Array:
-        """(checks, 3n): each channel's window mean, as a share of its tolerance."""
-        kinds = channels(scores, self.baseline.subspace.surprises(scores.rows))
-        kinds = [values[self._stride : stop] for values in kinds]
-        parts = window_parts(kinds, self.baseline.tolerances, self._stride)
-        checks = len(parts) - CHECKS + 1
-        means: Array = np.add.reduce([parts[lag : lag + checks] for lag in range(CHECKS)]) / CHECKS
-        return means
+    def close(self, cause: str) -> list[Event]:
+        events = [self.alarm.clear(self.seen, cause)] if self.alarm.on else []
+        findings = self.findings
+        return events + [findings.close(f, self.seen, cause) for f in findings.open.copy()]
 
-    def _stuck(self, means: Array) -> Array:
-        """(checks, n): lively sensors that have not moved for some windows."""
-        still: Array = (means[:, -len(self._names) :] == 0) & self.baseline.lively
-        if not still.any():
-            self._still_checks[:] = 0
-            return still
-        lengths = gap_lengths(still, self._still_checks)
-        self._still_checks = lengths[-1]
-        return lengths > (_STUCK_WINDOWS - 1) * CHECKS
+    def refit(self, fleet: Fleet) -> None:
+        self.normal.fit(fleet)
+        self._begin_afresh()
 
-    def _silent(self, scores: Scores, due: int) -> Array:
-        """(checks, n): sensors that have given no reading for too long."""
-        if scores.gaps is None:
-            self._gap_rows[:] = 0
-            return np.zeros((due // self._stride, len(self._names)), dtype=bool)
-        lengths = gap_lengths(scores.gaps[self._window : self._window + due], self._gap_rows)
-        self._gap_rows = lengths[-1].copy()
-        return lengths[self._stride - 1 :: self._stride] > self.baseline.gap_rows_max
+    def forget(self, sensors: Array, fleet: Fleet) -> list[Event]:
+        """Between blocks: these sensors are now read in another way, and start afresh."""
+        self.normal.past.forget(sensors)
+        self.normal.peaks.forget(sensors)
+        rows = self._recent.rows
+        self._recent.rows = rows.having(np.where(sensors, np.nan, rows.rows))
+        self.normal.fit(fleet)
+        self._rearm()
+        self._begin_block()
+        return self.findings.forget(sensors, self.seen - 1)
 
-    def _diagnose(self, latched: Array, window: Array) -> tuple[str, Array]:
-        """The cause and the sensors behind newly latched channels, from the (w, n) rows."""
-        n = len(self._names)
-        shifted, rough = latched[:n], latched[-n:]
-        level = np.median(window[-self._window // 2 :], axis=0)
-        if (moved := (shifted | rough) & self.baseline.constant).any():
-            return "moved", np.flatnonzero(moved)
-        if shifted.any() or rough.any():
-            which = np.flatnonzero(shifted if shifted.any() else rough)
-            sizes = np.abs(window[:, which]).mean(axis=0)
-            return "shift" if shifted.any() else "noise", which[np.argsort(-sizes)]
-        suspects = self.baseline.subspace.suspects(level[None], self.baseline.limits)[0]
-        far = abs(level[suspects[0]]) > self.baseline.tolerances[suspects[0]]
-        return "shift" if far else "relation", suspects[suspects >= 0]
+    def state(self) -> dict[str, Array]:
+        block, alarms, _ = self._pending()
+        return super().state() | nest("block", block.state() | {"alarms": alarms})
 
-    def _raise(self, row: int, cause: str, sensors: Array) -> Event:
-        self.alarm, self._blamed = True, sensors[:SUSPECTS_MAX]
-        return Event("raised", row, cause, self._blamed_names())
+    def restore(self, state: Arrays) -> None:
+        super().restore(state)
+        normal, block = self.normal, self._recent.rows[:0]
+        self._channels.restore(self._marked.state())
+        self._begin_block()
+        block.restore(unnest("block", state))
+        # The channels of this block are many times the size of its rows, so they are not stored.
+        if len(block):
+            strain = normal.measure(self._channels, block, normal.baseline.score(block.rows))
+            self._parts = [(block, state["block.alarms"], strain)]
 
-    def _blamed_names(self) -> tuple[str, ...]:
-        return tuple(self._names[index] for index in self._blamed)
+    def _vetted(self, rows: Memory) -> Memory:
+        """The fleet learns nothing from a sensor that has a finding."""
+        return rows.having(np.where(self.findings.sensors, np.nan, rows.rows))
 
-    def _mark(self, table: Table, start: int, stop: int) -> None:
-        """Write the alarm on these lines. Those without suspects of their own get the alarm's."""
-        if self.alarm:
-            table["alarm"][start:stop] = 1
-            unflagged = table["flag"][start:stop] == 0
-            table["sensors"][start:stop][unflagged] = SEPARATOR.join(self._blamed_names())
+    # Findings and modes.
 
+    def _review_findings(self, block: Memory, alarms: Array, strain: Strain) -> list[Event]:
+        findings, normal, now, events = self.findings, self.normal, self.seen, []
+        survey = normal.survey(block, findings.held)
+        shares = findings.shares(survey, normal.baseline)
+        for finding in findings.reverted(shares, survey, now):
+            events += [findings.close(finding, now - 1, "reverted"), *self._unlearn(finding)]
+        lasting = np.partition(strain.sensors[:, SLOW], self._window, axis=0)[self._window]
+        new, is_gradual = findings.notice(shares, survey, lasting, now)
+        alarmed = self._recent.alarmed(max(self._visited, self._armed))
+        # On a restless machine, what leaves the row as a whole in order is soon a mere change.
+        is_narrow = np.median(strain.joint) < _NARROW * normal.limits.joint
+        haste = min(normal.peaks.restlessness().max(), _LASTED_BLOCKS) if is_narrow else 1
+        if haste * len(alarmed) >= _LASTED_BLOCKS * self._block and alarms.mean() > 0.2:
+            events += [self.alarm.clear(now - 1, "changed")] if self.alarm.on else []
+            since, new, is_gradual = int(alarmed.born[0]), culprits(shares), False
+        elif new.any() and alarms.mean() < 0.5 and not self.alarm.on:
+            since = now - 2 * self._block
+        else:
+            return events + ([] if alarms[-self._window :].any() else self._review_visit())
+        since = max(since - (since - self._armed) % self._window - self._window, self._armed)
+        began = self._off(alarmed if len(alarmed) >= self._block else block)
+        cause = "wear" if is_gradual else "changed"
+        events += findings.add(new, survey, normal.baseline, since, now, cause, began)
+        normal.past.mend(normal.baseline.mean, normal.scale)
+        normal.past.learn(self._recent.release_all(since), now)
+        if new.mean() < 0.5:
+            normal.past.imagine(new, survey.expected, survey.observed, now)
+        findings.widen(normal.need(block))
+        self._rearm()
+        return events
 
-_STATE = ("recent", "unchecked", "gap_rows", "still_checks", "faults", "blamed")
+    def _off(self, rows: Memory) -> Array:
+        """The sensors, apart from those with a finding, that the first of these rows have wrong."""
+        survey = self.normal.survey(rows[: 2 * self._window], None)
+        return self.findings.far(survey)
+
+    def _unlearn(self, finding: Finding) -> list[Event]:
+        """A finding has reverted. Unless it is a mode, it will raise an alarm if it returns."""
+        past, about = self.normal.past, (self.normal.baseline.mean, self.normal.scale)
+        visit = past.memory[past.memory.born >= finding.since] + self._recent.alarmed(finding.since)
+        self._visited, rows = self.seen, self.seen - finding.since
+        if finding.wide and len(visit) and (mode := past.recurred(visit, rows, 0, *about)):
+            return [self._learn_mode(mode, finding.sensors, finding.slack)]
+        past.undo(finding.sensors & ~self.findings.sensors, finding.since, *about)
+        self._recent.release(self.seen - self._block)
+        return []
+
+    def _review_visit(self) -> list[Event]:
+        """An alarm that has ended may have been a visit to a mode, or the start of one."""
+        visit, normal = self._recent.alarmed(max(self._visited, self._armed)), self.normal
+        if len(visit) < _VISIT_ROWS_MIN:
+            return []
+        rows, off = self._recent.rows, self._off(visit)
+        before = rows[(rows.born < visit.born[0]) & (rows.born >= visit.born[0] - self._window)]
+        # A sensor that lags behind a start of all the others is no fault of its own.
+        is_start = off.sum() < 2 and len(before) > 0 and normal.is_switch(before, visit)
+        is_start &= not any(finding.wide for finding in self.findings.open)
+        if not (is_start or (off.sum() > 1 and len(visit) >= self._window)):
+            return []
+        self._visited, least = self.seen, 0 if is_start else _LASTED_BLOCKS * self._block
+        about = normal.baseline.mean, normal.scale
+        if not (mode := normal.past.recurred(visit, len(visit), least, *about)):
+            return []
+        return [self._learn_mode(mode, off, normal.need(visit[: self._block]))]
+
+    def _learn_mode(self, rows: Memory, sensors: Array, need: Array) -> Event:
+        self.normal.past.add_mode(rows, self.normal.scale, self.findings.sensors)
+        self.findings.allow_mode(need)
+        return Event("learned", self.seen - 1, "mode", symptoms_of(self._names, sensors))
+
+    def _take_reference(self) -> None:
+        findings, levels = self.findings, self.normal.tolerances[LEVEL]
+        is_young = self.seen <= _REFERENCE_WARM_UPS * self._settings.warm_up
+        is_untouched = not (findings.open or findings.has_modes)
+        if (is_young and is_untouched) or not len(self.normal.past.reference):
+            self.normal.past.take_as_reference()
+            findings.levels = levels
+        findings.levels = np.where(findings.levels < np.inf, findings.levels, levels)
+
+    # Blocks.
+
+    def _begin_afresh(self) -> None:
+        self._rearm()
+        self._drop_recent()
+
+    def _rearm(self) -> None:
+        self._channels, self._armed = Channels(self._window, len(self._names)), self.seen
+        self.alarm.remember(None)
+
+    def _drop_recent(self) -> None:
+        """Begin a block here, and learn none of the rows that were waiting."""
+        self._recent = Recent(len(self._names), self._window, self.seen)
+        self._armed, self.is_spoiled = self.seen, False
+        self._begin_block()
+
+    def _begin_block(self) -> None:
+        self._parts = []
+        self.normal.index(self.findings.slack)
+        self._marked.restore(self._channels.state())
+
+    def _pending(self) -> tuple[Memory, Array, Strain]:
+        if not self._parts:
+            return self._recent.rows[:0], self._recent.alarms[:0], Strain(*[np.empty(0)] * 5)
+        if len(self._parts) > 1:
+            parts, alarms, strains = zip(*self._parts, strict=True)
+            strain = Strain(*map(np.concatenate, zip(*strains, strict=True)))
+            self._parts = [(Memory.join(parts), np.concatenate(alarms), strain)]
+        return self._parts[0]

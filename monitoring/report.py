@@ -18,6 +18,7 @@ def blank_table(m: int, coordinates: int) -> Table:
         "q": np.full(m, np.nan),
         "flag": np.zeros(m, dtype=np.int8),
         "alarm": np.zeros(m, dtype=np.int8),
+        "standing": np.zeros(m, dtype=np.int8),
         "sensors": np.full(m, "", dtype=object),
     } | {f"pc{index + 1}": np.full(m, np.nan) for index in range(coordinates)}
 
@@ -25,7 +26,7 @@ def blank_table(m: int, coordinates: int) -> Table:
 def score_table(
     scores: Scores, subspace: Subspace, limits: Array, names: Sequence[str], coordinates: int
 ) -> Table:
-    """The lines of scored rows, with `alarm` still 0."""
+    """The lines of scored rows, with `alarm` and `standing` still 0."""
     flags = (scores.t2 > limits[0]) | (scores.q > limits[1])
     sensors = np.empty(len(flags), dtype=object)
     sensors.fill("")
@@ -40,6 +41,7 @@ def score_table(
         "q": scores.q,
         "flag": flags.view(np.int8),
         "alarm": np.zeros(len(flags), dtype=np.int8),
+        "standing": np.zeros(len(flags), dtype=np.int8),
         "sensors": sensors,
     }
     for index in range(coordinates):

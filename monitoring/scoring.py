@@ -11,12 +11,12 @@ from grassroots.core.model import Model
 from grassroots.core.settings.learning import Learning
 from grassroots.core.settings.monitoring import Monitoring
 from grassroots.monitoring.baseline import Baseline, standardise
-from grassroots.monitoring.detector import Detector
-from grassroots.monitoring.latches import CHECKS
 from grassroots.monitoring.limits import gaussian_limits
+from grassroots.monitoring.meters import Meters
 from grassroots.monitoring.monitor import BASELINE, CENTRED, Monitor
 from grassroots.monitoring.report import Table, score_table
 from grassroots.monitoring.statistics import Subspace
+from grassroots.monitoring.watch import Watch
 
 _RECENT_ROWS = 10
 _RAISE_FLAGS = 5
@@ -24,8 +24,8 @@ _CLEAR_FLAGS = 1
 
 
 class Scorer(NamedTuple):
-    score: Callable[[Array], Table]
-    """Gives the lines of the next (m, n) rows of one stream."""
+    score: Callable[[Array, Array | None], Table]
+    """Gives the lines of the next (m, n) rows of one stream, with their modes."""
     method: str
     """What they are scored against, for a person."""
 
@@ -52,13 +52,18 @@ def _against_baseline(model: Model, settings: Monitoring) -> Scorer:
     try:
         baseline = Baseline.from_arrays(saved, len(model.feature_names))
         window = Monitoring.parse({"alarm_window": saved["window"].item()}).alarm_window
-        if window % CHECKS:
-            raise ValueError(f"its window is {window} rows")
+        meters = Meters(len(baseline.mean), saved.get("meters"))
     except (KeyError, ValueError) as error:
         raise StorageError(f"the model's baseline is damaged: {error}") from error
     coordinates = baseline.subspace.p * settings.coordinates
-    detector = Detector(baseline, model.feature_names, window, coordinates)
-    return Scorer(lambda rows: detector.detect(rows)[0], "the baseline that this agent learned")
+    watch, seen = Watch(baseline, model.feature_names, window), 0
+
+    def score(rows: Array, modes: Array | None) -> Table:
+        nonlocal seen
+        seen += len(rows)
+        return watch.detect(meters.read(rows), seen - len(rows), coordinates)[0]
+
+    return Scorer(score, "the baseline that this agent learned")
 
 
 def _against_fleet(model: Model, settings: Monitoring) -> Scorer:
@@ -68,8 +73,8 @@ def _against_fleet(model: Model, settings: Monitoring) -> Scorer:
         Learning.parse(values | {"components": len(model.components)}), model.feature_names
     )
     return Scorer(
-        lambda rows: monitor.observe(rows, lambda: model).table,
-        f"their own first {monitor.warm_up} rows, which get no scores: this model has no "
+        lambda rows, modes: monitor.observe(rows, lambda: model, modes).table,
+        f"their own first {monitor.warm_up_left} rows, which get no scores: this model has no "
         "machine's baseline, as the files in agents/ have after their warm-up",
     )
 
@@ -85,7 +90,7 @@ class _Classical:
         self._flags = np.zeros(_RECENT_ROWS, dtype=np.int8)
         self._alarm = 0
 
-    def score(self, rows: Array) -> Table:
+    def score(self, rows: Array, modes: Array | None) -> Table:
         model = self._model
         scores = self._subspace.score(standardise(rows, model.mean, model.scale))
         table = score_table(

@@ -67,3 +67,16 @@ def quantile(values: Array, share: float) -> Array:
     """The nearest-rank quantile along the last axis, ignoring NaN. `nanquantile` loops."""
     last = np.maximum((~np.isnan(values)).sum(axis=-1, keepdims=True) - 1, 0)
     return np.take_along_axis(np.sort(values), np.rint(share * last).astype(int), -1)[..., 0]
+
+
+def movement(windows: Array, spread: Array) -> Array:
+    """(n,): each sensor's usual deviation within one of (k, w, n) windows.
+
+    It leaves out the distance between modes. A sensor that seldom reports gets its whole `spread`.
+    """
+    if not (gaps := np.isnan(windows)).any():
+        return quantile(windows.std(axis=1).T, 0.5)
+    k, w, n = windows.shape
+    deviations = moments(windows.transpose(1, 0, 2).reshape(w, k * n))[1].reshape(k, n)
+    usual = quantile(np.where((~gaps).sum(axis=1) > 2, deviations, np.nan).T, 0.5)
+    return np.where(np.isnan(usual), spread, usual)

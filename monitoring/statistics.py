@@ -14,6 +14,8 @@ from grassroots.learning.rows import group_gaps
 VARIANCE_FLOOR = 1e-12
 SUSPECTS_MAX = 3
 _SOLVE_CELLS_MAX = 2**20
+# Without it, an all but exact relation would blow one sensor's rounding up in all the others.
+_RIDGE = 0.02
 
 
 class Scores(NamedTuple):
@@ -27,12 +29,6 @@ class Scores(NamedTuple):
     """(m, p)"""
     t2: Array
     q: Array
-
-    def since(self, start: int) -> "Scores":
-        gaps = None if self.gaps is None else self.gaps[start:]
-        return Scores(
-            self.rows[start:], gaps, self.coordinates[start:], self.t2[start:], self.q[start:]
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,17 +64,17 @@ class Subspace:
         return links
 
     @cached_property
-    def _precision_diagonal(self) -> Array:
-        diagonal: Array = 1 - (self._links**2).sum(axis=1)
-        return diagonal
+    def _regression(self) -> tuple[Array, Array]:
+        """As `_links`, with a ridge, and the diagonal of I − WWᵀ."""
+        noise = min(self.noise, self.variances[-1]) + _RIDGE
+        links = self.axes * np.sqrt(np.maximum(1 - noise / (self.variances + _RIDGE), 0))
+        return links, 1 - (links**2).sum(axis=1)
 
-    @cached_property
-    def _dense_surprises(self) -> Array | None:
-        """(n, n), where that is less work than going through the links."""
-        n, r = self.axes.shape
-        if n > 2 * r:
-            return None
-        return np.asarray((np.eye(n) - self._links @ self._links.T) / self._precision_diagonal)
+    @property
+    def surprise_scales(self) -> Array:
+        """(n,): at least the standard deviation of each sensor's surprise."""
+        noise = min(self.noise, self.variances[-1]) + _RIDGE
+        return np.asarray(np.sqrt(noise / self._regression[1]))
 
     def score(self, rows: Array) -> Scores:
         """Score (m, n) standardised rows, with NaN for a gap."""
@@ -97,9 +93,8 @@ class Subspace:
 
     def surprises(self, rows: Array) -> Array:
         """(m, n): each cell less what the rest of its row predicts for it."""
-        if self._dense_surprises is not None:
-            return np.asarray(rows @ self._dense_surprises)
-        surprises: Array = (rows - (rows @ self._links) @ self._links.T) / self._precision_diagonal
+        links, diagonal = self._regression
+        surprises: Array = (rows - (rows @ links) @ links.T) / diagonal
         return surprises
 
     def suspects(self, rows: Array, limits: Array) -> Array:

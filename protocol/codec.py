@@ -14,7 +14,7 @@ from grassroots.core.errors import MessageError
 from grassroots.core.limits import FEATURES_MAX, MESSAGE_BYTES_MAX
 from grassroots.protocol.messages import Message, Refusal
 
-VERSION = 2
+VERSION = 3
 # An envelope is far smaller than this, so arrays within the limit always fit in a frame.
 FRAME_BYTES_MAX = MESSAGE_BYTES_MAX + 2**16
 

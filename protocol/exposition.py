@@ -74,6 +74,12 @@ def agent_families(agents: Mapping[str, Figures]) -> Iterator[Metric]:
         ["agent"],
         (([agent], seen.alarm) for agent, seen in each),
     )
+    yield family(
+        "agent_standing_findings",
+        "How many standing findings the agent has open.",
+        ["agent"],
+        (([agent], seen.standing) for agent, seen in each),
+    )
     links = {(agent, link.peer): link for agent, seen in each for link in seen.links}
     for field, (name, text) in _LINKS.items():
         ends = ((pair, getattr(link, field)) for pair, link in links.items())

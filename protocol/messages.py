@@ -197,6 +197,15 @@ class Peer(NamedTuple):
     weight: Weight
 
 
+class Oddity(NamedTuple):
+    """One sensor of an agent, beside the same sensor at the others."""
+
+    sensor: Key
+    observed: float
+    expected: float
+    what: Literal["mean", "deviation"]
+
+
 class Roster(NamedTuple):
     """All that one agent needs in order to learn without the coordinator."""
 
@@ -225,6 +234,10 @@ class Roster(NamedTuple):
     """The era of each agent whose rows were ever forgotten."""
     arrived: ByName = ()
     """For each neighbour in this agent's `Join.arrived`, what that one said of this one."""
+    unlike: Annotated[tuple[Oddity, ...], Field(max_length=16)] | None = None
+    """Under `--monitor`, where this agent differs from the rest. None while nobody can tell."""
+    trained: bool = False
+    """Whether the network has a model, which a newcomer may wait for."""
 
 
 class LinkReport(NamedTuple):
@@ -244,10 +257,22 @@ class LinkReport(NamedTuple):
 
 
 class Event(NamedTuple):
+    life: Count
+    """The incarnation in which it happened."""
     number: Count
-    kind: Literal["raised", "cleared"]
+    kind: Literal["raised", "cleared", "standing", "resolved", "learned"]
     cause: Text
-    sensors: Annotated[tuple[Key, ...], Field(max_length=16)]
+    sensors: Annotated[tuple[Key, ...], Field(max_length=16)] = ()
+    detail: Text = ""
+    at_s: Seconds = 0.0
+    """When, on the network's clock."""
+    row: Count = 0
+    source_time: Text | None = None
+    finding: Count | None = None
+    """The number that a finding's events share. An alarm's have none."""
+    live: bool = False
+    """Whether the source's rows come in their own time."""
+    muted: bool = False
 
 
 class Counters(NamedTuple):
@@ -277,6 +302,7 @@ class Figures(NamedTuple):
     links: Sequence[LinkReport]
     source: str
     alarm: bool
+    standing: int
 
 
 class Books(NamedTuple):
@@ -310,6 +336,10 @@ class Report(NamedTuple):
     source: SourceState
     alarm: bool
     events: Annotated[tuple[Event, ...], Field(max_length=EVENTS_MAX)] = ()
+    standing: Count = 0
+    """How many findings are open."""
+    warm_up: Count = 0
+    """How many more rows the monitor needed, when this was sent."""
     counters: Counters | None = None
     heartbeat_s: Annotated[Seconds, Field(gt=0)] | None = None
     drops: Annotated[dict[Name, Count], Field(max_length=32)] | None = None

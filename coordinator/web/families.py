@@ -21,12 +21,14 @@ def families(coordinator: Coordinator, status: dict[str, Any]) -> Iterator[Metri
         report, here = seen.report, name in coordinator.graph
         links = [link for link in seen.links if coordinator.graph.has_edge(name, link.peer)]
         source = report.source if here else "none"
-        figures[name] = Figures(seen.counters, seen.drops, links, source, here and report.alarm)
+        figures[name] = Figures(
+            seen.counters, seen.drops, links, source, here and report.alarm, here * report.standing
+        )
     events = family(
         "agent_alarm_events_total",
-        "Alarms that the agent raised or cleared.",
+        "The agent's events: alarms and findings that began or ended.",
         ["agent"],
-        (([name], seen.events) for name, seen in observed.items()),
+        (([name], coordinator.events.counts[name]) for name in observed),
     )
     return chain(_network(status), _health(status), [events], agent_families(figures))
 

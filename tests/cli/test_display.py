@@ -1,5 +1,7 @@
 """What `run` and `simulate` print when they end."""
 
+import re
+
 import numpy as np
 
 from grassroots.cli.display import console, show_outcome
@@ -21,26 +23,19 @@ def test_alarms_and_agents_that_never_scored_are_named():
     mended[500:600, 0] += 12
     broken[500:, 2] += 12
     text = printed({"mended": mended, "worn": broken, "short": short})
-    assert "worn: shift (x2), still on\n  mended: shift (x0), cleared" in text
+    assert re.search(
+        r"worn: shift .x2., still on\n    x2 is .*\n  mended: shift .x0., cleared", text
+    )
     assert "with no scores: short." in text
 
 
-def test_standing_findings_are_listed_with_their_detail_and_the_open_ones_first():
-    outcome = simulate(np.random.default_rng(0).normal(size=(500, 3)), components=1, monitor=True)
-    events = [
-        ("a", "standing", "changed", "x0", "x0 is 9, not 1."),
-        ("a", "standing", "wear", "x1", "[red]x1 rises."),
-        ("b", "standing", "unlike peers", "x2", None),
-        ("a", "resolved", "accepted", "x0", None),
-        ("b", "resolved", "unlike peers", "x2", None),
-    ]
-    outcome.summary["network"]["alarms"] = [
-        {"agent": agent, "event": event, "cause": cause, "sensors": [sensor], "detail": detail}
-        for agent, event, cause, sensor, detail in events
-    ]
-    with console.capture() as capture:
-        show_outcome(outcome)
-    assert capture.get().endswith(
-        "Standing findings:\n  a: wear (x1), still open\n    [red]x1 rises.\n"
-        "  a: changed (x0), resolved\n    x0 is 9, not 1.\n  b: unlike peers (x2), resolved\n"
-    )
+def test_the_findings_that_are_still_open_are_listed_with_their_detail():
+    rng = np.random.default_rng(0)
+    changed, mended = rng.normal(size=(2, 2000, 3))
+    changed[600:, 1] += 12
+    mended[600:1200, 0] += 12
+    text = printed({"[red]changed": changed, "mended": mended})
+    heading, finding, detail = text.splitlines()[-3:]
+    assert heading == "Standing findings that are still open:"
+    assert finding == "  [red]changed: changed (x1)"
+    assert re.fullmatch(r"    x1 is 1\d\.?\d* \(expected \S+\)", detail)

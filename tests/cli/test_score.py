@@ -36,7 +36,7 @@ def score(folder, *arguments, **options):
 @pytest.mark.parametrize("model", ["plain.npz", "agent.npz", "fleet.npz"])
 def test_every_kind_of_model_finds_the_fault(folder, model):
     table = score(folder, model, "rows.csv")
-    assert list(table) == ["t2", "q", "flag", "alarm", "sensors"]
+    assert list(table) == ["t2", "q", "flag", "alarm", "standing", "sensors"]
     assert len(table) == 1000
     assert table.alarm[615:800].all()
     assert table.alarm[:600].sum() == table.alarm[825:].sum() == 0

@@ -40,7 +40,9 @@ def join(name, **changes):
 def report(serial, angle=0.0):
     point = encode_arrays({"point": np.array([[np.cos(angle)], [np.sin(angle)]])})
     links = (LinkReport("b", True, False, False, 5, 1, 1, 0, 9, 9, 0.1),)
-    return Report(1, serial, 1, True, "flowing", False, (), Counters(), links=links, point=point)
+    return Report(
+        1, serial, 1, True, "flowing", False, counters=Counters(), links=links, point=point
+    )
 
 
 def tell(coordinator, key, message, now=1.0):

@@ -24,7 +24,7 @@ def test_tennessee_eastman_misses_what_was_published(data, tmp_path):
 
     def score(fault):
         rows = np.loadtxt(data / f"tep/d{fault:02}_te.dat")
-        return pd.DataFrame(make_scorer(model, Monitoring()).score(rows))
+        return pd.DataFrame(make_scorer(model, Monitoring()).score(rows, None))
 
     healthy = score(0)
     limits = np.sort(healthy[["t2", "q"]], axis=0)[-10]

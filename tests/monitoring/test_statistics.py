@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 from sklearn.decomposition import PCA
+from sklearn.linear_model import Ridge
 
 from grassroots.monitoring.blending import blend
 from grassroots.monitoring.limits import gaussian_limits, upper_quantile
@@ -37,9 +38,9 @@ def test_a_gap_counts_as_its_conditional_mean(pattern, p):
     assert np.array_equal(np.isnan(holed[0]), gaps)
 
 
-def test_surprises_are_regression_residuals():
+def test_surprises_are_the_residuals_of_a_ridge_regression():
     rows = stats.zscore(machine("gaussian", 500))
-    expected = rows[:, 0] - rows[:, 1:] @ np.linalg.lstsq(rows[:, 1:], rows[:, 0])[0]
+    expected = rows[:, 0] - rows[:, 1:] @ Ridge(0.02 * 500).fit(rows[:, 1:], rows[:, 0]).coef_
     np.testing.assert_allclose(blend(rows, *NO_FLEET, 3).surprises(rows)[:, 0], expected)
 
 

@@ -64,6 +64,27 @@ def machine(kind, m, n=8, seed=0, design=None):
     return rows + 50
 
 
+def loaded(load, lag, seed=0):
+    """A fan's speed, pressure, power, bearing temperature and vibration, under (m,) loads.
+
+    The temperature follows the load with a `lag` of so many rows.
+    """
+    rng = np.random.default_rng(seed)
+    noise = 0.8 * rng.standard_normal((len(load), 1)) + 0.6 * rng.standard_normal((len(load), 5))
+    rows = np.array([1450, 320, 11, 0, 2.4]) * load[:, None] * (1 + 0.02 * noise)
+    heat = lfilter([1 / lag], [1, 1 / lag - 1], load, zi=[load[0] * (1 - 1 / lag)])[0]
+    rows[:, 3] = 18 + 45 * heat + 0.4 * noise[:, 3]
+    return rows
+
+
+def no_fleet():
+    return None
+
+
+def story(seen):
+    return [(event.kind, event.cause, event.sensors) for event in seen.events]
+
+
 def batch_model(rows, p):
     """Exact standardised PCA."""
     mean, scale = rows.mean(axis=0), rows.std(axis=0)
