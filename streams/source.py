@@ -30,15 +30,25 @@ class Block:
     """Where the first row is, if the source can be reopened there."""
     labels: Array | None = None
     """(m,) float64: 0 for a healthy row, 1 for a faulty one, and NaN for one without a label."""
+    modes: Array | None = None
+    """(m,) float64: a finite number other than 0 that stands for each row's operating mode."""
+    columns: tuple[str, ...] | None = None
+    """The names of the columns, in every block since they ceased to be the source's first."""
 
     def position(self, rows: int) -> Position | None:
         """Where to reopen the source once this many of the block's rows are learned."""
         return self.start and Position(self.start.mark, self.start.rows + rows)
 
     def part(self, start: int, stop: int) -> "Block":
-        times = None if self.times is None else self.times[start:stop]
-        labels = None if self.labels is None else self.labels[start:stop]
-        return Block(self.rows[start:stop], times, self.position(start), labels)
+        return self.take(slice(start, stop), self.position(start))
+
+    def take(self, which: slice | Array, start: Position | None = None) -> "Block":
+        """Some of the rows, with all that is said of them."""
+        times, labels, modes = (
+            None if cells is None else cells[which]
+            for cells in (self.times, self.labels, self.modes)
+        )
+        return Block(self.rows[which], times, start, labels, modes, self.columns)
 
     def around(self, scores: dict[str, Array]) -> dict[str, Array]:
         """The rows' scores, between their times and their labels."""
@@ -55,7 +65,7 @@ class Source(ABC):
     """Rows from a file or a feed. One thread reads it; any thread may close it."""
 
     columns: tuple[str, ...]
-    """The numeric columns that every block holds. Known once `start` returns."""
+    """The numeric columns of every block that names none. Known once `start` returns."""
     notes: tuple[str, ...] = ()
     """What a person should be told once `start` returns, such as the columns left out."""
     live: bool = False
