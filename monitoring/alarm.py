@@ -1,7 +1,7 @@
 """The alarm: on when something has just happened, and off when the rows are back."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -61,6 +61,7 @@ class Alarm(Stored):
         "_blamed",
         "_lately",
     )
+    BLANKS: ClassVar = {"_known": False, "_lately": 0}
 
     def __init__(self, names: Sequence[str], window: int) -> None:
         self._names, self._window = names, window

@@ -6,7 +6,7 @@ row to row. None depends on the number of components.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Self
 
@@ -26,6 +26,7 @@ from grassroots.monitoring.screening import (
     quantile,
 )
 from grassroots.monitoring.statistics import Scores, Subspace
+from grassroots.monitoring.stored import padded
 
 SCALE_END = 2.5
 """A row counts for at most this many tolerances, so a few wild rows cannot move a window's mean."""
@@ -72,6 +73,19 @@ class Baseline:
     def surprises(self, rows: Array) -> Array:
         """(m, n): each reading less what the others predict, in its own units."""
         return np.asarray(self.subspace.surprises(self.score(rows).rows) * self.scale)
+
+    def padded(self, count: int) -> Self:
+        """With so many more sensors, of which it knows nothing."""
+        return replace(
+            self,
+            mean=padded(self.mean, count, 0),
+            scale=padded(self.scale, count, np.nan),
+            plausible=padded(self.plausible, count, np.nan),
+            subspace=replace(self.subspace, axes=padded(self.subspace.axes.T, count, 0).T),
+            tolerances=padded(self.tolerances.reshape(3, -1), count, np.inf).ravel(),
+            lively=padded(self.lively, count, False),
+            gap_rows_max=padded(self.gap_rows_max, count, np.inf),
+        )
 
     def to_arrays(self) -> dict[str, Array]:
         own = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "subspace"}
@@ -138,7 +152,11 @@ def fit_baseline(
     subspace = blend(complete, share, factor, settings.components)
     t2, q, surprises = _held_out(tame, complete, share, factor, subspace.p)
     values = _window_channels(subspace.score(tame), surprises, window)
-    least = _least_tolerances(values, settings.alarm_shift)
+    # The windows from before a sensor came must not make it look calm.
+    cover = np.maximum((~np.isnan(windows).all(axis=1)).mean(axis=0), 1 / k)
+    least = _least_tolerances(values, settings.alarm_shift) / np.concatenate(
+        [cover**0.5, cover**0.5, cover]
+    )
 
     # The glitches that a machine usually has must raise no alarm, so the spreads include them.
     spoiled = np.flatnonzero(wild.any(axis=1))

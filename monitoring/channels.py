@@ -6,7 +6,7 @@ its surprise given the other sensors, its steps from row to row, and how long it
 been silent. One more channel, the *joint* one, is the length of a whole row's errors.
 """
 
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -64,6 +64,7 @@ class Channels(Stored):
     """Measures one stream's rows in order."""
 
     STORED = ("_tail", "_error", "_last", "_runs")
+    BLANKS: ClassVar = {"_tail": 0, "_error": 0, "_last": np.nan, "_runs": 0}
 
     def __init__(self, window: int, n: int) -> None:
         self._tail = np.zeros((window, 3, n))

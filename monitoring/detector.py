@@ -30,6 +30,7 @@ _NARROW = 1.0
 # The reference follows the machine for this many warm-ups.
 _REFERENCE_WARM_UPS = 5
 _TOLERANCE_BLOCKS = 5
+_REFERENCE_LEVELS = 2.0
 _VISIT_ROWS_MIN = 4
 # Accepting moves a sensor that is this share of its tolerance from the reference.
 _ACCEPTED = 0.25
@@ -186,6 +187,10 @@ class Detector(Stored):
         self._begin_block()
         return self.findings.forget(sensors, self.seen - 1)
 
+    def pad(self, count: int) -> None:
+        self._pending()[0].pad(count)
+        super().pad(count)
+
     def state(self) -> dict[str, Array]:
         block, alarms, _ = self._pending()
         return super().state() | nest("block", block.state() | {"alarms": alarms})
@@ -234,7 +239,7 @@ class Detector(Stored):
         normal.past.learn(self._recent.release_all(since), now)
         if new.mean() < 0.5:
             normal.past.imagine(new, survey.expected, survey.observed, now)
-        findings.widen(normal.need(block))
+        findings.tolerate(normal.need(block))
         self._rearm()
         return events
 
@@ -284,7 +289,8 @@ class Detector(Stored):
         if (is_young and is_untouched) or not len(self.normal.past.reference):
             self.normal.past.take_as_reference()
             findings.levels = levels
-        findings.levels = np.where(findings.levels < np.inf, findings.levels, levels)
+        # They may have been taken while the machine was young and on the move.
+        findings.levels = np.minimum(findings.levels, _REFERENCE_LEVELS * levels)
 
     # Blocks.
 

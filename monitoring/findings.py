@@ -5,6 +5,7 @@ from being silent. It is judged against the reference, and against the baseline 
 """
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 
@@ -39,6 +40,7 @@ _FAR_MIN = 0.4
 
 class Finding(Stored):
     STORED = ("number", "cause", "since", "sensors", "off", "channels", "expected", "slack", "wide")
+    BLANKS: ClassVar = dict.fromkeys(("sensors", "off", "expected", "slack"), 0)
 
     def __init__(self, n: int) -> None:
         self.number, self.cause, self.since = 0, "", 0
@@ -71,6 +73,7 @@ class Findings(Stored):
         "_back",
         "_told",
     )
+    BLANKS: ClassVar = dict.fromkeys(STORED[3:], 0) | {"levels": np.inf, "allowed": 0}
 
     def __init__(self, names: Sequence[str], window: int, block: int) -> None:
         self._names, self._window, self._block, n = names, window, block, len(names)
@@ -182,7 +185,7 @@ class Findings(Stored):
         symptoms = tuple(self._symptom(j, shares[:, j], survey, cause, now) for j in order)
         return [*events, Event("standing", now - 1, cause, symptoms, new.number)]
 
-    def widen(self, need: Array) -> None:
+    def tolerate(self, need: Array) -> None:
         """Let the newest finding's state, which needs these tolerances, raise no alarm."""
         self.open[-1].slack = np.maximum(self.open[-1].slack, need)
 
@@ -215,6 +218,12 @@ class Findings(Stored):
         event = self._close(finding, row, cause)
         self.held, self._told = self.held if self.open else None, self._told * self.sensors
         return event
+
+    def pad(self, count: int) -> None:
+        super().pad(count)
+        self.held = self.held and self.held.padded(count)
+        for finding in self.open:
+            finding.pad(count)
 
     def state(self) -> dict[str, Array]:
         state = super().state() | {"open": np.array(len(self.open))}

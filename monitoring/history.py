@@ -1,10 +1,13 @@
 """A bounded, fair sample of an agent's past."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from grassroots.core.arrays import Array
 from grassroots.monitoring.stored import Stored
 
+_WINDOWS_MIN = 20
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
@@ -20,6 +23,7 @@ class History(Stored):
     """
 
     STORED = ("windows", "numbers", "count")
+    BLANKS: ClassVar = {"windows": np.nan}
 
     def __init__(self, window: int, n: int, capacity: int, memory: float) -> None:
         self._capacity, self._memory = capacity, memory
@@ -35,10 +39,21 @@ class History(Stored):
         numbers = np.concatenate([self.numbers, numbers])
         # Weighted sampling by the Gumbel trick.
         priorities = numbers / self._memory - np.log(-np.log(evenly_spread(numbers)))
-        kept = np.sort(np.argsort(-priorities)[: self._capacity])
+        order = np.argsort(-priorities)
+        if len(order) > self._capacity and not (has := self.coverage()).all():
+            # A sensor that came late would otherwise take as long to be known as the rest took.
+            has = np.concatenate([has, ~np.isnan(windows).all(axis=1)])[order]
+            is_needed = (has & (has.cumsum(axis=0) <= _WINDOWS_MIN)).any(axis=1)
+            order = order[np.argsort(~is_needed, kind="stable")]
+        kept = np.sort(order[: self._capacity])
         if len(kept) and kept[-1] >= len(self.windows):
             self.windows = np.concatenate([self.windows, windows])[kept]
             self.numbers = numbers[kept]
+
+    def coverage(self) -> Array:
+        """(k, n): which windows have a reading of each sensor."""
+        has = ~np.isnan(self.windows[:, 0])
+        return np.asarray(has if has.all() else ~np.isnan(self.windows).all(axis=1))
 
     def keep(self, which: Array) -> None:
         if which.any():

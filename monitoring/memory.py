@@ -1,6 +1,7 @@
 """Where a machine has been: a sample of its rows, and what they lead one to expect."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 
@@ -22,6 +23,7 @@ class Memory(Stored):
     """Rows, each with its number in the stream, its value of the mode column, and a weight."""
 
     STORED = ("rows", "born", "modes", "weights")
+    BLANKS: ClassVar = {"rows": np.nan}
 
     def __init__(self, rows: Array, born: Array, modes: Array, weights: Array) -> None:
         self.rows, self.born, self.modes, self.weights = rows, born, modes, weights

@@ -1,5 +1,7 @@
 """Running hours, energy and other readings that only rise, whose level is always new."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from grassroots.core.arrays import Array
@@ -15,6 +17,7 @@ class Meters(Stored):
     """A meter that rises in most rows is watched by its rate, and one that seldom ticks is not."""
 
     STORED = ("kinds", "_last", "_counts")
+    BLANKS: ClassVar = {"kinds": _GAUGE, "_last": np.nan, "_counts": 0}
 
     def __init__(self, n: int, kinds: Array | None = None) -> None:
         self.kinds = np.full(n, _GAUGE) if kinds is None else kinds

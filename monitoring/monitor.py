@@ -6,6 +6,7 @@ and what the agent publishes and hands to the network's learner.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -38,14 +39,21 @@ class Monitor(Stored, Stage):
     that it passes on have proved healthy, and are less this agent's own mean."""
 
     STORED = ("_meters", "_silence", "_peers", "_given", "_mean", "_shared_rows")
+    BLANKS: ClassVar = {"_mean": 0}
 
     def __init__(self, settings: Learning, feature_names: Sequence[str]) -> None:
-        self._names, n = tuple(feature_names), len(feature_names)
-        self._silence, self._peers = Silence(), Peers(self._names)
-        self._apply(settings)
-        self._nothing = np.empty((0, n))
+        self._silence = Silence()
         self._shared: Baseline | None = None
+        self._name(feature_names)
+        self._apply(settings)
         self._begin()
+
+    def _name(self, names: Sequence[str]) -> None:
+        self._names, self._peers, self._nothing = (
+            tuple(names),
+            Peers(names),
+            np.empty((0, len(names))),
+        )
 
     def _apply(self, settings: Learning) -> None:
         self._settings, self._window = settings, window_of(settings)
@@ -154,6 +162,15 @@ class Monitor(Stored, Stage):
             self._phase.refit(fleet)
             self._share_baseline(self._phase, 0)
         return []
+
+    def widen(self, names: Sequence[str], fleet: Fleet) -> None:
+        count = len(names) - len(self._names)
+        self._phase.pad(count)
+        self.pad(count)
+        self._shared = self._shared and self._shared.padded(count)
+        state = self.state()
+        self._name(names)
+        self.restore(state)
 
     def export(self, model: Model) -> Model:
         """The fleet's components about this agent's own mean, with its baseline for `score`."""

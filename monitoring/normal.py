@@ -1,6 +1,7 @@
 """What the alarm takes as normal: a machine's past, and all that is fitted to it."""
 
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from grassroots.monitoring.channels import KINDS, SPIKE, Channels, Strain, Toler
 from grassroots.monitoring.memory import Memory, Search
 from grassroots.monitoring.past import Past
 from grassroots.monitoring.screening import movement, quantile
-from grassroots.monitoring.stage import Fleet
+from grassroots.monitoring.stage import Fleet, fleet_of
 from grassroots.monitoring.statistics import Scores
 from grassroots.monitoring.stored import Stored
 from grassroots.monitoring.survey import SLACK, Survey
@@ -26,7 +27,8 @@ _SURVEY_ROWS_A_WINDOW = 4
 
 
 class Normal(Stored):
-    STORED = ("past", "peaks", "fitted", "_movement", "tolerances", "scale", "_joint")
+    STORED = ("past", "peaks", "fitted", "_covered", "_movement", "tolerances", "scale", "_joint")
+    BLANKS: ClassVar = {"_covered": 0, "_movement": np.nan, "tolerances": np.inf, "scale": np.nan}
 
     baseline: Baseline
     limits: Tolerances
@@ -39,6 +41,8 @@ class Normal(Stored):
         self.past, self.peaks = Past(settings, window, n), Peaks(window, n)
         self.fitted = 0
         """How many rows had been learned at the last fit."""
+        self._covered = np.zeros(n, dtype=np.int64)
+        """In how many windows of the history each sensor was then."""
         self._movement, self.scale = np.zeros(n), np.ones(n)
         self.tolerances, self._joint = np.zeros((len(KINDS), n)), 0.0
 
@@ -62,14 +66,16 @@ class Normal(Stored):
     @property
     def is_stale(self) -> bool:
         new = self.past.history.count * self._window - self.fitted
+        if (self.past.history.coverage().sum(axis=0) > 2 * self._covered).any():
+            return True
         return new >= min(self.fitted, self._settings.baseline_memory) / _REFITS
 
     def fit(self, fleet: Fleet) -> None:
         history, is_first = self.past.history, not self.fitted
-        self.fitted = history.count * self._window
+        self.fitted, self._covered = history.count * self._window, history.coverage().sum(axis=0)
         rows = min(self.fitted, self._settings.baseline_memory)
-        baseline = fit_baseline(history.windows, self._settings, fleet(), rows)
-        if not is_first:
+        baseline = fit_baseline(history.windows, self._settings, fleet_of(fleet, self._n), rows)
+        if not is_first and baseline.subspace.axes.shape == self.baseline.subspace.axes.shape:
             axes = align(baseline.subspace.axes.T, self.baseline.subspace.axes.T).T
             baseline = replace(baseline, subspace=replace(baseline.subspace, axes=axes))
         self.baseline, self._movement = baseline, movement(history.windows, baseline.scale)
@@ -113,6 +119,10 @@ class Normal(Stored):
         return np.asarray(
             SLACK * Survey.of(rows.rows, some.rows, expected, self.baseline, window).sizes
         )
+
+    def pad(self, count: int) -> None:
+        super().pad(count)
+        self.baseline = self.baseline.padded(count)
 
     def state(self) -> dict[str, Array]:
         return super().state() | nest("baseline", self.baseline.to_arrays())

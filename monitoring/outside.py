@@ -1,6 +1,7 @@
 """What only the world outside the rows can show: that none come, or that the fleet's differ."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 
@@ -41,6 +42,7 @@ class Peers(Stored):
     """The finding `unlike peers`, whose number is 0."""
 
     STORED = ("_open", "_accepted")
+    BLANKS: ClassVar = {"_open": False, "_accepted": False}
 
     def __init__(self, names: Sequence[str]) -> None:
         self._names = np.array(names)

@@ -41,6 +41,12 @@ class Symptom(NamedTuple):
         return f"{name} is {observed} (expected {_number(self.expected, digits)}{rate})"
 
 
+def fleet_of(fleet: Fleet, n: int) -> Model | None:
+    """The network's model, unless it has yet to catch up with a sensor that has come."""
+    model = fleet()
+    return model if model and len(model.mean) == n else None
+
+
 def symptoms_of(names: Sequence[str], which: Array) -> tuple[Symptom, ...]:
     """The bare names of the sensors that a mask or an array of places picks."""
     return tuple(Symptom(names[j]) for j in np.arange(len(names))[which].tolist())
@@ -142,6 +148,10 @@ class Stage(ABC):
     @abstractmethod
     def configure(self, settings: Learning, fleet: Fleet) -> list[Event]:
         """Go on under other settings."""
+
+    @abstractmethod
+    def widen(self, names: Sequence[str], fleet: Fleet) -> None:
+        """Go on with these sensors, which are the old ones and then some more."""
 
     @abstractmethod
     def export(self, model: Model) -> Model:

@@ -14,6 +14,16 @@ class Stored:
     """
 
     STORED: ClassVar[tuple[str, ...]]
+    BLANKS: ClassVar[dict[str, float]] = {}
+    """For the arrays whose last axis is the sensors: what a new sensor starts with."""
+
+    def pad(self, count: int) -> None:
+        """Add so many sensors at the end of all that is stored. Only `state` may follow."""
+        for name in self.STORED:
+            if isinstance(value := getattr(self, name), Stored):
+                value.pad(count)
+            elif name in self.BLANKS:
+                setattr(self, name, padded(value, count, self.BLANKS[name]))
 
     def state(self) -> dict[str, Array]:
         state: dict[str, Array] = {}
@@ -31,3 +41,9 @@ class Stored:
                 value.restore(unnest(key, state))
             else:
                 setattr(self, name, state[key] if state[key].ndim else state[key].item())
+
+
+def padded(values: Array, count: int, blank: float) -> Array:
+    """With `count` more places along the last axis."""
+    new = np.full((*values.shape[:-1], count), blank, values.dtype)
+    return np.concatenate([values, new], axis=-1)

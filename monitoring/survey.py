@@ -37,7 +37,8 @@ class Survey(NamedTuple):
         sizes = np.empty((len(KINDS), n))
         sizes[LEVEL], sizes[RELATION] = np.abs(offsets), np.abs(surprises)
         sizes[NOISE] = quantile(np.fmax(steps, 0).reshape(-1, window, n).mean(axis=1).T, 0.5)
-        sizes[SPIKE] = quantile(np.abs(errors), 0.9)
+        # Errors beyond the steps are those of a state that is still on the move, and are no noise.
+        sizes[SPIKE] = np.minimum(quantile(np.abs(errors), 0.9), 2 * sizes[NOISE])
         is_whole = window > 3
         sizes[STUCK] = np.where(is_whole & (steps[-window:].sum(axis=0) == 0), np.inf, 0)
         sizes[SILENT] = np.where(is_whole & np.isnan(rows[-window:]).all(axis=0), np.inf, 0)

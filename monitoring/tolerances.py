@@ -4,6 +4,8 @@ Each window leaves the peak of every channel. A tolerance is a multiple of a pea
 this machine, so a sensor that often spikes may spike, and one that never does may not.
 """
 
+from typing import ClassVar
+
 import numpy as np
 
 from grassroots.core.arrays import Array
@@ -21,6 +23,8 @@ from grassroots.monitoring.stored import Stored
 
 _WINDOWS = 500
 _KEPT_MIN = 15
+# A sensor that came late is watched once it has been measured for this long.
+_WINDOWS_MIN = 8
 _CELLS_MAX = 2**18
 # A peak must have been reached this often to count as usual, however few the windows.
 _TIMES_MIN = 3
@@ -61,6 +65,7 @@ _SMALL = 2.0
 
 class Peaks(Stored):
     STORED = ("_spikes", "_levels", "_joint", "_slow", "_count")
+    BLANKS: ClassVar = {"_spikes": np.nan, "_levels": np.nan}
 
     def __init__(self, window: int, n: int) -> None:
         self._window, self._capacity = window, max(min(_WINDOWS, _CELLS_MAX // n), 20)
@@ -84,10 +89,10 @@ class Peaks(Stored):
         def join(old: Array, new: Array, capacity: int = kept) -> Array:
             return np.concatenate([old, np.minimum(new, 1e30)], dtype=np.float32)[-capacity:]
 
-        slow = peaks(strain.sensors[:, SLOW])
+        slow, unknown = peaks(strain.sensors[:, SLOW]), 0 * limits.scale
         # In the sensors' own units, single precision would not hold every magnitude.
         with np.errstate(all="ignore"):
-            self._spikes = join(self._spikes, np.log(peaks(np.abs(strain.errors)))[usual])
+            self._spikes = join(self._spikes, np.log(peaks(np.abs(strain.errors)) + unknown)[usual])
             self._levels = join(self._levels, np.log(slow[:, LEVEL] * limits.sensors[LEVEL])[usual])
         self._joint = join(self._joint, peaks(strain.joint)[usual])
         # A move of the whole row is an incident or a mode, and no sign of restlessness.
@@ -125,6 +130,8 @@ class Peaks(Stored):
             young * np.maximum(level, _LEVEL_OF_SCALE * usual), _LEVEL_OF_SHIFT * shift * movement
         )
         sensors[RELATION] = np.fmax(sensors[RELATION], _RELATION_OF_SHIFT * shift * movement)
+        is_new = (~np.isnan(self._spikes)).sum(axis=0) < _WINDOWS_MIN
+        sensors[: SPIKE + 1, is_new], scale[is_new] = np.inf, 3 * baseline.scale[is_new]
         sensors[SLOW] *= self.restlessness()[:, None]
         joint = max(_JOINT_TIMES * float(quantile(self._joint, 1 - _JOINT_SHARE)), _JOINT_MIN)
         return Tolerances(np.where(np.isnan(sensors), np.inf, sensors), scale, joint)
@@ -132,6 +139,9 @@ class Peaks(Stored):
 
 def _rare(logarithms: Array, *shares: float) -> list[Array]:
     """For each share, the (n,) peaks that so many of the windows reached."""
-    ordered = np.sort(np.nan_to_num(logarithms, nan=-np.inf, neginf=-np.inf), axis=0)
-    ranks = (min(max(int(share * len(ordered)), _TIMES_MIN), len(ordered)) for share in shares)
-    return [np.exp(ordered[-rank], dtype=float) for rank in ranks]
+    counts = (~np.isnan(logarithms)).sum(axis=0)
+    ordered, each = np.sort(-logarithms, axis=0), np.arange(len(counts))
+    ranks = (
+        np.minimum(np.maximum(share * counts, _TIMES_MIN), counts).astype(int) for share in shares
+    )
+    return [np.nan_to_num(np.exp(-ordered[rank - 1, each], dtype=float)) for rank in ranks]

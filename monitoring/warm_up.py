@@ -12,7 +12,7 @@ from grassroots.monitoring.memory import Memory
 from grassroots.monitoring.meters import Meters
 from grassroots.monitoring.recent import healthy
 from grassroots.monitoring.report import Table, blank_table
-from grassroots.monitoring.stage import Event, Fleet
+from grassroots.monitoring.stage import Event, Fleet, fleet_of
 from grassroots.monitoring.watch import Watch
 
 _WINDOWS_MIN = 8
@@ -63,7 +63,12 @@ class WarmUp:
             return True
         # Whatever becomes of the warm-up, the fleet is asked a bounded number of times.
         is_time = _OWN_WINDOWS <= self.seen // self._window < 100
-        if self._watch is None and is_time and (model := fleet()) and model.rows >= self._length:
+        if (
+            self._watch is None
+            and is_time
+            and (model := fleet_of(fleet, len(self._names)))
+            and model.rows >= self._length
+        ):
             baseline = borrow_baseline(self._rows().rows, model, self._settings)
             self._watch = Watch(baseline, self._names, self._window)
         return False
@@ -92,6 +97,12 @@ class WarmUp:
 
     def close(self, cause: str) -> list[Event]:
         return [self._watch.alarm.clear(0, cause)] if self._watch and self.is_alarmed else []
+
+    def pad(self, count: int) -> None:
+        self._rows().pad(count)
+        if self._watch is not None:
+            self._watch.pad(count)
+            self._watch.baseline = self._watch.baseline.padded(count)
 
     def state(self) -> dict[str, Array]:
         state = nest("rows", self._rows().state())

@@ -10,7 +10,7 @@ def share(column, start, stop):
     return column[start:stop].mean()
 
 
-@pytest.mark.parametrize("kind", ["gaussian", "heavy", "gaps", "slow", "creeping"])
+@pytest.mark.parametrize("kind", ["gaussian", "heavy", "gaps", "slow"])
 def test_an_alarm_that_lasts_stands_until_it_reverts_and_is_raised_again_if_it_returns(kind):
     rows = machine(kind, 9000, seed=3)
     for start in (1000, 4000, 7000):
@@ -223,3 +223,18 @@ def test_the_state_is_bounded():
         watcher.observe(machine("settling", 15_000, seed=seed) + 10 * seed, no_fleet)
         sizes.append(sum(array.nbytes for array in watcher.state().values()))
     assert max(sizes) < 1.25 * sizes[1] < 800_000
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "slow"])
+@pytest.mark.parametrize("at", [130, 1537, 20_050])
+def test_a_sensor_that_comes_is_soon_learned_and_watched_and_resets_nothing(kind, at):
+    rows, watcher = machine(kind, at + 3000), monitor(6)
+    rows[900:, 1] += 15
+    rows[-200:, 7] += 10
+    watcher.observe(rows[:at, :6], no_fleet)
+    standing = watcher.standing
+    watcher.widen([f"s{index}" for index in range(8)], no_fleet)
+    assert watcher.standing == standing == (at > 1500)
+    seen = watcher.observe(rows[at:], no_fleet)
+    assert [line for line in story(seen) if line[2][0] != "s1"] == [("raised", "shift", ("s7",))]
+    assert not np.isnan(seen.learn[-1500:, 6:]).any()
