@@ -12,6 +12,8 @@ class Emit(NamedTuple):
 
     table: dict[str, Array]
     events: list[dict[str, Any]]
+    readings: tuple[int, tuple[str, ...], Array] | None = None
+    """The number of the first row, the columns' names, and the rows as they were read."""
 
 
 class Save(NamedTuple):

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from grassroots.agents.cadence import Cadence
 from grassroots.agents.effects import Effect, Emit, Reopen
 from grassroots.core.arrays import Array, Arrays, nest, unnest
 from grassroots.core.errors import DataError, MessageError
@@ -21,7 +22,6 @@ from grassroots.protocol.messages import SourceState
 from grassroots.streams.source import Block, Position
 from grassroots.streams.tables.columns import match_columns
 
-SILENT_AFTER_S = 10.0
 # A feed is at rest after this long without a row, or after this many times its longest pause.
 _REST_S_MIN = 3.0
 _REST_PAUSES = 1.5
@@ -76,6 +76,11 @@ class Intake:
         """How the source's columns differ from the learner's. Until they fit, no row is taken."""
         self.held_until = -math.inf
         self.stage: Stage | None = None
+        self.muted = False
+        """While it is set, no row that is read is learned, and events say so."""
+        self.silence_s: float | None = None
+        """After how long a source is silent, if an operator has said."""
+        self._cadence = Cadence()
         self.effects: list[Effect] = []
         self._has_source, self._heard_at, self._pause_s = has_source, now, 0.0
         self._names: tuple[str, ...] = ()
@@ -169,6 +174,7 @@ class Intake:
         if self.rows:
             pause_s = now - self._heard_at
             self._pause_s = max(pause_s, self._pause_s * 0.5 ** (pause_s / _PAUSE_HALF_LIFE_S))
+        self._cadence.hear(now)
         self._blocks.append(block)
         self.waiting_rows += len(block.rows)
         self._heard_at = now
@@ -238,7 +244,8 @@ class Intake:
     def source_state(self, now: float) -> SourceState:
         if self.is_spent:
             return "ended" if self._has_source else "none"
-        silent = not self.has_rows and now - self._heard_at > SILENT_AFTER_S
+        limit_s = self.silence_s or self._cadence.silent_after_s
+        silent = not self.has_rows and now - self._heard_at > limit_s
         return "silent" if silent else "flowing"
 
     def watch_silence(self, now: float) -> float:
@@ -253,7 +260,7 @@ class Intake:
 
     def note(self, events: Sequence[Event]) -> None:
         if events:
-            self.effects.append(Emit({}, [_record(event, self.rows) for event in events]))
+            self.effects.append(Emit({}, [self._record(event, self.rows) for event in events]))
 
     def state(self) -> tuple[dict[str, Any], Arrays]:
         arrays = nest("stage", self.stage.state()) if self.stage else {}
@@ -264,6 +271,7 @@ class Intake:
         record = {"rows": rows, "position": position, "scored": self.scored_rows}
         return record | {
             "pause_s": self._pause_s,
+            "usual_s": self._cadence.usual_s,
             "ended": self._has_ended_before or self.is_spent,
         }, arrays
 
@@ -271,6 +279,7 @@ class Intake:
         """`scored_since` is how many more rows were scored after the checkpoint."""
         self._has_ended_before = record["ended"] and record["rows"] > 0
         self.rows, self._pause_s = record["rows"], record["pause_s"]
+        self._cadence = Cadence(record.get("usual_s"))
         self.position = record["position"] and Position(*record["position"])
         self.taken = Place(self.position, self.rows)
         if self.position and self._has_source:
@@ -301,6 +310,8 @@ class Intake:
         rows = rows if self._order is None else rows[:, self._order]
         if self.stage:
             self._observe(self.stage, rows, block.part(start, stop), first)
+        elif self.muted:
+            return
         elif self._block_rows == 1:
             self._queue(_Ready(rows, Place(block.position(start), first), np.arange(len(rows))))
         else:
@@ -313,19 +324,25 @@ class Intake:
 
     def _observe(self, stage: Stage, rows: Array, block: Block, first: int) -> None:
         """`rows` are the block's, in the network's order of columns."""
-        seen, known = stage.observe(rows, self._fleet), self.scored_rows - first
+        stage.muted = self.muted
+        seen, known = stage.observe(rows, self._fleet, block.modes), self.scored_rows - first
         table, times = block.around(seen.table), block.times
         events = [
-            _record(event, first + event.row, None if times is None else str(times[event.row]))
+            self._record(event, first + event.row, None if times is None else str(times[event.row]))
             for event in seen.events
             if event.row >= known
         ]
         if known < len(rows):
             table = {name: column[known:] for name, column in table.items()} if known > 0 else table
-            self.effects.append(Emit(table, events))
+            skipped = max(known, 0)
+            self.effects.append(Emit(table, events, (first + skipped, self._names, rows[skipped:])))
         self._queue(_Ready(seen.learn))
         if self.ended:
             self.end()
+
+    def _record(self, event: Event, row: int, time: str | None = None) -> dict[str, Any]:
+        record = event.record() | {"row": row} | ({"muted": True} if self.muted else {})
+        return record if time is None else record | {"time": time}
 
     def _queue(self, ready: _Ready) -> None:
         if len(ready.rows):
@@ -353,8 +370,3 @@ class Intake:
         else:
             self.taken = Place(self.position, self.rows)
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
-
-
-def _record(event: Event, row: int, time: str | None = None) -> dict[str, Any]:
-    record = event.record() | {"row": row}
-    return record if time is None else record | {"time": time}

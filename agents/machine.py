@@ -22,8 +22,10 @@ from grassroots.agents.session import Identity, Session
 from grassroots.core.arrays import Array, Arrays
 from grassroots.core.errors import MessageError, NetworkError, SettingsError
 from grassroots.core.model import Model
+from grassroots.core.release import release
 from grassroots.core.settings.faults import Fault
 from grassroots.core.settings.learning import Learning
+from grassroots.core.settings.monitoring import Monitoring
 from grassroots.core.settings.sending import Sending
 from grassroots.learning.learner import Learner
 from grassroots.learning.registry import make_learner
@@ -48,6 +50,7 @@ from grassroots.streams.source import Block, Position
 # An agent that resumes takes no row for this long, or until it has heard what changed meanwhile.
 _RESUME_S = 3.0
 _LINK_HEARTBEAT_S = 60.0
+_ALARM_SETTINGS = Monitoring.model_fields.keys() - {"monitor"}
 
 
 class Health(NamedTuple):
@@ -59,6 +62,11 @@ class Health(NamedTuple):
     scores: bool | None
     """Whether rows are scored, once that is known."""
     problems: list[str]
+
+
+def _but_alarms(roster: Roster) -> dict[str, Any]:
+    """The settings that concern the learner or the exchange."""
+    return {name: value for name, value in roster.learning.items() if name not in _ALARM_SETTINGS}
 
 
 class Agent:
@@ -146,6 +154,7 @@ class Agent:
     def offer(self, block: Block, now: float) -> bool:
         """Take rows that `wants_rows` asked for. False means that the source must be reopened."""
         self._now = now
+        self._heed_mute(self._roster, now)
         return self._intake.offer(block, now)
 
     def end(self, now: float) -> None:
@@ -174,6 +183,7 @@ class Agent:
     def advance(self, now: float) -> Step[Effect]:
         """Do what is due, up to one round."""
         self._now, intake, rounds = now, self._intake, self._rounds
+        self._heed_mute(self._roster, now)
         if self._session.joined and now >= self._started[0] + _RESUME_S:
             # By now it would have heard of a reset, and had back any rows that it had lost.
             intake.admit_restored()
@@ -279,6 +289,9 @@ class Agent:
                 self._session.welcome(message, now)
                 self._reporter.forget()
             case Receipt():
+                if message.wants_model and not self._session.wants_model:
+                    # The model that it last sent may have been replaced by another agent's.
+                    self._reporter.forget()
                 self._session.acknowledge(message, now)
                 if self._rounds and self._roster and message.known:
                     self._clock.hear(message.time_s, now)
@@ -306,7 +319,7 @@ class Agent:
             elif not self._intake.seek(start):
                 exchange.carry_over(rounds.exchange, now)
             exchange.begin_here()
-        elif (roster.learning, roster.columns) != (old.learning, old.columns):
+        elif (_but_alarms(roster), roster.columns) != (_but_alarms(old), old.columns):
             saved, learner = self._checkpoint(now), self._make_learner(roster)
             if (
                 learner.identity != rounds.exchange.learner.identity
@@ -320,10 +333,20 @@ class Agent:
             self._resume(saved, now)
             if stage := self._intake.stage:
                 self._intake.note(stage.configure(learner.settings, self._fleet_model))
+        elif roster.learning != old.learning and (stage := self._intake.stage):
+            settings = self._make_learner(roster).settings
+            self._intake.note(stage.configure(settings, self._fleet_model))
+
+    def _heed_mute(self, roster: Roster | None, now: float) -> None:
+        self._intake.muted = roster is not None and self._clock.read(now) < roster.muted_until_s
 
     def _adopt(self, roster: Roster, now: float) -> None:
         assert self._rounds is not None
         exchange, old = self._rounds.exchange, self._roster
+        self._heed_mute(roster, now)
+        self._intake.silence_s = roster.learning.get("silence")
+        if old is not None and roster.muted_until_s != old.muted_until_s:
+            self._schedule.save_now()
         try:
             timeline = [Fault.parse(fault) for fault in roster.faults]
         except SettingsError as error:
@@ -412,7 +435,7 @@ class Agent:
         me, roster, rounds = self.identity, self._roster, self._rounds
         epoch, arrived = (roster.epoch, rounds.exchange.arrived) if roster and rounds else (0, ())
         about = me.address, self._intake.columns, self._session.heartbeat_s
-        return Join(me.name, me.secret, me.incarnation, epoch, *about, arrived)
+        return Join(me.name, me.secret, me.incarnation, epoch, *about, arrived, release())
 
     def _store(self, exchange: Exchange, effects: list[Effect], now: float) -> float:
         schedule, intake = self._schedule, self._intake

@@ -14,9 +14,10 @@ from typing import Any, NamedTuple
 import networkx as nx
 
 from grassroots.coordinator.accounts import Accounts
-from grassroots.coordinator.events import Events
+from grassroots.coordinator.events import Events, History, Moment, Write
 from grassroots.coordinator.membership import Member, Membership
 from grassroots.coordinator.metrics import Metrics, Reference
+from grassroots.coordinator.speaker import Speaker
 from grassroots.coordinator.topology import Topology, metropolis, natural
 from grassroots.core.errors import GrassrootsError, MessageError
 from grassroots.core.limits import NEIGHBOURS_MAX
@@ -68,6 +69,8 @@ class Contact:
     arrived: tuple[tuple[str, int], ...] = ()
     speaks: bool = False
     """Whether it has been asked for its whole model."""
+    version: str | None = None
+    """The release that it runs."""
 
 
 class Coordinator:
@@ -82,6 +85,7 @@ class Coordinator:
         quorum: int = 1,
         planned: Collection[str] = (),
         reference: Reference | None = None,
+        history: History | None = None,
     ) -> None:
         """Learning starts once `quorum` agents are there. `planned` names those known to come."""
         check_names(settings.learning)
@@ -99,10 +103,10 @@ class Coordinator:
         self.refusals: dict[str, tuple[float, str]] = {}
         """The time and the reason, for the names that were last turned away."""
         self.metrics, self.drops = Metrics(reference, centred=settings.monitor), Drops()
-        self.events = Events()
+        self.events = Events(history, time_of_day_s)
         self._quorum, self._planned = quorum, frozenset(planned)
         self._learning = settings.learning.model_dump(exclude_defaults=True)
-        self._serial, self._speaker = 0, ""
+        self._serial, self._speaker = 0, Speaker()
         self._rewire_at, self._rewired_at = now, -math.inf
         self._sweep_at, self._sample_at, self._sampled_at = now, math.inf, -math.inf
         self._throttle = Throttle(5)
@@ -129,7 +133,7 @@ class Coordinator:
                 self._outgoing.append((key, error.refusal))
                 self._note_refusal(member.name if member else "an unknown agent", error.reason, now)
 
-    def advance(self, now: float) -> Step[Save | Send]:
+    def advance(self, now: float) -> Step[Write | Save | Send]:
         """Do what is due."""
         if now >= self._sweep_at:
             self._sweep(now)
@@ -137,7 +141,8 @@ class Coordinator:
             self._rewire(now)
         if now >= self._sample_at:
             self.sample(now)
-        effects: list[Save | Send] = [Save(self.membership)] if self._is_unsaved else []
+        effects: list[Write | Save | Send] = [*self.events.unwritten()]
+        effects += [Save(self.membership)] if self._is_unsaved else []
         effects += [Send(self._outgoing)] if self._outgoing else []
         self._is_unsaved, self._outgoing = False, []
         return Step(effects, min(self._sweep_at, self._rewire_at, self._sample_at))
@@ -167,7 +172,7 @@ class Coordinator:
         self.membership.remove(member, revoke=revoke)
         del self.contacts[member.key]
         self.metrics.drop(member.name)
-        self.events.drop(member.name)
+        self.events.drop(member.name, self._moment(now))
         self.accounts.drop(member.name)
         self._is_unsaved = True
         self.changed(now)
@@ -186,10 +191,37 @@ class Coordinator:
         self.membership.reset(self.time_s(now))
         self.accounts = Accounts(self.membership)
         self.metrics.reset()
+        self.events.reset(self._moment(now))
+        self._speaker = Speaker()
         for key, contact in self.contacts.items():
             contact.joined = False
             self._send(key, Receipt(False))
         self._is_unsaved = True
+
+    def configure(self, settings: Network, now: float) -> None:
+        """Go on under other settings, which the model must allow."""
+        if (settings.topology, settings.seed) != (self.settings.topology, self.settings.seed):
+            topology = Topology(settings.topology, settings.seed)
+            topology.check(self._planned | {m.name for m in self.membership.members.values()})
+            self.topology = topology
+        self.settings, self.heartbeat_s = settings, max(HEARTBEAT_S, settings.interval or 0)
+        self._learning = settings.learning.model_dump(exclude_defaults=True)
+        if self.membership.columns:
+            self._adopt_columns(self.membership.columns)
+        self.changed(now)
+
+    def mute(self, member: Member, duration_s: float, now: float) -> None:
+        """A duration of 0 ends a mute."""
+        member.muted_until_s = self.time_s(now) + duration_s if duration_s else 0.0
+        if not duration_s:
+            self.events.unmute(member.name, self._moment(now))
+        self.changed(now)
+
+    def is_muted(self, member: Member, now: float) -> bool:
+        return self.time_s(now) < member.muted_until_s
+
+    def _moment(self, now: float) -> Moment:
+        return Moment(self.time_s(self.origin), self.time_s(now))
 
     def _join(self, key: str, join: Join, now: float) -> None:
         try:
@@ -203,7 +235,8 @@ class Coordinator:
         if not (key in self.contacts and self.contacts[key].joined):
             log.info("%s joined", member.name)
         member.heartbeat_s = max(self.heartbeat_s, join.heartbeat_s)
-        self.contacts[key] = Contact(now, joined=True, arrived=join.arrived)
+        self.contacts[key] = Contact(now, joined=True, arrived=join.arrived, version=join.version)
+        self.events.arrive(member.name, self._moment(now), muted=self.is_muted(member, now))
         self.refusals.pop(member.name, None)
         # The roster may be a while, and the agent should know meanwhile that it was heard.
         self._send(key, Receipt(True, members=self._size, time_s=self.time_s(now)))
@@ -238,20 +271,25 @@ class Coordinator:
         elif isinstance(report, Beat) and self.metrics.beat(name, report.rows):
             self._sample_at = min(self._sample_at, max(now, self._sampled_at + self.heartbeat_s))
         seen = self.metrics.agents.get(name)
-        if seen and seen.point is not None and self._speaker not in self.graph:
-            self._speaker = name
-        wants_model = name == self._speaker
+        if seen and seen.point is not None and self._speaker.name not in self.graph:
+            self._speaker.name = name
+            self._speaker.doubt()
+        wants_model = name == self._speaker.name
         is_awaited = isinstance(report, Report) or report.ask or wants_model != contact.speaks
         if seen and is_awaited:
             contact.speaks, taken = wants_model, seen.report.number * is_current
-            events = seen.report.events[-1].number if seen.report.events and is_current else 0
+            events = self.events.acknowledged(seen.report) if is_current else 0
             self._send(key, Receipt(True, taken, events, self._size, wants_model, self.time_s(now)))
 
     def _record(self, member: Member, report: Report, now: float) -> None:
         name = member.name
+        if name != self._speaker.name and self._speaker.name in self.graph:
+            # It has yet to hear that another speaks for the network.
+            report = report._replace(model=None)
         self.metrics.record(name, report, self.membership.columns)
-        times = self.time_s(self.origin), self.time_s(now)
-        self.events.settle(name, report, len(self.graph), *times)
+        self._speaker.hear(name, self.metrics.agents[name])
+        is_muted = self.is_muted(member, now)
+        self.events.settle(name, report, len(self.graph), self._moment(now), muted=is_muted)
         if report.profile is not None and self.settings.monitor:
             self.changed(now)
         if report.heartbeat_s not in (None, member.heartbeat_s):
@@ -268,8 +306,11 @@ class Coordinator:
         # After a stall of its own, the coordinator cannot tell who else was silent.
         stalled = now - self._sweep_at > self.heartbeat_s
         self._sweep_at = now + self.heartbeat_s / 3
+        self._speaker.review(self.graph, self.metrics.agents)
         for key, member in self.membership.members.items():
             contact = self.contacts[key]
+            if member.muted_until_s and not self.is_muted(member, now):
+                self.mute(member, 0, now)
             if member.present and stalled:
                 contact.heard_at = now
             elif (
@@ -283,6 +324,8 @@ class Coordinator:
         level = logging.INFO if contact.farewell == _STOPPED else logging.WARNING
         log.log(level, "%s is gone: %s", member.name, contact.farewell or "it fell silent")
         member.present, contact.joined, contact.roster = False, False, None
+        left, muted = contact.farewell == _STOPPED, self.is_muted(member, now)
+        self.events.depart(member.name, contact.farewell, self._moment(now), left=left, muted=muted)
         self.accounts.drop(member.name)
         self.changed(now)
 
@@ -302,6 +345,7 @@ class Coordinator:
         names = self._planned | {member.name for member in membership.members.values()}
         hidden = {name for name, member in present.items() if member.address is None}
         self.graph = self.topology.links(names, present, hidden)
+        self._speaker.doubt()
         if (parts := nx.number_connected_components(self.graph)) > 1:
             log.warning("the topology is split into %d parts, which cannot agree", parts)
         joined = [name for name, member in present.items() if self.contacts[member.key].joined]
@@ -336,7 +380,6 @@ class Coordinator:
             "epoch": self.membership.epoch,
             "reset_s": self.membership.reset_s,
             "columns": self.membership.columns,
-            "learning": self._learning,
             "forgotten": tuple(self.membership.forgotten.items()),
             "faults": tuple(fault.model_dump(exclude_defaults=True) for fault in self.timeline),
             "report_s": self.settings.report,
@@ -355,6 +398,8 @@ class Coordinator:
         contact = self.contacts[member.key]
         is_founder = member.name == self.membership.founder
         content |= {"slot": member.slot, "accepted": member.accepted, "founder": is_founder}
+        content["learning"] = self._learning | member.settings
+        content["muted_until_s"] = member.muted_until_s
         if contact.joined and (
             not contact.roster or contact.roster._replace(**content) != contact.roster
         ):

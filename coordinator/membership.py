@@ -26,6 +26,19 @@ class Member:
     accepted: int = 0
     heartbeat_s: float = HEARTBEAT_S
     """How often it reports. A budget of its own may make that seldom."""
+    muted_until_s: float = 0.0
+    """The time of day at which its mute ends. 0 while it has none."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """The alarm settings in which it differs from the fleet."""
+
+
+@dataclass
+class Change:
+    """A setting that an operator changed on the running fleet."""
+
+    value: Any
+    instead_of: Any
+    """What the coordinator was started with. Starting it with anything else undoes the change."""
 
 
 @dataclass
@@ -57,6 +70,8 @@ class Membership:
     """By name."""
     forgotten: dict[str, int] = field(default_factory=dict)
     """When each name's rows were last forgotten, in milliseconds."""
+    changes: dict[str, Change] = field(default_factory=dict)
+    """By setting."""
 
     def named(self, name: str) -> Member:
         for member in self.members.values():

@@ -21,6 +21,7 @@ from grassroots.core.settings.network import Coordinating
 from grassroots.core.throttle import Throttle
 from grassroots.protocol.addresses import COORDINATOR_PORT, Address, dialable, facing
 from grassroots.protocol.codec import decode, encode
+from grassroots.protocol.effects import Send
 from grassroots.protocol.keys import KeyPair, Token
 from grassroots.protocol.messages import Command, Reply
 from grassroots.protocol.transport import Transport
@@ -159,8 +160,9 @@ class LiveCoordinator:
     def _step(self, now: float) -> float:
         effects, wake = self.machine.advance(now)
         for effect in effects:
-            if not isinstance(effect, Save):
+            if isinstance(effect, Send):
                 self._transport.send(effect.frames)
+            if not isinstance(effect, Save):
                 continue
             try:
                 self._store.save(effect.membership)

@@ -182,6 +182,8 @@ class Join(NamedTuple):
     heartbeat_s: Annotated[Seconds, Field(gt=0)] = HEARTBEAT_S
     arrived: ByName = ()
     """From a checkpoint of version 1: the last parcel that had come from each neighbour."""
+    version: Name | None = None
+    """The release of Grassroots that it runs."""
 
 
 class Refusal(NamedTuple):
@@ -238,6 +240,8 @@ class Roster(NamedTuple):
     """Under `--monitor`, where this agent differs from the rest. None while nobody can tell."""
     trained: bool = False
     """Whether the network has a model, which a newcomer may wait for."""
+    muted_until_s: Seconds = 0.0
+    """Until then on the network's clock, this agent marks its events and learns nothing."""
 
 
 class LinkReport(NamedTuple):

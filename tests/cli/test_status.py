@@ -24,7 +24,7 @@ def fleet(tmp_path_factory):
     with Fleet(folder) as fleet, socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         listen = f"127.0.0.1:{free_port()}"
-        fleet.coordinator("-p", 2, listen=listen)
+        fleet.coordinator("-p", 2, "--silence", "10s", listen=listen)
         fleet.agent("[red]well", "--source", rows, "--dial-only", folder="well")
         eventually(fleet.agents)
 
