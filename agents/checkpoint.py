@@ -28,7 +28,7 @@ class Checkpoint(NamedTuple):
 
     def to_arrays(self) -> dict[str, Array]:
         # Injected faults are left out: their timeline needs the coordinator's clock.
-        roster = self.roster._replace(faults=(), unlike=None)._asdict()
+        roster = self.roster._replace(faults=(), unlike=None, remarks=())._asdict()
         parts = {"roster": roster, "intake": self.intake[0], "exchange": self.exchange[0]}
         record = self._asdict() | parts
         arrays = nest("intake", self.intake[1]) | nest("exchange", self.exchange[1])
@@ -50,4 +50,5 @@ def parse_roster(record: dict[str, Any]) -> Roster:
         columns=tuple(roster.columns),
         peers=tuple(Peer(*peer) for peer in roster.peers),
         wards=tuple(roster.wards),
+        remarks=tuple(roster.remarks),
     )

@@ -13,14 +13,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from grassroots.agents.cadence import Cadence
+from grassroots.agents.columns import Columns
 from grassroots.agents.effects import Effect, Emit, Reopen
 from grassroots.core.arrays import Array, Arrays, nest, unnest
-from grassroots.core.errors import DataError, MessageError
+from grassroots.core.errors import MessageError
 from grassroots.core.model import Model
+from grassroots.learning.learner import Learner
+from grassroots.learning.rows import padded
 from grassroots.monitoring.stage import Event, Stage
 from grassroots.protocol.messages import SourceState
 from grassroots.streams.source import Block, Position
-from grassroots.streams.tables.columns import match_columns
 
 # A feed is at rest after this long without a row, or after this many times its longest pause.
 _REST_S_MIN = 3.0
@@ -61,8 +63,7 @@ class _Ready(NamedTuple):
 
 class Intake:
     def __init__(self, *, has_source: bool, live: bool, now: float) -> None:
-        self.columns: tuple[str, ...] | None = None
-        """The source's own, in its own order."""
+        self.columns = Columns()
         self.live, self.ended = live, not has_source
         self.rows = 0
         """How many have been read, up to `position`."""
@@ -72,8 +73,8 @@ class Intake:
         self.waiting_rows = 0
         self.scored_rows = 0
         """Rows before this one were scored by an earlier incarnation."""
-        self.misfit: str | None = None
-        """How the source's columns differ from the learner's. Until they fit, no row is taken."""
+        self.is_ending = False
+        """Whether the source has ended behind a block that `columns` holds."""
         self.held_until = -math.inf
         self.stage: Stage | None = None
         self.muted = False
@@ -83,8 +84,6 @@ class Intake:
         self._cadence = Cadence()
         self.effects: list[Effect] = []
         self._has_source, self._heard_at, self._pause_s = has_source, now, 0.0
-        self._names: tuple[str, ...] = ()
-        self._order: Array | None = None
         self._batch_rows: Callable[[], int] = lambda: 0
         self._fleet: Callable[[], Model | None] = lambda: None
         self._block_rows = 1
@@ -102,32 +101,33 @@ class Intake:
         """A feed's rows that were waiting at the checkpoint, until they are known to be wanted."""
 
     def serve(
-        self, names: tuple[str, ...], stage: Stage | None, fleet: Callable[[], Model | None]
+        self, learner: Learner, stage: Stage | None, fleet: Callable[[], Model | None]
     ) -> None:
         """Feed a new model, with the rows that are still unread."""
-        if names != self._names:
+        if learner.feature_names != self.columns.model:
             self.drop_ready()
-        self._names, self.stage, self._fleet = names, stage, fleet
+        self.columns.serve(learner.feature_names, widens=learner.widens)
+        self.stage, self._fleet = stage, fleet
         self._restored, self._has_ended_before = None, False
-        if self.columns is not None:
-            self.name_columns(self.columns)
+
+    def widen(self, names: tuple[str, ...]) -> None:
+        """The model has gained columns, which the rows that have been read lack."""
+        n = len(names)
+        self.columns.serve(names, widens=True)
+        self._ready = deque(ready._replace(rows=padded(ready.rows, n)) for ready in self._ready)
+        if self._restored is not None:
+            self._restored = padded(self._restored, n)
+        if self.stage:
+            self.stage.widen(names, self._fleet)
 
     def pace(self, batch_rows: Callable[[], int], block_rows: int) -> None:
         """`batch_rows` gives the most that the learner wants in a round."""
         self._batch_rows, self._block_rows = batch_rows, block_rows
 
-    def name_columns(self, columns: Sequence[str]) -> None:
-        self.columns, self._order, self.misfit = tuple(columns), None, None
-        if self._names and self.columns != self._names:
-            try:
-                self._order = match_columns(self.columns, self._names)
-            except DataError as error:
-                self.misfit = str(error)
-
     def wants_rows(self, now: float) -> bool:
-        if not (self._names and self.columns) or self.ended or self.misfit or now < self.held_until:
+        if not self.columns.are_ready or self.ended or now < self.held_until:
             return False
-        return self.waiting_rows < self._appetite + _SPARE_CELLS // len(self.columns)
+        return self.waiting_rows < self._appetite + _SPARE_CELLS // len(self.columns.model)
 
     @property
     def is_behind(self) -> bool:
@@ -169,6 +169,8 @@ class Intake:
             self.seek(self._destination)
         if self.is_reopening:
             return False
+        if self.columns.hold(block, now):
+            return True
         if not self.waiting_rows:
             self._filling_since = now
         if self.rows:
@@ -183,13 +185,21 @@ class Intake:
             self._read(len(block.rows))
         return True
 
+    def release(self, now: float) -> None:
+        """Take any block that was waiting for the model to gain its columns."""
+        if block := self.columns.release():
+            self.offer(block, now)
+        if self.is_ending:
+            self.end()
+
     @property
     def is_reopening(self) -> bool:
         """Whether the host has yet to hear that what it is reading is out of date."""
         return any(isinstance(effect, Reopen) for effect in self.effects)
 
     def end(self) -> None:
-        self.ended = not self.is_reopening
+        self.is_ending = self.columns.held is not None
+        self.ended = not (self.is_reopening or self.is_ending)
         self.admit_restored()
         if self.stage and self.ended and not self._blocks:
             self._queue(_Ready(self.stage.flush()))
@@ -221,6 +231,8 @@ class Intake:
         self._destination = place if self._resumable is None else None
         if self._resumable:
             self._blocks.clear()
+            self.columns.release()
+            self.is_ending = False
             self.drop_ready()
             self.scored_rows, self._has_ended_before = max(self.scored_rows, self.rows), False
             self.position, self.rows, self.taken = *place, place
@@ -252,7 +264,7 @@ class Intake:
         """Tell the stage of a live source that gives nothing. Returns when to look again."""
         if not (self.stage and self.live) or self.ended:
             return math.inf
-        if not self.wants_rows(now) and self.columns is not None:
+        if not self.wants_rows(now) and self.columns.source is not None:
             self._heard_at = now
         if now - self._heard_at >= 1:
             self.note(self.stage.silence(now - self._heard_at))
@@ -288,7 +300,7 @@ class Intake:
         if self.stage:
             self.stage.restore({name: np.array(a) for name, a in unnest("stage", arrays).items()})
         if "ready" in arrays:
-            self._restored = arrays["ready"].reshape(-1, len(self._names))
+            self._restored = arrays["ready"].reshape(-1, len(self.columns.model))
         if self.position:
             self.admit_restored()
 
@@ -306,8 +318,7 @@ class Intake:
             self._offset = 0
         self.rows += stop - start
         self.waiting_rows -= stop - start
-        rows = block.rows[start:stop]
-        rows = rows if self._order is None else rows[:, self._order]
+        rows = self.columns.arrange(block.rows[start:stop], block.columns)
         if self.stage:
             self._observe(self.stage, rows, block.part(start, stop), first)
         elif self.muted:
@@ -335,7 +346,8 @@ class Intake:
         if known < len(rows):
             table = {name: column[known:] for name, column in table.items()} if known > 0 else table
             skipped = max(known, 0)
-            self.effects.append(Emit(table, events, (first + skipped, self._names, rows[skipped:])))
+            readings = first + skipped, self.columns.model, rows[skipped:]
+            self.effects.append(Emit(table, events, readings))
         self._queue(_Ready(seen.learn))
         if self.ended:
             self.end()
@@ -363,7 +375,7 @@ class Intake:
             parts.append(rows[:count])
             count -= len(parts[-1])
         if not parts:
-            return np.empty((0, len(self._names)))
+            return np.empty((0, len(self.columns.model)))
         if start and start.position and offsets is not None:
             (mark, rows_before), read = start.position, offsets.item(len(parts[-1]) - 1) + 1
             self.taken = Place(Position(mark, rows_before + read), start.rows + read)

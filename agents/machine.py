@@ -4,8 +4,10 @@ Its host passes in frames (`receive`) and rows (`offer`), calls `advance`, and c
 effects that it returns.
 """
 
+import logging
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from grassroots.agents.checkpoint import Checkpoint
@@ -47,6 +49,7 @@ from grassroots.protocol.messages import (
 )
 from grassroots.streams.source import Block, Position
 
+log = logging.getLogger(__name__)
 # An agent that resumes takes no row for this long, or until it has heard what changed meanwhile.
 _RESUME_S = 3.0
 _LINK_HEARTBEAT_S = 60.0
@@ -90,7 +93,8 @@ class Agent:
         self._links = Neighbourhood(identity.incarnation, self._injector, self._budget)
         self._session, self._schedule = Session(now), Schedule(checkpoint_s, now)
         parts = self._session, self._intake, self._links, self._clock
-        self._reporter = Reporter(identity, *parts, unreachable)
+        self._new_reporter = partial(Reporter, identity, *parts, unreachable)
+        self._reporter = self._new_reporter()
         self._roster: Roster | None = None
         self._rounds: Rounds | None = None
         self._started, self._watch_at, self._now = (now, Place()), now, now
@@ -147,14 +151,16 @@ class Agent:
 
     def name_columns(self, columns: Sequence[str]) -> None:
         """The source has named its columns. The coordinator will judge them."""
-        if tuple(columns) != self._intake.columns:
-            self._intake.name_columns(columns)
+        if self._intake.columns.name(columns):
             self._session.rejoin()
 
     def offer(self, block: Block, now: float) -> bool:
         """Take rows that `wants_rows` asked for. False means that the source must be reopened."""
         self._now = now
         self._heed_mute(self._roster, now)
+        self._intake.release(now)
+        if self._intake.columns.follow(block):
+            self._session.rejoin()
         return self._intake.offer(block, now)
 
     def end(self, now: float) -> None:
@@ -190,6 +196,7 @@ class Agent:
         wake = self._learn(rounds, now) if rounds else math.inf
         if self._awaits_model and (now >= intake.held_until or self._fleet_model()):
             self._awaits_model, intake.held_until, wake = False, -math.inf, now
+        wake = min(wake, self._await_columns(now))
         if self._injector.crashed:
             return Step([Crash()], math.inf)
         if now >= self._watch_at:
@@ -212,6 +219,7 @@ class Agent:
     def stop(self, reason: str | None, now: float) -> list[Effect]:
         """Save, and say goodbye, so that the coordinator repairs the topology at once."""
         self._now, rounds = now, self._rounds
+        self._intake.release(now)
         if rounds:
             rounds.exchange.stop(now)
         effects = self._emit()
@@ -237,7 +245,7 @@ class Agent:
 
     @property
     def has_ended(self) -> bool:
-        return self._intake.ended
+        return self._intake.ended or self._intake.is_ending
 
     def wants_rows(self, now: float) -> bool:
         return self._intake.wants_rows(now)
@@ -269,7 +277,7 @@ class Agent:
         problems = list(self._reporter.problems.values())
         problems += ["its source is silent"] * (intake.source_state(now) == "silent")
         scores = None if self._roster is None else intake.stage is not None
-        return Health(session.joined, session.is_lost(now), intake.misfit, scores, problems)
+        return Health(session.joined, session.is_lost(now), intake.columns.misfit, scores, problems)
 
     # The roster.
 
@@ -281,6 +289,7 @@ class Agent:
                 if sum(peer.weight for peer in message.peers) > 1:
                     raise MessageError("malformed", "the roster's weights sum to more than 1")
                 self._clock.hear(message.time_s, now)
+                self._note_columns(message)
                 self._renew(message, now)
                 self._adopt(message, now)
                 # A newcomer's first rows are watched by the fleet's model, which is on its way.
@@ -305,8 +314,19 @@ class Agent:
             case _:
                 raise MessageError("malformed", "a coordinator does not send this")
 
+    def _note_columns(self, roster: Roster) -> None:
+        old, before = self._roster, self._reporter
+        for remark in roster.remarks if not old or old.remarks != roster.remarks else ():
+            log.warning("%s", remark)
+        if old and old.columns != roster.columns:
+            log.info("the model now has %d columns", len(roster.columns))
+            # The profile that it last sent cannot be compared with one of other columns.
+            self._reporter = after = self._new_reporter()
+            after.drops, after.problems = before.drops, before.problems
+            after.tallies, after.bytes_reported = before.tallies, before.bytes_reported
+
     def _renew(self, roster: Roster, now: float) -> None:
-        """Make what a reset or a change of settings calls for."""
+        """Make what a reset, or a change of settings or columns, calls for."""
         old, rounds = self._roster, self._rounds
         if old is None or rounds is None:
             self._begin(roster, now)
@@ -320,18 +340,20 @@ class Agent:
                 exchange.carry_over(rounds.exchange, now)
             exchange.begin_here()
         elif (_but_alarms(roster), roster.columns) != (_but_alarms(old), old.columns):
-            saved, learner = self._checkpoint(now), self._make_learner(roster)
-            if (
-                learner.identity != rounds.exchange.learner.identity
-                or roster.columns != old.columns
-            ):
+            before, learner = rounds.exchange, self._make_learner(roster)
+            if not learner.follows(before.learner):
                 raise NetworkError(
                     "the coordinator's settings or columns are not those of this agent's model: "
                     "restore them, or start a new model with `grassroots admin reset`"
                 )
-            self._exchange_by(learner, roster.epoch, now)
-            self._resume(saved, now)
-            if stage := self._intake.stage:
+            if roster.columns == old.columns:
+                saved = self._checkpoint(now)
+                self._exchange_by(learner, roster.epoch, now)
+                self._resume(saved, now)
+            else:
+                self._exchange_by(learner, roster.epoch, now).widen_from(before, now)
+                self._intake.widen(roster.columns)
+            if (stage := self._intake.stage) and roster.learning != old.learning:
                 self._intake.note(stage.configure(learner.settings, self._fleet_model))
         elif roster.learning != old.learning and (stage := self._intake.stage):
             settings = self._make_learner(roster).settings
@@ -378,9 +400,7 @@ class Agent:
         learner, stage = self._make_learner(roster), self._intake.stage
         if stage:
             self._intake.note(stage.close("reset"))
-        self._intake.serve(
-            roster.columns, make_stage(learner.settings, roster.columns), self._fleet_model
-        )
+        self._intake.serve(learner, make_stage(learner.settings, roster.columns), self._fleet_model)
         return self._exchange_by(learner, roster.epoch, now)
 
     def _exchange_by(self, learner: Learner, epoch: int, now: float) -> Exchange:
@@ -388,7 +408,8 @@ class Agent:
         around = Surroundings(me.name, me.incarnation, self._clock, self._intake, self._links)
         exchange = make_exchange(learner, around, now)
         self._pace(settings.budget, settings.interval, now)
-        self._links.serve(exchange, epoch, max(_LINK_HEARTBEAT_S, 10 * self._session.heartbeat_s))
+        heartbeat_s = max(_LINK_HEARTBEAT_S, 10 * self._session.heartbeat_s)
+        self._links.serve(exchange, epoch, len(learner.feature_names), heartbeat_s)
         self._rounds = Rounds(exchange)
         self._schedule.restart()
         return exchange
@@ -422,6 +443,16 @@ class Agent:
             wake = min(wake, exchange.starved_until)
         return min(wake, round_at) if links.revision == revision else now
 
+    def _await_columns(self, now: float) -> float:
+        columns = self._intake.columns
+        if columns.held is None or (columns.has_extra and now < columns.held_until):
+            return columns.held_until
+        if columns.has_extra:
+            # An earlier roster may have been taken for the answer to a `Join` that was lost.
+            self._session.rejoin()
+        self._intake.release(now)
+        return now
+
     def _emit(self) -> list[Effect]:
         effects, self._intake.effects = self._intake.effects, []
         for record in [r for effect in effects if isinstance(effect, Emit) for r in effect.events]:
@@ -434,8 +465,10 @@ class Agent:
     def _join(self) -> Join:
         me, roster, rounds = self.identity, self._roster, self._rounds
         epoch, arrived = (roster.epoch, rounds.exchange.arrived) if roster and rounds else (0, ())
-        about = me.address, self._intake.columns, self._session.heartbeat_s
-        return Join(me.name, me.secret, me.incarnation, epoch, *about, arrived, release())
+        columns = self._intake.columns
+        about = me.address, columns.source, self._session.heartbeat_s, arrived, release()
+        model = columns.model if roster and columns.model != columns.source else None
+        return Join(me.name, me.secret, me.incarnation, epoch, *about, model, columns.changed)
 
     def _store(self, exchange: Exchange, effects: list[Effect], now: float) -> float:
         schedule, intake = self._schedule, self._intake

@@ -49,9 +49,9 @@ class Neighbourhood:
         self.budget = budget
         self._injector, self._session = injector, incarnation * _SESSIONS % 2**62
 
-    def serve(self, subscriber: Subscriber, epoch: int, heartbeat_s: float) -> None:
+    def serve(self, subscriber: Subscriber, epoch: int, width: int, heartbeat_s: float) -> None:
         """Drop every link, and make those of the next `rewire` for a new user."""
-        self.links, self.active = {}, []
+        self.links, self.active, self._width = {}, [], width
         self._subscriber, self._epoch, self._heartbeat_s = subscriber, epoch, heartbeat_s
 
     def rewire(self, peers: Sequence[Peer], now: float) -> None:
@@ -112,6 +112,9 @@ class Neighbourhood:
             self.due = min(self.due, link.due)
 
     def _take(self, link: Link, packet: Packet, now: float) -> None:
+        # The link stays down until both ends have had the roster that added the columns.
+        if packet.width not in (0, self._width):
+            raise MessageError("epoch", "it belongs to a model of fewer or more columns")
         if link.greet(packet):
             self._subscriber.opened(link, now)
         content = None
@@ -123,6 +126,8 @@ class Neighbourhood:
             raise MessageError("replayed", "its item has arrived before, or is out of date")
 
     def _transmit(self, link: Link, message: Packet | Ping, now: float) -> None:
+        if isinstance(message, Packet):
+            message = message._replace(width=self._width)
         frame, peer = encode(message), link.peer
         # To the link, a frame that the budget stops is one more that was lost.
         if self.budget.covers(len(frame), now):

@@ -14,7 +14,9 @@ from typing import Any, NamedTuple
 import networkx as nx
 
 from grassroots.coordinator.accounts import Accounts
+from grassroots.coordinator.columns import judge, remarks_on
 from grassroots.coordinator.events import Events, History, Moment, Write
+from grassroots.coordinator.likeness import Likeness
 from grassroots.coordinator.membership import Member, Membership
 from grassroots.coordinator.metrics import Metrics, Reference
 from grassroots.coordinator.speaker import Speaker
@@ -42,6 +44,7 @@ from grassroots.protocol.messages import (
     printable,
     report_period_s,
 )
+from grassroots.streams.tables.columns import listing
 
 log = logging.getLogger(__name__)
 _HEARTBEATS_TO_DEATH = 10 / 3
@@ -71,6 +74,8 @@ class Contact:
     """Whether it has been asked for its whole model."""
     version: str | None = None
     """The release that it runs."""
+    remarks: tuple[str, ...] = ()
+    """On its columns."""
 
 
 class Coordinator:
@@ -226,7 +231,7 @@ class Coordinator:
     def _join(self, key: str, join: Join, now: float) -> None:
         try:
             member = self.membership.admit(
-                key, join, self.secret, self.topology.check, self._adopt_columns
+                key, join, self.secret, self.topology.check, lambda: self._take_columns(join)
             )
         except GrassrootsError as error:
             self._send(key, Refusal(reason := printable(str(error))))
@@ -235,7 +240,12 @@ class Coordinator:
         if not (key in self.contacts and self.contacts[key].joined):
             log.info("%s joined", member.name)
         member.heartbeat_s = max(self.heartbeat_s, join.heartbeat_s)
-        self.contacts[key] = Contact(now, joined=True, arrived=join.arrived, version=join.version)
+        remarks = remarks_on(join, self.membership.columns, self.settings.learning)
+        for remark in set(remarks).difference(self.contacts.get(key, Contact(now)).remarks):
+            log.warning("at %s, %s", member.name, remark)
+        self.contacts[key] = Contact(
+            now, joined=True, arrived=join.arrived, version=join.version, remarks=remarks
+        )
         self.events.arrive(member.name, self._moment(now), muted=self.is_muted(member, now))
         self.refusals.pop(member.name, None)
         # The roster may be a while, and the agent should know meanwhile that it was heard.
@@ -249,6 +259,21 @@ class Coordinator:
             del self.refusals[next(iter(self.refusals))]
         if self._throttle.allows("refusal", now):
             log.warning("refused %s: %s", name, reason)
+
+    def _take_columns(self, join: Join) -> None:
+        membership, old = self.membership, self.membership.columns
+        if (columns := judge(join, old, membership.epoch, self.settings.learning)) == old:
+            return
+        self._adopt_columns(columns)
+        membership.columns = columns
+        if old:
+            log.info("%s brings the columns %s", join.name, listing(columns[len(old) :]))
+            # What agents report is of the old columns until they have had a new roster.
+            self.metrics.likeness, self.metrics.reference = Likeness(), None
+            for seen in self.metrics.agents.values():
+                seen.point = None
+            for contact in self.contacts.values():
+                contact.roster = None
 
     def _adopt_columns(self, columns: Sequence[str]) -> None:
         learner = make_learner(self.settings.learning, columns)
@@ -286,6 +311,8 @@ class Coordinator:
         if name != self._speaker.name and self._speaker.name in self.graph:
             # It has yet to hear that another speaks for the network.
             report = report._replace(model=None)
+        if report.notes is not None:
+            report = report._replace(notes=self.contacts[member.key].remarks + report.notes)
         self.metrics.record(name, report, self.membership.columns)
         self._speaker.hear(name, self.metrics.agents[name])
         is_muted = self.is_muted(member, now)
@@ -399,7 +426,7 @@ class Coordinator:
         is_founder = member.name == self.membership.founder
         content |= {"slot": member.slot, "accepted": member.accepted, "founder": is_founder}
         content["learning"] = self._learning | member.settings
-        content["muted_until_s"] = member.muted_until_s
+        content |= {"muted_until_s": member.muted_until_s, "remarks": contact.remarks}
         if contact.joined and (
             not contact.roster or contact.roster._replace(**content) != contact.roster
         ):

@@ -2,14 +2,13 @@
 
 import hmac
 import itertools
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
 
 from grassroots.core.errors import NetworkError
 from grassroots.core.limits import ACCOUNTS_MAX, AGENTS_MAX
 from grassroots.protocol.messages import HEARTBEAT_S, Join
-from grassroots.streams.tables.columns import match_columns
 
 
 @dataclass
@@ -56,6 +55,7 @@ class Membership:
     epoch: int = 1
     """Goes up when the model is reset. Nothing from an earlier epoch is ever merged."""
     columns: tuple[str, ...] = ()
+    """The union of the agents', in the order in which they came."""
     enrolments: int = 0
     """How many agents have had a share in this epoch's model."""
     started: bool = False
@@ -85,7 +85,7 @@ class Membership:
         join: Join,
         secret: bytes,
         check_names: Callable[[Collection[str]], None],
-        check_columns: Callable[[Sequence[str]], None],
+        take_columns: Callable[[], None],
     ) -> Member:
         """Enrol or recognise an agent, or raise `GrassrootsError` and change nothing."""
         member = self.members.get(key)
@@ -97,11 +97,7 @@ class Membership:
             raise NetworkError(f"its state folder belongs to the agent {member.name}")
         elif join.incarnation < member.incarnation:
             raise NetworkError("a process with the same key has started since")
-        if join.columns is not None and self.columns:
-            match_columns(join.columns, self.columns)
-        elif join.columns is not None:
-            check_columns(join.columns)
-            self.columns = join.columns
+        take_columns()
         if member is None:
             taken = {member.slot for member in self.members.values()}
             slot = next(slot for slot in itertools.count() if slot not in taken)

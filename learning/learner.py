@@ -84,6 +84,23 @@ class Learner(ABC):
         """The settings, with defaults chosen so that a state of this `identity` fits if it can."""
         return self.settings
 
+    @property
+    def widens(self) -> bool:
+        """Under `conserves`: whether it can go on from a learner of only its first columns."""
+        return False
+
+    def follows(self, before: "Learner") -> bool:
+        """Whether it can go on from the state of that learner, which may have fewer columns."""
+        return (before.feature_names, before.identity) == (self.feature_names, self.identity)
+
+    def widen_from(self, narrow: "Learner", own: Arrays | None) -> None:
+        """Go on from a narrower learner that it `follows`. `own` is of all its agent's rows."""
+        raise NotImplementedError
+
+    def widened(self, message: Arrays, narrow: "Learner") -> Arrays:
+        """If it `widens`: that learner's message, with gaps in the later columns."""
+        raise NotImplementedError
+
     @abstractmethod
     def batch_rows(self) -> int:
         """The most rows that the next `adapt` should be given."""

@@ -41,3 +41,9 @@ def group_gaps(gaps: Array, rows_max: Callable[[int], int]) -> Iterator[tuple[Ar
         for start in range(0, len(alike), step):
             numbers = alike[start : start + step]
             yield numbers, gaps[numbers].nonzero()[1].reshape(-1, count)
+
+
+def padded(array: Array, n: int, value: float = np.nan) -> Array:
+    """(…, n): the array with further columns of this value, by default gaps."""
+    more = np.full((*array.shape[:-1], n - array.shape[-1]), value, array.dtype)
+    return np.concatenate([array, more], axis=-1)

@@ -66,6 +66,8 @@ class Packet(NamedTuple):
     number: Count = 0
     item: bytes | None = None
     """An `Item`, encoded like any message."""
+    width: Count = 0
+    """How many columns the sender's model has, or 0 if it does not say."""
 
 
 class Ping(NamedTuple):
@@ -184,6 +186,10 @@ class Join(NamedTuple):
     """From a checkpoint of version 1: the last parcel that had come from each neighbour."""
     version: Name | None = None
     """The release of Grassroots that it runs."""
+    model: Columns | None = None
+    """The columns of the model that it has, if they are not those of its source."""
+    changed: bool = False
+    """Whether the source has changed its columns since it was opened."""
 
 
 class Refusal(NamedTuple):
@@ -242,6 +248,8 @@ class Roster(NamedTuple):
     """Whether the network has a model, which a newcomer may wait for."""
     muted_until_s: Seconds = 0.0
     """Until then on the network's clock, this agent marks its events and learns nothing."""
+    remarks: Annotated[tuple[Text, ...], Field(max_length=8)] = ()
+    """On this agent's columns, for its log."""
 
 
 class LinkReport(NamedTuple):

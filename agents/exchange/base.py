@@ -137,6 +137,10 @@ class Exchange(ABC):
     def carry_over(self, before: "Exchange", now: float) -> None:  # noqa: B027
         """After a reset: take up, if possible, the rows that `before` learned in this run."""
 
+    def widen_from(self, before: "Exchange", now: float) -> None:
+        """In place of `restore`: go on from the exchange of a learner with fewer columns."""
+        raise NotImplementedError
+
     def begin_here(self) -> None:  # noqa: B027
         """After a reset: the rows before the intake's place are no part of this model."""
 

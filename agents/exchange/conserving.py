@@ -5,6 +5,7 @@ every agent's own rows, each once. Exchanges keep it, since a link delivers a pa
 Whatever else might break it is a reason for doubt, and so for another count:
 
 - this agent has restarted, or a neighbour says that an earlier run of it was in the count
+- the model has gained columns, for which every link begins afresh
 - it has been told to stand in for an absent agent, or to stop, or has a later copy of one
 - it has got back rows that it had lost, or some agent's rows were forgotten
 - a link was taken away while a parcel was on it
@@ -28,6 +29,7 @@ from grassroots.agents.exchange.mass import Mass, Scales
 from grassroots.agents.exchange.pair import Pair
 from grassroots.agents.exchange.showing import Showing
 from grassroots.agents.exchange.wave import Heard
+from grassroots.agents.exchange.widening import widen_mass, widen_masses
 from grassroots.agents.intake import Place
 from grassroots.core.arrays import Array, Arrays, nest, unnest
 from grassroots.core.errors import MessageError
@@ -333,6 +335,18 @@ class Conserving(Exchange):
             self._account.add(before._ledger.since, now, None)
             self._pour(now)
             self._account.replaced()
+
+    def widen_from(self, before: Exchange, now: float) -> None:
+        assert isinstance(before, Conserving)
+        learner, narrow, ledger, old = self.learner, before.learner, self._ledger, before._ledger
+        learner.widen_from(narrow, old.own.mass.state)
+        record, arrays = before.state(now)
+        masses = widen_masses(arrays, learner, narrow)
+        self.restore(record, masses | nest("learner", learner.state()), now)
+        # This is no new life: a keeper may yet hand back rows that were lost before it began.
+        ledger.life, ledger.base, self._started_at = old.life, old.base, before._started_at
+        ledger.since = widen_mass(old.since, learner, narrow)
+        self.rounds, self.messages_used = before.rounds, before.messages_used
 
     def begin_here(self) -> None:
         """Its keepers get the bookmark, so that no backup brings the earlier rows back."""

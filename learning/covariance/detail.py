@@ -13,6 +13,8 @@ from grassroots.learning.covariance.dense import Dense
 from grassroots.learning.covariance.gaps import summarise_any
 from grassroots.learning.covariance.low_rank import LowRank
 from grassroots.learning.covariance.summary import VARIANCE, Form, Summary
+from grassroots.learning.covariance.widening import widen_summary
+from grassroots.learning.rows import padded
 
 EXACT_FEATURES_MAX = 2048
 _SKETCH_CELLS = 3 * 2**20
@@ -76,6 +78,17 @@ class Detail(NamedTuple):
         older = tuple((rows, np.maximum(weights * kept, 1e-150)) for rows, weights in older)
         faded = self.weight and max(self.weight * kept, 1e-150)
         return self._replace(weight=faded, waiting=older + fresh, fresh=0)
+
+    def widened(self, form: Form) -> "Detail":
+        """In a form of further columns, which these rows lack."""
+        n, folded = form.blank.shape[1], None
+        if self.folded is not None:
+            columns, packed = self.folded
+            narrow = Summary(self.weight, columns, self.form.unpack(packed, columns))
+            wide = widen_summary(narrow, self.form, form)
+            folded = wide.columns, form.pack(wide)
+        waiting = tuple((padded(rows, n), weights) for rows, weights in self.waiting)
+        return self._replace(form=form, folded=folded, waiting=waiting)
 
     def summary(self) -> tuple[Summary, float]:
         """All the rows, and `lost` for them. There must be some."""

@@ -28,6 +28,7 @@ from grassroots.learning.covariance.messages import Dated, Layout
 from grassroots.learning.covariance.refiner import Refiner
 from grassroots.learning.covariance.robust import Judge
 from grassroots.learning.covariance.summary import VARIANCE, Summary
+from grassroots.learning.covariance.widening import widen_dated
 from grassroots.learning.learner import Learner, Neighbour, count_components
 from grassroots.learning.rows import check_rows
 
@@ -35,6 +36,8 @@ _BATCH_CELLS_MAX = 2**17
 _BATCH_ROWS_MIN = 16
 _DENSE_FEATURES_MAX = 64
 _QUEUE_MAX = 8
+# Of a whole matrix in a message, once every column has gaps.
+_PAIR_BYTES = 29
 
 
 @functools.lru_cache(maxsize=8)
@@ -110,6 +113,39 @@ class CovarianceLearner(Learner):
             roomy = rank == len(self.feature_names) or 2 * settings.components <= rank
             return settings.model_copy(update={"rank": rank}) if roomy else settings
         return settings
+
+    @property
+    def widens(self) -> bool:
+        """Only while every pair of columns is kept apart, and a message has room for that."""
+        n = len(self.feature_names)
+        if isinstance(self._form, Dense):
+            return _PAIR_BYTES * n * n < MESSAGE_BYTES_MAX
+        return n <= EXACT_FEATURES_MAX
+
+    def follows(self, before: Learner) -> bool:
+        names = before.feature_names
+        if not (self.widens and names == self.feature_names[: len(names)] != self.feature_names):
+            return super().follows(before)
+        # The rank follows the width, and whether the scale matters follows the rank.
+        free = {"rank": None, "scale": None}
+        return before.identity | free == self.identity | free
+
+    def widen_from(self, narrow: Learner, own: Arrays | None) -> None:
+        assert isinstance(narrow, CovarianceLearner)
+        self._held = widen_dated(narrow._merged(), narrow._layout, self._layout)
+        self._own_rows, self._now_s = narrow._own_rows, narrow._now_s
+        self._screen.widen_from(narrow._screen)
+        if self._judge and narrow._judge:
+            self._judge.widen_from(narrow._judge)
+        if self._refiner and narrow._refiner:
+            self._refiner.widen_from(narrow._refiner)
+        elif self._refiner and own is not None:
+            self._refiner.widen_whole(narrow._layout.unpack(own).summary, narrow._form)
+
+    def widened(self, message: Arrays, narrow: Learner) -> Arrays:
+        assert isinstance(narrow, CovarianceLearner)
+        old = narrow._layout
+        return self._layout.pack(widen_dated(old.unpack(message), old, self._layout))
 
     def batch_rows(self) -> int:
         """Batches grow with the rows seen, so each changes the model by about the same share."""
@@ -224,7 +260,7 @@ class CovarianceLearner(Learner):
     def start_from(self, model: Model) -> None:
         """Take in the rows behind a model."""
         if "rare.pairs" in model.extras:
-            self._widen()
+            self._hold_whole_matrix()
         self._held = self._held._replace(rows=self._held.rows + model.rows)
         self._own_rows += int(model.rows)
         self._add(from_model(self._form, model))
@@ -240,7 +276,7 @@ class CovarianceLearner(Learner):
 
     def _take(self, rows: Array, gappy: bool) -> None:
         if gappy:
-            self._widen()
+            self._hold_whole_matrix()
             rows = rows[~np.isnan(rows).all(axis=1)]
         weights = self._count(len(rows)) if len(rows) else None
         if self._judge:
@@ -248,7 +284,7 @@ class CovarianceLearner(Learner):
         elif len(rows):
             self._learn(rows, weights, gappy)
 
-    def _widen(self) -> None:
+    def _hold_whole_matrix(self) -> None:
         """Gaps need the whole matrix. A learner that is alone has no message to keep small."""
         form, n, self.is_plain = self._form, len(self.feature_names), False
         if (

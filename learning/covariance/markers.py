@@ -9,6 +9,7 @@ is never a marker.
 import numpy as np
 
 from grassroots.core.arrays import Array, Arrays
+from grassroots.learning.rows import padded
 
 _NINES = [
     sign * float("9" * digits + decimals)
@@ -90,6 +91,13 @@ class Screen:
         }
         self._lone = {int(c): (value, int(at)) for c, value, at in state["lone"].tolist()}
         self._spikes, self._held = state["spikes"].copy(), state["held"]
+
+    def widen_from(self, narrow: "Screen") -> None:
+        """Go on from a screen of only the first columns."""
+        n, state = len(self._spikes), narrow.state()
+        self._range[:, : len(narrow._spikes)] = narrow._range
+        wide = {"spikes": padded(state["spikes"], n, 0), "held": padded(state["held"], n)}
+        self.restore({**state, **wide, "range": self._range})
 
     def _suspects(self, rows: Array) -> list[int]:
         """The columns that need a closer look. The others' ranges are brought up to date."""

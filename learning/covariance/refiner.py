@@ -14,7 +14,7 @@ from grassroots.learning.covariance.forgetting import Forgetting
 from grassroots.learning.covariance.low_rank import LowRank
 from grassroots.learning.covariance.messages import Dated, Layout
 from grassroots.learning.covariance.refining import Refined, refine
-from grassroots.learning.covariance.summary import Form
+from grassroots.learning.covariance.summary import Form, Summary
 from grassroots.learning.refinement import Refinement
 
 # −54 dB. It bounds the components before the last pass, so the result is usually far better.
@@ -54,6 +54,15 @@ class Refiner(Refinement):
         self._detail = (
             Detail.of(self._detailed, self._form, summary) if summary and summary.weight else None
         )
+
+    def widen_from(self, narrow: "Refiner") -> None:
+        self._detail = narrow._detail and narrow._detail.widened(self._detailed)
+
+    def widen_whole(self, own: Summary, form: Form) -> None:
+        """Keep as the detail an own summary that was too narrow to need truncating."""
+        if own.weight:
+            detail = Detail(form, (own.columns, form.pack(own)), own.weight)
+            self._detail = detail.widened(self._detailed)
 
     def state(self) -> Arrays:
         return self._detail.state() if self._detail else {}

@@ -12,6 +12,7 @@ from grassroots.learning.covariance.summary import (
     Summary,
     reciprocal,
 )
+from grassroots.learning.rows import padded
 
 DEGREES_OF_FREEDOM = 4.0
 ROWS_MIN = 8
@@ -55,6 +56,11 @@ class Judge:
         self._first, self._held = state["first"].reshape(-1, n), state["held"].reshape(-1, n)
         self._first_weights = state["first_weights"].reshape(len(self._first))
         self._recent = state["recent"].ravel()
+
+    def widen_from(self, narrow: "Judge") -> None:
+        """Go on from a judge of only the first columns."""
+        n, state = self._nothing.shape[1], narrow.state()
+        self.restore({**state, **{name: padded(state[name], n) for name in ("first", "held")}})
 
     def forget(self, kept: float) -> None:
         self._first_weights = self._first_weights * kept

@@ -337,9 +337,8 @@ def test_after_a_reset_the_columns_may_change(fleet):
     converge(fleet, start(fleet, SHARES[:1]), SHARES[:1])
     fleet.kill("a0", signal.SIGTERM)
     fleet.restart("a0", "--columns", "s0,s1,s2")
-    assert fleet.processes["a0"].wait(60) == 1
-    assert "the columns do not match" in fleet.log("a0")
+    eventually(lambda: fleet.agents()["a0"]["health"] == "ok")
+    assert len(fleet.status()["columns"]) > 3
     grassroots("admin", "reset", "--state", fleet.state)
-    fleet.restart("a0")
     eventually(lambda: fleet.status().get("columns") == ["s0", "s1", "s2"])
     eventually(lambda: fleet.agents()["a0"]["source"] == "ended")

@@ -35,7 +35,7 @@ def fleet(tmp_path_factory):
         fleet.agent(
             "hidden", "--source", rows, "--listen", "127.0.0.1:0", "--advertise", advertised
         )
-        fleet.agent("misfit", "--source", write_rows(folder / "other.csv", list("xyq"), 300))
+        fleet.agent("misfit", "--source", write_rows(folder / "other.csv", list("pqr"), 300))
         grassroots("admin", "init", "--state", folder / "elsewhere", "--advertise", listen)
         fleet.agent("foreign", "--source", rows, token=folder / "elsewhere" / "token")
         eventually(lambda: {"quiet", "hidden"} <= fleet.agents().keys())

@@ -74,7 +74,7 @@ def serial(coordinator, key):
         ("D", join("a"), "belongs to another key"),
         ("A", join("z"), "belongs to the agent a"),
         ("A", join("a", incarnation=0), "has started since"),
-        ("D", join("d", columns=("x", "w")), "missing y; extra w"),
+        ("D", join("d", columns=("v", "w")), "no column in common with the model: it has v, w"),
     ],
 )
 def test_a_refusal_names_its_cause_and_changes_nothing(key, message, cause):
