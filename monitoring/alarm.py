@@ -28,12 +28,14 @@ _LOW = 0.7
 _JOINT_LOW = 0.6
 # A fault takes this many windows to show in all of its channels.
 _UNFOLDING_WINDOWS = 2
-# For a while after an alarm, a spike of a row or two is its echo unless it is so many times larger.
+# For a while after an alarm, a spike of a row or two is its echo unless it is larger.
 # In another sensor, only a faint one is.
 _ECHO_WINDOWS = 5
 _ECHO_ROWS = 2
-_ECHO_TIMES = 1.5
-_ECHO_FAINT = 2.0
+_ECHO_TIMES = 1.1
+_ECHO_FAINT = 1.3
+# So many tolerances are a fault even where an earlier one has left its trace.
+_PLAIN = 1.5
 _CAUSES = {NOISE: "noise", STUCK: "stuck", SILENT: "silent", RELATION: "relation"}
 
 
@@ -124,7 +126,7 @@ class Alarm(Stored):
         """Whether this (6, n) strain is only the alarm that has just ended, flaring up."""
         windows = (row - self._cleared) / self._window
         # The means over a window still hold the fault.
-        is_slow = np.delete(strain, SPIKE, axis=0).max() > (_ECHO_TIMES if windows < 1 else 1)
+        is_slow = np.delete(strain, SPIKE, axis=0).max() > (_PLAIN if windows < 1 else 1)
         if is_slow or windows >= _ECHO_WINDOWS:
             return False
         self._echo = np.array([self._echo[0] if row == self._echo[1] + 1 else row, row])
@@ -145,7 +147,7 @@ class Alarm(Stored):
                 fresh[[LEVEL, SPIKE]] = 0
             else:
                 errors = np.abs(seen.rows[row] - seen.explain(row))
-                fresh[[LEVEL, SPIKE]] *= errors > _ECHO_TIMES * seen.limits.sensors[LEVEL]
+                fresh[[LEVEL, SPIKE]] *= errors > _PLAIN * seen.limits.sensors[LEVEL]
         return fresh
 
     def _note(self, channels: Array) -> None:

@@ -23,8 +23,9 @@ SLOW = slice(LEVEL, NOISE + 1)
 # alarm ends with its fault and not a window later.
 _LAST_ROWS = 4
 _LAST_FACTOR = 2.0
-JOINT_SCALES_MAX = 20.0
-_ALONE = 0.8
+# In the joint channel an error counts up to this many scales, and a row alone for this share.
+_JOINT_SCALES_MAX = 20.0
+_ALONE = 0.7
 _STUCK_WINDOWS = 3
 
 
@@ -111,7 +112,7 @@ class Channels(Stored):
 
 def _joint(errors: Array, scale: Array) -> tuple[Array, Array]:
     """(m,): the length of every two rows in a row of (m + 1, n) errors, which halves the noise."""
-    scaled = (errors / scale).clip(-JOINT_SCALES_MAX, JOINT_SCALES_MAX)
+    scaled = (errors / scale).clip(-_JOINT_SCALES_MAX, _JOINT_SCALES_MAX)
     scaled[:, np.isnan(scale)] = 0
     singles, pairs = (
         np.sqrt(np.einsum("ij,ij->i", v, v)) for v in (scaled, scaled[1:] + scaled[:-1])

@@ -23,14 +23,16 @@ from grassroots.monitoring.stage import Event, Fleet, symptoms_of
 from grassroots.monitoring.stored import Stored
 
 _BLOCK_WINDOWS = 5
+# Rows are learned this long after their block, so that a fault which builds up is not followed.
 _WAIT_BLOCKS = 3
 # An alarm has lasted once it has been on for this long, out of twice as long.
 _LASTED_BLOCKS = 4
-_NARROW = 1.0
-# The reference follows the machine for this many warm-ups.
+# The reference follows the machine for this many warm-ups. It has fewer rows than the memory, so
+# its tolerances may be up to this many times as wide.
 _REFERENCE_WARM_UPS = 5
-_TOLERANCE_BLOCKS = 5
 _REFERENCE_LEVELS = 2.0
+# The tolerances are set anew at least this often.
+_TOLERANCE_BLOCKS = 5
 _VISIT_ROWS_MIN = 4
 # Accepting moves a sensor that is this share of its tolerance from the reference.
 _ACCEPTED = 0.25
@@ -222,7 +224,8 @@ class Detector(Stored):
         new, is_gradual = findings.notice(shares, survey, lasting, now)
         alarmed = self._recent.alarmed(max(self._visited, self._armed))
         # On a restless machine, what leaves the row as a whole in order is soon a mere change.
-        is_narrow = np.median(strain.joint) < _NARROW * normal.limits.joint
+        joint = max(np.median(strain.joint), np.median(strain.joint[-self._window :]))
+        is_narrow = joint < normal.limits.joint
         haste = min(normal.peaks.restlessness().max(), _LASTED_BLOCKS) if is_narrow else 1
         if haste * len(alarmed) >= _LASTED_BLOCKS * self._block and alarms.mean() > 0.2:
             events += [self.alarm.clear(now - 1, "changed")] if self.alarm.on else []
@@ -253,7 +256,11 @@ class Detector(Stored):
         past, about = self.normal.past, (self.normal.baseline.mean, self.normal.scale)
         visit = past.memory[past.memory.born >= finding.since] + self._recent.alarmed(finding.since)
         self._visited, rows = self.seen, self.seen - finding.since
-        if finding.wide and len(visit) and (mode := past.recurred(visit, rows, 0, *about)):
+        if (
+            finding.wide
+            and len(visit)
+            and (mode := past.recurred(visit, rows, 0, about[0], self.normal.limits))
+        ):
             return [self._learn_mode(mode, finding.sensors, finding.slack)]
         past.undo(finding.sensors & ~self.findings.sensors, finding.since, *about)
         self._recent.release(self.seen - self._block)
@@ -272,7 +279,7 @@ class Detector(Stored):
         if not (is_start or (off.sum() > 1 and len(visit) >= self._window)):
             return []
         self._visited, least = self.seen, 0 if is_start else _LASTED_BLOCKS * self._block
-        about = normal.baseline.mean, normal.scale
+        about = normal.baseline.mean, normal.limits
         if not (mode := normal.past.recurred(visit, len(visit), least, *about)):
             return []
         return [self._learn_mode(mode, off, normal.need(visit[: self._block]))]

@@ -28,14 +28,16 @@ from grassroots.monitoring.survey import Survey
 _LASTING = 0.6
 _WORN = 2.0
 _CALM = 0.3
+# For how many blocks a sensor must be worn, or back. A block in another mode counts for less.
 _WORN_BLOCKS = 3
 _BACK_BLOCKS = 2
 _ELSEWHERE = 0.2
 # What takes longer than this to come or go is gradual.
 _SUDDEN_BLOCKS = 4
 _OPEN_MAX = 16
-_FAR_RATIO = 5
+# A sensor takes part in a change if it is this far off, and within this ratio of the worst.
 _FAR_MIN = 0.4
+_FAR_RATIO = 5
 
 
 class Finding(Stored):

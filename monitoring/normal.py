@@ -21,6 +21,7 @@ from grassroots.monitoring.tolerances import Peaks
 
 # The baseline is refitted this often while its rows double.
 _REFITS = 8
+# A move of this many scales in most sensors is a change of mode.
 _SWITCH = 4.0
 _FIRST_WINDOWS_MAX = 100
 _SURVEY_ROWS_A_WINDOW = 4

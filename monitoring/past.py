@@ -9,6 +9,7 @@ import numpy as np
 
 from grassroots.core.arrays import Array
 from grassroots.core.settings.monitoring import Monitoring
+from grassroots.monitoring.channels import Tolerances
 from grassroots.monitoring.history import History
 from grassroots.monitoring.memory import Memory, Search
 from grassroots.monitoring.stored import Stored
@@ -19,6 +20,8 @@ _HISTORY_ROWS = 4000
 _HISTORY_CELLS_MAX = 2**20
 # A visit is to an earlier one's state if it is this many times nearer to that than to the normal.
 _NEARER = 3
+# Or if it is within this share of the joint tolerance from it, so that it would raise no alarm.
+_WITHIN = 0.4
 _MODE_WEIGHT = 10.0
 _NAMED_MODE_STRIDE = 4
 # A sensor that falls to this share of its level, as at a standstill, is moved in proportion.
@@ -61,10 +64,11 @@ class Past(Stored):
         self.reference = (self.reference + some).thinned(self._capacity * 2 // 3)
 
     def recurred(
-        self, visit: Memory, rows: int, least: int, centre: Array, scale: Array
+        self, visit: Memory, rows: int, least: int, centre: Array, limits: Tolerances
     ) -> Memory | None:
         """Note a state that came, lasted so many rows and went. If it has done so before, for at
         least `least` rows in all, it is a mode, and its rows are returned."""
+        scale = limits.scale
         visit, old = visit.spread_out(self._capacity // 6, scale), self._visits
         old = old[old.born < visit.born.min()]
         if len(old):
@@ -74,7 +78,7 @@ class Past(Stored):
                 np.nansum(((visit.rows - other) / scale) ** 2, axis=1)
                 for other in (search.expect(visit), normal)
             )
-            if (near * _NEARER**2 < far).mean() >= 0.5:
+            if ((near * _NEARER**2 < far) | (near < (_WITHIN * limits.joint) ** 2)).mean() >= 0.5:
                 earlier = old[np.unique(search.nearest(visit))]
                 rows += int(np.median(earlier.weights))
                 if rows >= least:

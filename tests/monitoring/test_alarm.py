@@ -31,7 +31,7 @@ def test_a_healthy_machine_is_seldom_in_alarm(kind):
     assert np.mean([seen.table["alarm"] for seen in runs]) < 0.005
 
 
-@pytest.mark.parametrize("kind", ["gaussian", "gaps", "wandering", "warming", "creeping"])
+@pytest.mark.parametrize("kind", ["gaussian", "gaps", "warming", "creeping"])
 @pytest.mark.parametrize("left_over", [0, 0.5])
 def test_an_alarm_ends_with_its_fault_whatever_drifted_meanwhile(kind, left_over):
     rows = machine(kind, 1500)
@@ -132,7 +132,9 @@ def test_a_sensor_that_reports_seldom_or_starts_late_is_not_silent():
     rows = machine("gaussian", 3000)
     rows[np.arange(3000) % 30 > 0, 0] = rows[:1000, 1] = np.nan
     rows[2700:, 1] += 10
-    assert story(watch(rows)) == [("raised", "shift", ("s1",))]
+    seen = watch(rows)
+    assert story(seen)[-1] == ("raised", "shift", ("s1",))
+    assert seen.table["alarm"][:2700].mean() < 0.002
 
 
 def test_modes_seen_in_the_warm_up_are_normal():

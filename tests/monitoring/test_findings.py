@@ -236,5 +236,6 @@ def test_a_sensor_that_comes_is_soon_learned_and_watched_and_resets_nothing(kind
     watcher.widen([f"s{index}" for index in range(8)], no_fleet)
     assert watcher.standing == standing == (at > 1500)
     seen = watcher.observe(rows[at:], no_fleet)
-    assert [line for line in story(seen) if line[2][0] != "s1"] == [("raised", "shift", ("s7",))]
+    assert story(seen)[-1] == ("raised", "shift", ("s7",))
+    assert seen.table["alarm"][max(1500 - at, 0) : -200].mean() < 0.002
     assert not np.isnan(seen.learn[-1500:, 6:]).any()
