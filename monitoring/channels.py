@@ -25,7 +25,7 @@ _LAST_ROWS = 4
 _LAST_FACTOR = 2.0
 # In the joint channel an error counts up to this many scales, and a row alone for this share.
 _JOINT_SCALES_MAX = 20.0
-_ALONE = 0.7
+_ALONE = 0.65
 _STUCK_WINDOWS = 3
 
 
