@@ -27,6 +27,8 @@ _BLOCK_WINDOWS = 5
 _WAIT_BLOCKS = 3
 # An alarm has lasted once it has been on for this long, out of twice as long.
 _LASTED_BLOCKS = 4
+# One that holds more than so many sensors this many scales off is an incident, and stays on longer.
+_MANY, _INVOLVED, _INCIDENT_BLOCKS = 5, 2.0, 7
 # The reference follows the machine for this many warm-ups. It has fewer rows than the memory, so
 # its tolerances may be up to this many times as wide.
 _REFERENCE_WARM_UPS = 5
@@ -223,11 +225,7 @@ class Detector(Stored):
         lasting = np.partition(strain.sensors[:, SLOW], self._window, axis=0)[self._window]
         new, is_gradual = findings.notice(shares, survey, lasting, now)
         alarmed = self._recent.alarmed(max(self._visited, self._armed))
-        # On a restless machine, what leaves the row as a whole in order is soon a mere change.
-        joint = max(np.median(strain.joint), np.median(strain.joint[-self._window :]))
-        is_narrow = joint < normal.limits.joint
-        haste = min(normal.peaks.restlessness().max(), _LASTED_BLOCKS) if is_narrow else 1
-        if haste * len(alarmed) >= _LASTED_BLOCKS * self._block and alarms.mean() > 0.2:
+        if alarms.mean() > 0.2 and len(alarmed) >= self._patience(strain) * self._block:
             events += [self.alarm.clear(now - 1, "changed")] if self.alarm.on else []
             since, new, is_gradual = int(alarmed.born[0]), culprits(shares), False
         elif new.any() and alarms.mean() < 0.5 and not self.alarm.on:
@@ -245,6 +243,16 @@ class Detector(Stored):
         findings.tolerate(normal.need(block))
         self._rearm()
         return events
+
+    def _patience(self, strain: Strain) -> float:
+        """For how many blocks an alarm with this strain stays on, before it is a finding."""
+        normal, last = self.normal, slice(-self._window, None)
+        if (np.median(np.abs(strain.errors), axis=0) > _INVOLVED * normal.scale).sum() > _MANY:
+            return _INCIDENT_BLOCKS
+        if max(np.median(strain.joint), np.median(strain.joint[last])) > normal.limits.joint:
+            return _LASTED_BLOCKS
+        # On a restless machine, what leaves the row as a whole in order is soon a mere change.
+        return max(_LASTED_BLOCKS / float(normal.peaks.restlessness().max()), 1)
 
     def _off(self, rows: Memory) -> Array:
         """The sensors, apart from those with a finding, that the first of these rows have wrong."""
