@@ -18,6 +18,7 @@ from grassroots.experiments.workers import Workers
 if TYPE_CHECKING:
     from grassroots.coordinator.runtime import LiveCoordinator
     from grassroots.experiments.outcome import Outcome
+    from grassroots.experiments.plan import Plan
 
 _data = click.argument("data", nargs=-1, required=True)
 
@@ -41,7 +42,7 @@ def simulate(data: tuple[str, ...], **values: Any) -> None:
 
     _take_the_foreground()
     with planned(data, _settings(values)) as (plan, _):
-        display.show_plan(plan)
+        _show_plan(plan)
         simulation = Simulation(plan)
         for number in stop_signals():
             signal.signal(number, lambda *_: simulation.interrupt())
@@ -51,6 +52,14 @@ def simulate(data: tuple[str, ...], **values: Any) -> None:
         display.show_outcome(publish(outcome, plan))
         display.console.print(f"Written to {plan.settings.out}")
     finish(outcome)
+
+
+def _show_plan(plan: "Plan") -> None:
+    from grassroots.cli import display
+
+    display.show_plan(plan)
+    for warning in plan.warnings:
+        display.console.print(printable(f"Warning: {warning}"), style="bold yellow")
 
 
 def _take_the_foreground() -> None:
@@ -88,7 +97,7 @@ def run_live(data: Any, settings: Experiment) -> "Outcome":
 
         # The agents must be gone before their scratch folder is.
         with planned(data, settings) as (plan, scratch), closing(workers):
-            display.show_plan(plan)
+            _show_plan(plan)
             cluster = Cluster(plan, workers, scratch)
             cluster.on_start = announce
             with display.progress() as update:

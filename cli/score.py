@@ -58,7 +58,8 @@ def score(model_path: Path, data: str, **values: Any) -> None:
             card, empty = Scorecard("stdin" if data == "-" else Path(data).name, log), True
             with open_sink("-") as sink:
                 for block in stream:
-                    scores = block.around(scorer.score(np.take(block.rows, index, axis=1), None))
+                    rows = np.take(block.rows, index, axis=1)
+                    scores = block.around(scorer.score(rows, block.modes))
                     sink.write(scores)
                     if block.labels is not None:
                         card.update(scores)

@@ -10,8 +10,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from grassroots.coordinator.ending import Ending
 from grassroots.coordinator.runtime import LiveCoordinator
 from grassroots.core.errors import NetworkError
@@ -21,7 +19,9 @@ from grassroots.experiments.outcome import Outcome, conclude
 from grassroots.experiments.plan import Plan, return_time
 from grassroots.experiments.workers import Workers
 from grassroots.learning.registry import registered
-from grassroots.streams.opening import read_table
+from grassroots.streams import spool
+from grassroots.streams.opening import blocks
+from grassroots.streams.source import join
 
 _TICK_S = 0.02
 
@@ -117,12 +117,10 @@ class Cluster:
             "join": self.state / "token",
             "state": self._folder(name),
         }
-        if isinstance(spec, str | os.PathLike):
-            settings |= self.plan.reading.model_dump(exclude_defaults=True)
-            settings["source"] = os.fspath(spec)
-        else:
-            settings |= {"source": self._spool(name, spec), "rate": self.plan.settings.rate}
-            settings["labels"] = self.plan.settings.labels
+        if not isinstance(spec, str | os.PathLike):
+            spec, part = self._spool(name, spec), spool.PART
+        settings |= self.plan.reading.model_dump(exclude_defaults=True)
+        settings["source"] = os.fspath(spec)
         settings["scores"] = self.plan.scores(name)
         self._running.add(name)
         self._workers.start(settings=settings, part=part, saves=self.plan.recovers)
@@ -132,13 +130,11 @@ class Cluster:
 
     def _spool(self, name: str, rows: Any) -> str:
         """Write rows that are in memory to a file that another process can read and resume."""
-        path = self._scratch / f"{name}.npy"
+        path = self._scratch / f"{name}.rows"
         if not path.exists():
-            table = read_table(rows, self.plan.reading)
-            names, rows = table.columns, table.rows
-            if table.labels is not None and (column := self.plan.settings.labels):
-                names, rows = (*names, column), np.column_stack([rows, table.labels])
-            np.save(path, np.ascontiguousarray(rows).view([(c, float) for c in names])[:, 0])
+            with blocks(rows, self.plan.reading) as stream:
+                whole = join(list(stream))
+            spool.append(path, whole.columns or stream.columns, whole)
         return str(path)
 
     async def _listen(self) -> None:

@@ -1,8 +1,10 @@
 """What a local or simulated network will run: its agents, their rows and the right answer."""
 
 import itertools
+import logging
 import os
 import re
+import tempfile
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,13 +20,18 @@ from grassroots.core.limits import AGENTS_MAX
 from grassroots.core.settings.experiment import Experiment
 from grassroots.core.settings.faults import Fault
 from grassroots.core.settings.generating import Generated
-from grassroots.core.settings.reading import Reading
+from grassroots.core.settings.reading import Grouping, Reading
+from grassroots.experiments.grouping import Dealer
+from grassroots.experiments.mixture import mixture_warnings
 from grassroots.experiments.reference import choose_reference
 from grassroots.learning.registry import check_names, make_learner
 from grassroots.protocol.messages import check_name
+from grassroots.streams import spool
 from grassroots.streams.live.urls import parse_url
 from grassroots.streams.opening import Part, blocks, is_feed, match_columns, split
 from grassroots.streams.tables.columns import NO_LABELS, listing
+
+log = logging.getLogger(__name__)
 
 
 class Share(NamedTuple):
@@ -49,6 +56,8 @@ class Plan:
     scratch: Path
     empty: tuple[str, ...] = ()
     """The agents that were left out because their files have no rows."""
+    warnings: tuple[str, ...] = ()
+    """What may make the whole result wrong."""
 
     @property
     def reading(self) -> Reading:
@@ -93,7 +102,11 @@ def make_plan(data: Any, settings: Experiment, scratch: Path) -> Plan:
     check_names(settings.learning)
     reading = settings.only(Reading)
     origin: tuple[str, ...] | Generated
+    dealt: tuple[str, ...] = ()
+    unsplit: list[Any] = []
     if isinstance(data, Generated):
+        if settings.by:
+            raise SettingsError("--by needs a table with that column, and generated rows have none")
         from grassroots.experiments.generated import agent_rows
 
         origin, count, alike = data, settings.agents or 20, True
@@ -101,7 +114,12 @@ def make_plan(data: Any, settings: Experiment, scratch: Path) -> Plan:
     else:
         sources = _name_sources(data)
         origin = tuple(_shown(s) for s in sources.values() if isinstance(s, str | os.PathLike))
-        shares, alike = _share_out(sources, settings.agents, reading, scratch), len(sources) == 1
+        alike = len(sources) == 1 or bool(settings.by)
+        if settings.by:
+            shares, dealt = _deal_out(sources, settings.only(Grouping), scratch)
+        else:
+            shares = _share_out(sources, settings.agents, reading, scratch)
+            unsplit = list(sources.values())
     _check_agents(settings, list(shares))
     columns, notes, finite, empty = _inspect(list(shares.items())[: 1 if alike else None], reading)
     if empty:
@@ -119,7 +137,11 @@ def make_plan(data: Any, settings: Experiment, scratch: Path) -> Plan:
         if settings.half_life_rows and calm and "lockstep" not in settings.model_fields_set:
             # Otherwise the files get ahead of one another, and the last to end outweighs the rest.
             settings = settings.model_copy(update={"lockstep": True})
-    return Plan(settings, shares, origin, columns, notes, finite, scratch, tuple(empty))
+    warnings = mixture_warnings(unsplit, reading)
+    for warning in warnings:
+        log.warning("%s", warning)
+    notes = dealt + notes
+    return Plan(settings, shares, origin, columns, notes, finite, scratch, tuple(empty), warnings)
 
 
 def _shown(source: str | os.PathLike[str]) -> str:
@@ -184,6 +206,16 @@ def _share_out(
         raise DataError(f"{len(source)} rows are too few for {agents} agents")
     cuts = np.linspace(0, len(source), agents + 1).astype(int)
     return _numbered([Share(source[a:b]) for a, b in itertools.pairwise(cuts)])
+
+
+def _deal_out(
+    sources: dict[str, Any], reading: Grouping, scratch: Path
+) -> tuple[dict[str, Share], tuple[str, ...]]:
+    """A share for each value of the column `by`, and the reader's notes."""
+    scratch.mkdir(parents=True, exist_ok=True)
+    dealer = Dealer(reading, Path(tempfile.mkdtemp(prefix="groups-", dir=scratch)).absolute())
+    files = dealer.deal(sources.values())
+    return {name: Share(str(file), spool.PART) for name, file in files.items()}, tuple(dealer.notes)
 
 
 def _check_agents(settings: Experiment, names: list[str]) -> None:

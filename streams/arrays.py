@@ -22,11 +22,11 @@ from grassroots.learning.rows import unmask
 from grassroots.streams.base import BaseSource, Blocks, Part
 from grassroots.streams.limits import block_rows, sample_rows
 from grassroots.streams.source import Block, Position
-from grassroots.streams.tables.cells import BadRow, Notation
+from grassroots.streams.tables.cells import BadRow, BadTag, Notation
 from grassroots.streams.tables.columns import check_width, listing, select, turned_numeric
 from grassroots.streams.tables.delimited import join_times
-from grassroots.streams.tables.labels import BadLabel, Labels
 from grassroots.streams.tables.records import as_text
+from grassroots.streams.tables.tags import Tags
 
 Batch = Array | list[Array]
 """A matrix, or one vector for each column."""
@@ -50,7 +50,6 @@ class Typed:
 
     def __init__(self, names: Sequence[str] | None, first: Batch, source: BaseSource) -> None:
         self._source, self._notation = source, Notation(source.reading)
-        self._labels = Labels(source.reading)
         sample: list[list[str] | None]
         if names is None and isinstance(first, np.ndarray) and first.dtype.kind in "biuf":
             if not source.reading.columns:
@@ -61,6 +60,7 @@ class Typed:
             sample = [_texts(column[: sample_rows(len(columns))]) for column in columns]
         self._selection = select(names, sample, source.reading, self._notation, source.origin)
         self.columns, self.notes = self._selection.columns, self._selection.notes
+        self._tags, self.texts = Tags(source.reading, self._selection.tags), self._selection.texts
         self._takes_all = self._selection.numeric == tuple(range(len(sample)))
 
     def convert(self, batch: Batch, before: int) -> Block:
@@ -73,19 +73,15 @@ class Typed:
         if rows is None or not self._notation.screen(rows):
             return self._by_cell(columns, before)
         times = join_times([_texts(columns[i]) for i in selection.times])
-        return Block(rows, times, labels=self._read_labels(columns, range(len(rows)), before))
+        return Block(rows, times, **self._read_tags(columns, range(len(rows)), before))
 
-    def _read_labels(
+    def _read_tags(
         self, columns: Sequence[Array], kept: Sequence[int], before: int
-    ) -> Array | None:
-        if self._selection.label is None:
-            return None
-        cells = _texts(columns[self._selection.label][kept])
+    ) -> dict[str, Any]:
         try:
-            return self._labels.read(cells)
-        except BadLabel as error:
-            row = before + kept[cells.index(error.cell)] + 1
-            raise DataError(f"{self._source.origin}, row {row}: {error}") from None
+            return self._tags.read(lambda index: _texts(columns[index][kept]))
+        except BadTag as error:
+            raise self._source.refusal(f"row {before + kept[error.row] + 1}", error) from None
 
     def _at_once(self, batch: Batch) -> Array | None:
         numeric = list(self._selection.numeric)
@@ -108,7 +104,7 @@ class Typed:
                 self._source.reject(f"row {before + index + 1}", error)
         times = join_times([_texts(columns[index][kept]) for index in selection.times])
         matrix = np.array(rows, np.float64).reshape(-1, len(self.columns))
-        return Block(matrix, times, labels=self._read_labels(columns, kept, before))
+        return Block(matrix, times, **self._read_tags(columns, kept, before))
 
 
 def _columns(batch: Batch) -> Any:
@@ -170,7 +166,7 @@ class StoredSource(BaseSource):
             size = block_rows(table.width)
             head = next(table.batches(0, min(table.length, sample_rows(table.width)), 2**31))
             typed = Typed(table.names, head, self)
-            self.columns = typed.columns
+            self.columns, self.texts = typed.columns, typed.texts
             self.note(*typed.notes)
             start, stop = self._part.get("start", 0), self._part.get("stop", table.length)
             if position and self._holds(table, typed, position.mark):

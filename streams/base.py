@@ -12,7 +12,6 @@ from grassroots.core.settings.reading import Reading
 from grassroots.core.throttle import Throttle
 from grassroots.streams.limits import WARNING_INTERVAL_S
 from grassroots.streams.source import Block, Position, Source
-from grassroots.streams.tables.labels import BadLabel
 
 log = logging.getLogger("grassroots.streams")
 
@@ -70,10 +69,13 @@ class BaseSource(Source):
 
     def reject(self, place: str, problem: object) -> None:
         """Refuse a bad line: a file can be mended and read again, but a feed has to go on."""
-        if not self.live or isinstance(problem, BadLabel):
-            raise DataError(f"{self.origin}, {place}: {problem}")
+        if not self.live:
+            raise self.refusal(place, problem)
         self.skipped += 1
         self.warn("skipped", f"skipped {place} ({self.skipped} so far): {problem}")
+
+    def refusal(self, place: str, problem: object) -> DataError:
+        return DataError(f"{self.origin}, {place}: {problem}")
 
     def warn(self, kind: str, message: str) -> None:
         if self._throttle.allows(kind, time.monotonic()):

@@ -6,6 +6,8 @@ HEAD_BYTES_MAX = 2**22
 """Of the text that may come before the first row."""
 NESTING_MAX = 8
 """Of objects and lists in a JSON row."""
+MODES_MAX = 30
+"""Of the values in the column of modes."""
 SAMPLE_ROWS = 1000
 """How many of the first rows decide what each column is."""
 SAMPLE_CELLS = 5_000

@@ -8,13 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
-
 from grassroots.core.arrays import Array
 from grassroots.core.errors import DataError, StorageError
 from grassroots.core.settings.reading import Reading
 from grassroots.streams.base import Part
-from grassroots.streams.source import Block, Source
+from grassroots.streams.source import Block, Source, join
 from grassroots.streams.tables.columns import match_columns
 
 __all__ = [
@@ -71,6 +69,10 @@ def is_feed(spec: Any, reading: Reading, part: Part | None = None) -> bool:
 
 
 def _open_file(path: Path | None, reading: Reading, part: Part | None) -> Source:
+    if path and part and "spooled" in part:
+        from grassroots.streams.spool import SpoolSource
+
+        return SpoolSource(path, reading)
     suffix = path.suffix.lower() if path else ""
     if suffix in _NOT_TABLES:
         raise DataError(f"cannot read {path}: save it as CSV, JSON Lines, .npy, .npz or Parquet")
@@ -121,16 +123,10 @@ def read_table(spec: Any, reading: Reading) -> Table:
     source = stream.source
     if not found:
         raise DataError("there are no rows")
-    times = [block.times for block in found if block.times is not None]
-    labels = [block.labels for block in found if block.labels is not None]
+    whole = join(found)
     skipped = (f"bad lines skipped: {source.skipped}",) if source.skipped else ()
-    return Table(
-        source.columns,
-        np.concatenate([block.rows for block in found]),
-        np.concatenate(times) if times else None,
-        source.notes + skipped,
-        np.concatenate(labels) if labels else None,
-    )
+    columns = whole.columns or source.columns
+    return Table(columns, whole.rows, whole.times, source.notes + skipped, whole.labels)
 
 
 def split(spec: Any, count: int, reading: Reading, scratch: Path) -> list[tuple[str, Part]]:

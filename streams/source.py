@@ -1,9 +1,11 @@
 """What an agent needs from a source of rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from grassroots.core.arrays import Array
 
@@ -33,7 +35,12 @@ class Block:
     modes: Array | None = None
     """(m,) float64: a finite number other than 0 that stands for each row's operating mode."""
     columns: tuple[str, ...] | None = None
-    """The names of the columns, in every block since they ceased to be the source's first."""
+    """The names of the columns, in every block since they ceased to be the source's first.
+
+    Columns are only ever added, at the end. One that has left stays, as gaps.
+    """
+    groups: Array | None = None
+    """(m,) text: whose row each is, in a table that holds many machines."""
 
     def position(self, rows: int) -> Position | None:
         """Where to reopen the source once this many of the block's rows are learned."""
@@ -44,11 +51,11 @@ class Block:
 
     def take(self, which: slice | Array, start: Position | None = None) -> "Block":
         """Some of the rows, with all that is said of them."""
-        times, labels, modes = (
+        times, labels, modes, groups = (
             None if cells is None else cells[which]
-            for cells in (self.times, self.labels, self.modes)
+            for cells in (self.times, self.labels, self.modes, self.groups)
         )
-        return Block(self.rows[which], times, start, labels, modes, self.columns)
+        return Block(self.rows[which], times, start, labels, modes, self.columns, groups)
 
     def around(self, scores: dict[str, Array]) -> dict[str, Array]:
         """The rows' scores, between their times and their labels."""
@@ -61,6 +68,19 @@ class Block:
         return (self.part(start, start + size) for start in range(0, len(self.rows), size))
 
 
+def join(blocks: Sequence[Block]) -> Block:
+    """Consecutive blocks of one source as one, with gaps before a column that came late."""
+    rows, start = np.full((sum(len(b.rows) for b in blocks), blocks[-1].rows.shape[1]), np.nan), 0
+    for block in blocks:
+        rows[start : start + len(block.rows), : block.rows.shape[1]] = block.rows
+        start += len(block.rows)
+    times, labels, modes, groups = (
+        None if cells[0] is None else np.concatenate(cells)
+        for cells in zip(*((b.times, b.labels, b.modes, b.groups) for b in blocks), strict=True)
+    )
+    return Block(rows, times, blocks[0].start, labels, modes, blocks[-1].columns, groups)
+
+
 class Source(ABC):
     """Rows from a file or a feed. One thread reads it; any thread may close it."""
 
@@ -68,6 +88,8 @@ class Source(ABC):
     """The numeric columns of every block that names none. Known once `start` returns."""
     notes: tuple[str, ...] = ()
     """What a person should be told once `start` returns, such as the columns left out."""
+    texts: tuple[str, ...] = ()
+    """The columns of a file that were left out as text."""
     live: bool = False
     """Whether rows come in their own time. A file that is read to its end is not live."""
     skipped: int = 0

@@ -71,7 +71,7 @@ class TextSource(BaseSource):
         if parser is None:
             return
         if not hasattr(self, "columns"):
-            self.columns = parser.columns
+            self.columns, self.texts = parser.columns, parser.texts
             self.note(*parser.notes)
             yield None
         if place := position.mark if position else self._part:

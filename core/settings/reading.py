@@ -25,6 +25,12 @@ class Reading(Settings):
         min_length=1,
         description="The column that marks faulty rows. It is no sensor: alarms are judged by it.",
     )
+    mode_column: str | None = Field(
+        None,
+        min_length=1,
+        description="The column that names the operating mode. It is no sensor: a row is "
+        "compared only with rows of its own mode.",
+    )
     missing: Names = Field(
         (), description="Values that mean a gap, beside blanks and NA, as -200,ERR."
     )
@@ -80,8 +86,28 @@ class Reading(Settings):
             raise ValueError("it must be at least 10ms")
         return value
 
+    @property
+    def tags(self) -> dict[str, str]:
+        """The columns that say something of each row, by what they hold."""
+        named = {"labels": self.labels, "modes": self.mode_column}
+        return {role: column for role, column in named.items() if column}
+
     @model_validator(mode="after")
-    def _check_labels(self) -> Self:
-        if self.labels and self.labels == self.time_column:
-            raise ValueError("one column cannot be both the time and the labels")
+    def _check_roles(self) -> Self:
+        roles = {self.time_column: "time"}
+        for role, column in self.tags.items():
+            if roles.setdefault(column, role) != role:
+                raise ValueError(f"one column cannot be both the {roles[column]} and the {role}")
         return self
+
+
+class Grouping(Reading):
+    """The reading of a table that holds many machines."""
+
+    by: str | None = Field(
+        None, min_length=1, description="Give an agent to each value of this column, named by it."
+    )
+
+    @property
+    def tags(self) -> dict[str, str]:
+        return super().tags | ({"groups": self.by} if self.by else {})

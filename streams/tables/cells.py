@@ -56,6 +56,13 @@ class BadRow(ValueError):
     """Why one line or message is not a row. Whoever catches it knows which line it was."""
 
 
+class BadTag(BadRow):
+    """It stops even a feed: to skip the rows of one label or mode would be to skip an incident."""
+
+    row = 0
+    """Among those that were read together."""
+
+
 def quote(value: object) -> str:
     """A value as a message shows it: short, and with control characters escaped."""
     text = str(value)

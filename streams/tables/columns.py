@@ -38,6 +38,7 @@ _QUANTITY = re.compile(
 _WORD = re.compile(r"[^\W_]+")
 _TYPO_LIKENESS = 0.75
 """One wrong letter in four."""
+_TAG_OPTIONS = {"labels": "--labels", "modes": "--mode-column", "groups": "--by"}
 NO_LABELS = "--labels names what is not a column"
 """How the note begins, since only the caller knows whether other files have the column."""
 
@@ -57,7 +58,9 @@ class Selection:
     watched: tuple[int, ...]
     """Text columns that only repeat a word or two, as a sensor does that starts out offline."""
     notes: tuple[str, ...]
-    label: int | None
+    tags: dict[str, int]
+    """The columns of the labels, the modes and the groups, as far as there are any."""
+    texts: tuple[str, ...]
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -139,14 +142,10 @@ def select(
     excluded = [index for index in locate(names, reading.exclude) if index is not None]
     for index in excluded:
         roles[index] = "excluded"
-    label = locate(names, [reading.labels])[0] if reading.labels else None
-    if label is not None:
-        if (count := names.count(names[label])) > 1:
-            raise DataError(
-                f"{origin} has {count} columns named {quote(names[label])}: rename them"
-            )
-        roles[label] = "labels"
-        excluded.append(label)
+    tags = _tags(names, reading, origin)
+    for role, index in tags.items():
+        roles[index] = role
+        excluded.append(index)
     if reading.columns:
         asked = _find(names, reading.columns, "--columns", origin)
         numeric = [index for index in dict.fromkeys(asked) if index not in excluded]
@@ -164,8 +163,22 @@ def select(
         tuple(index for index in times if index not in excluded),
         () if reading.columns else tuple(watched),
         _notes(names, roles, numeric, reading),
-        label,
+        tags,
+        tuple(name for name, role in zip(names, roles, strict=True) if role == "text"),
     )
+
+
+def _tags(names: Sequence[str], reading: Reading, origin: str) -> dict[str, int]:
+    tags: dict[str, int] = {}
+    for role, name in reading.tags.items():
+        # Labels may be missing from some files of a fleet.
+        if role == "labels" and locate(names, [name]) == [None]:
+            continue
+        (index,) = _find(names, [name], _TAG_OPTIONS[role], origin)
+        if (count := names.count(names[index])) > 1:
+            raise DataError(f"{origin} has {count} columns named {quote(name)}: rename them")
+        tags[role] = index
+    return tags
 
 
 def _role(name: str | None, index: int, cells: Sequence[str], notation: Notation) -> str:
@@ -317,9 +330,10 @@ def _notes(
     found = locate(names, reading.exclude)
     if absent := [name for name, at in zip(reading.exclude, found, strict=True) if at is None]:
         notes.append(f"--exclude names what is not a column: {listing(absent)}")
-    if "labels" in roles:
-        notes.append(f"left out as the labels: {listing([names[roles.index('labels')]])}")
-    elif reading.labels:
+    for role in reading.tags:
+        if role in roles:
+            notes.append(f"left out as the {role}: {listing([names[roles.index(role)]])}")
+    if reading.labels and "labels" not in roles:
         notes.append(f"{NO_LABELS}: {listing([reading.labels])} ({_hint(reading.labels, names)})")
     return tuple(notes)
 

@@ -15,10 +15,10 @@ import numpy as np
 from grassroots.core.arrays import Array
 from grassroots.streams.base import BaseSource
 from grassroots.streams.source import Block
-from grassroots.streams.tables.cells import BadRow, Notation, quote
+from grassroots.streams.tables.cells import BadRow, BadTag, Notation, quote
 from grassroots.streams.tables.columns import select, turned_numeric
-from grassroots.streams.tables.labels import BadLabel, Labels
 from grassroots.streams.tables.layout import BLANK, Layout, Record, is_comment, split_cells, trimmed
+from grassroots.streams.tables.tags import Tags
 
 _SWAP_MARKS = str.maketrans(",.", ".,")
 _SUMMARY = re.compile(
@@ -38,13 +38,12 @@ class Delimited:
         self._selection = select(
             layout.header, sample, source.reading, self._notation, source.origin
         )
-        self.columns = self._selection.columns
+        self.columns, self.texts = self._selection.columns, self._selection.texts
         self.notes = layout.notes + self._selection.notes
         self._gaps: set[str] = set()
         """The spellings of a gap that have been met."""
         self._learn_gaps(chain(*(sample[i] for i in self._selection.numeric)))
-        self._labels = Labels(source.reading)
-        self._texts = {*self._selection.times, *self._selection.watched, self._selection.label}
+        self._tags = Tags(source.reading, self._selection.tags)
         self._dtype = self._record_type(layout.width, layout.padding)
         self._order = np.argsort(np.argsort(self._selection.numeric))
         self._is_ordered = list(self._selection.numeric) == sorted(self._selection.numeric)
@@ -53,7 +52,8 @@ class Delimited:
     def _record_type(self, width: int, padding: int) -> np.dtype[Any]:
         """A field for every cell, because NumPy counts a row's cells only if it reads them all."""
         numeric = set(self._selection.numeric)
-        kinds = ["f8" if i in numeric else "O" if i in self._texts else "U1" for i in range(width)]
+        texts = {*self._selection.times, *self._selection.watched, *self._tags.places.values()}
+        kinds = ["f8" if i in numeric else "O" if i in texts else "U1" for i in range(width)]
         fields: list[Any] = []
         for kind, run in groupby(range(width), kinds.__getitem__):
             indices = list(run)
@@ -96,16 +96,26 @@ class Delimited:
             times = [_swapped_back(column) for column in times]
         if self._gaps and any("nan" in column for column in times):
             return None
-        rows, labels = rows if self._is_ordered else rows[:, self._order], None
-        if selection.label is not None:
-            try:
-                labels = self._labels.read(table[f"O{selection.label}"].tolist())
-                # A sensor's gap was respelled in every column, though as a label it may say more.
-                if not np.isnan(self._labels.read(list(self._gaps))).all():
-                    return None
-            except BadLabel:
-                return None
-        return Block(rows, join_times(times), labels=labels)
+        try:
+            tags = self._read_tags(table, is_swapped)
+        except BadRow:
+            return None
+        return Block(rows if self._is_ordered else rows[:, self._order], join_times(times), **tags)
+
+    def _read_tags(self, table: Array, is_swapped: bool) -> dict[str, Any]:
+        """Raises `BadRow` if a cell needs a closer look."""
+        columns = {}
+        for field, index in self._tags.places.items():
+            cells = table[f"O{index}"].tolist()
+            columns[index] = _swapped_back(cells) if is_swapped else cells
+            for cell in set(cells):
+                # A sensor's gap was respelled in every column, though as a tag it may say more.
+                is_respelled = self._gaps and "nan" in cell.split(self._layout.separator)
+                if '"' in cell or (
+                    is_respelled and not self._tags.are_alike(field, [cell, "nan", *self._gaps])
+                ):
+                    raise BadRow(cell)
+        return self._tags.read(columns.__getitem__)
 
     def _is_empty(self, cells: Array) -> bool:
         return bool((cells == ("nan" if "" in self._gaps else "")).all())
@@ -132,18 +142,21 @@ class Delimited:
         numeric = self._selection.numeric
         self._notation.settle(r.cells[i] for r in records for i in numeric if i < len(r.cells))
         self._learn_gaps(r.cells[i] for r in records for i in numeric if i < len(r.cells))
-        rows, kept = [], []
+        rows, kept, numbers = [], [], []
         for number, cells in records:
             try:
                 rows.append(self._row(cells))
                 kept.append(cells)
+                numbers.append(number)
             except BadRow as error:
                 self._source.reject(f"line {line + number + 1}", error)
         times = [[cells[index] for cells in kept] for index in self._selection.times]
-        label = self._selection.label
-        labels = None if label is None else self._labels.read([cells[label] for cells in kept])
+        try:
+            tags = self._tags.read(lambda index: [cells[index] for cells in kept])
+        except BadTag as error:
+            raise self._source.refusal(f"line {line + numbers[error.row] + 1}", error) from None
         matrix = np.array(rows, np.float64).reshape(-1, len(numeric))
-        return Block(matrix, join_times(times), labels=labels)
+        return Block(matrix, join_times(times), **tags)
 
     def _records(self, lines: Sequence[str], line: int) -> Iterator[Record]:
         # In a feed each line stands alone, so that one stray quote costs one line.
@@ -173,8 +186,6 @@ class Delimited:
                 if not self._source.live:
                     raise BadRow(problem)
                 self._source.warn("text", problem)
-        if self._selection.label is not None:
-            self._labels.value(cells[self._selection.label])
         return row
 
     def _learn_gaps(self, cells: Iterable[str]) -> None:

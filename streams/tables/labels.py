@@ -1,29 +1,13 @@
 """What a cell of the `--labels` column says about its row."""
 
 import math
-from collections.abc import Sequence
 
-import numpy as np
-
-from grassroots.core.arrays import Array
 from grassroots.core.settings.reading import Reading
-from grassroots.streams.tables.cells import BadRow, Notation, quote
+from grassroots.streams.tables.cells import BadTag, Notation, quote
 
 _HEALTHY = "false no n normal healthy ok good benign"
 _FAULTY = "true yes y anomaly anomalous abnormal fault faulty failure attack bad"
 _WORDS = dict.fromkeys(_HEALTHY.split(), 0.0) | dict.fromkeys(_FAULTY.split(), 1.0)
-
-
-class BadLabel(BadRow):
-    """It stops even a feed: to skip the rows of one unknown word would be to skip an incident."""
-
-    def __init__(self, cell: str, column: str | None) -> None:
-        super().__init__(
-            f"{quote(cell)} in column {quote(column)} is not a clear label: write 0, no or normal "
-            "for a healthy row, and 1, 2, …, yes or fault for a faulty one; if it means "
-            "unlabelled, name it in --missing"
-        )
-        self.cell = cell
 
 
 class Labels:
@@ -32,11 +16,6 @@ class Labels:
     def __init__(self, reading: Reading) -> None:
         self._column, self._notation = reading.labels, Notation(reading)
         self._missing = {marker.casefold() for marker in reading.missing}
-
-    def read(self, cells: Sequence[str]) -> Array:
-        """Raises `BadLabel`."""
-        values = {cell: self.value(cell) for cell in dict.fromkeys(cells)}
-        return np.array([values[cell] for cell in cells], np.float64)
 
     def value(self, cell: str) -> float:
         word = cell.strip().casefold()
@@ -55,4 +34,8 @@ class Labels:
         # −1 means faulty in some data sets, healthy in others, and unknown in yet others.
         if number > 0 and number.is_integer():
             return 1.0
-        raise BadLabel(cell, self._column)
+        raise BadTag(
+            f"{quote(cell)} in column {quote(self._column)} is not a clear label: write 0, no or "
+            "normal for a healthy row, and 1, 2, …, yes or fault for a faulty one; if it means "
+            "unlabelled, name it in --missing"
+        )

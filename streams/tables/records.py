@@ -11,10 +11,10 @@ from pydantic_core import from_json
 from grassroots.streams.base import BaseSource
 from grassroots.streams.limits import NESTING_MAX, sample_rows
 from grassroots.streams.source import Block
-from grassroots.streams.tables.cells import BadRow, Kind, Notation, is_number, quote
+from grassroots.streams.tables.cells import BadRow, BadTag, Kind, Notation, is_number, quote
 from grassroots.streams.tables.columns import locate, select, turned_numeric
 from grassroots.streams.tables.delimited import join_times
-from grassroots.streams.tables.labels import Labels
+from grassroots.streams.tables.tags import Tags
 
 Row = dict[str, Any] | list[Any]
 Numbered = tuple[int, Row]
@@ -72,7 +72,7 @@ class Records:
 
     def __init__(self, first: Sequence[Row], source: BaseSource) -> None:
         self._source, reading = source, source.reading
-        self._notation, self._labels = Notation(reading), Labels(reading)
+        self._notation = Notation(reading)
         self._is_named = isinstance(first[0], dict)
         first = first[: sample_rows(len(first[0]))]
         self._keys: list[Any]
@@ -91,6 +91,7 @@ class Records:
         header = self._keys if self._is_named else None
         self._selection = select(header, sample, reading, self._notation, source.origin)
         self.columns, self.notes = self._selection.columns, self._selection.notes
+        self._tags, self.texts = Tags(reading, self._selection.tags), self._selection.texts
         self._known = set(self._keys)
         self._numeric = [self._keys[index] for index in self._selection.numeric]
         self._pick = itemgetter(*self._numeric, self._numeric[0])  # Two keys always give a tuple.
@@ -100,13 +101,10 @@ class Records:
         return self.convert(json_rows(text.split("\n"), line, self._source), "line")
 
     def convert(self, rows: Iterable[Numbered], unit: str) -> Block:
-        values, kept, label = [], [], self._selection.label
-        labels = []
+        values, kept = [], []
         for number, row in rows:
             try:
                 values.append(self._values(row))
-                if label is not None:
-                    labels.append(self._labels.value(as_text(_cell(row, self._keys[label]))))
                 kept.append((number, row))
             except BadRow as error:
                 self._source.reject(f"{unit} {number}", error)
@@ -116,9 +114,15 @@ class Records:
             matrix = np.full((1, 1), math.inf)
         if not self._notation.screen(matrix):
             return self.convert(self._within_limit(kept, unit), unit)
-        keys = [self._keys[index] for index in self._selection.times]
-        times = join_times([[as_text(_cell(r, key)) for _, r in kept] for key in keys])
-        return Block(matrix, times, labels=None if label is None else np.array(labels))
+
+        def column(index: int) -> list[str]:
+            return [as_text(_cell(row, self._keys[index])) for _, row in kept]
+
+        try:
+            tags = self._tags.read(column)
+        except BadTag as error:
+            raise self._source.refusal(f"{unit} {kept[error.row][0]}", error) from None
+        return Block(matrix, join_times(list(map(column, self._selection.times))), **tags)
 
     def _within_limit(self, rows: Iterable[Numbered], unit: str) -> Iterable[Numbered]:
         for number, row in rows:
