@@ -81,7 +81,8 @@ def unite(
     is_unnamed = any(list(names) == unnamed(len(names)) for names in (own, columns))
     if is_unnamed and all(map(_NUMBERED.fullmatch, wider)):
         raise DataError(f"{mismatch}. Columns without names cannot be matched up: add a header")
-    if not make_learner(settings, wider).widens:
+    # Whether there are enough columns for the components is judged once all are known.
+    if len(wider) >= settings.components and not make_learner(settings, wider).widens:
         why = f"A model of {len(wider):,} columns"
         why = why if settings.method == "covariance" else f"The method {settings.method}"
         raise DataError(f"{mismatch}. {why} needs the same ones at every agent")

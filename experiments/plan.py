@@ -24,11 +24,12 @@ from grassroots.core.settings.reading import Grouping, Reading
 from grassroots.experiments.grouping import Dealer
 from grassroots.experiments.mixture import mixture_warnings
 from grassroots.experiments.reference import choose_reference
+from grassroots.experiments.union import union
 from grassroots.learning.registry import check_names, make_learner
 from grassroots.protocol.messages import check_name
 from grassroots.streams import spool
 from grassroots.streams.live.urls import parse_url
-from grassroots.streams.opening import Part, blocks, is_feed, match_columns, split
+from grassroots.streams.opening import Part, blocks, is_feed, split
 from grassroots.streams.tables.columns import NO_LABELS, listing
 
 log = logging.getLogger(__name__)
@@ -121,7 +122,7 @@ def make_plan(data: Any, settings: Experiment, scratch: Path) -> Plan:
             shares = _share_out(sources, settings.agents, reading, scratch)
             unsplit = list(sources.values())
     _check_agents(settings, list(shares))
-    columns, notes, finite, empty = _inspect(list(shares.items())[: 1 if alike else None], reading)
+    columns, notes, finite, empty = _inspect(list(shares.items())[: 1 if alike else None], settings)
     if empty:
         shares = {name: share for name, share in shares.items() if name not in empty}
         try:
@@ -234,13 +235,13 @@ def _check_agents(settings: Experiment, names: list[str]) -> None:
 
 
 def _inspect(
-    shares: Sequence[tuple[str, Share]], reading: Reading
+    shares: Sequence[tuple[str, Share]], settings: Experiment
 ) -> tuple[tuple[str, ...], tuple[str, ...], bool, dict[str, NoRowsError]]:
-    """The first source's columns, the reader's notes, whether all end, and those with no rows."""
-    columns: tuple[str, ...] = ()
+    """The files' columns, the reader's notes, whether all end, and those with no rows."""
+    files: dict[str, tuple[str, ...]] = {}
     notes: dict[str, list[str]] = {}
     empty: dict[str, NoRowsError] = {}
-    first, finite = "", True
+    reading, finite = settings.only(Reading), True
     for name, (spec, part) in shares:
         if is_feed(spec, reading, part):
             finite = False
@@ -251,13 +252,9 @@ def _inspect(
             empty[name] = error
             continue
         with source:
-            columns, first = columns or source.columns, first or name
+            files[name] = source.columns
             for note in source.notes:
                 notes.setdefault(note, []).append(name)
-            try:
-                match_columns(source.columns, columns)
-            except DataError as error:
-                raise DataError(f"{name} differs from {first}: {error}") from None
     if len(empty) == len(shares):
         raise empty[shares[0][0]]
     everyone = len(shares) - len(empty)
@@ -267,4 +264,5 @@ def _inspect(
     notes = {note: of for note, of in notes.items() if note not in lacking}
     said = [f"left out: {error}" for error in empty.values()]
     said += [n if len(of) == everyone else f"{listing(of)}: {n}" for n, of in notes.items()]
-    return columns, tuple(said), finite, empty
+    columns, differences = union(files, settings.learning)
+    return columns, (*differences, *said), finite, empty

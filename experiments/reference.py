@@ -16,6 +16,7 @@ from grassroots.core.settings.reading import Reading
 from grassroots.geometry.grassmann import Grassmann
 from grassroots.learning.registry import make_learner
 from grassroots.streams.opening import Part, blocks, is_feed, match_columns
+from grassroots.streams.tables.columns import locate
 
 # Beyond these, reading every row a second time would slow the run more than it is worth.
 _AUTO_BYTES_MAX = 64 * 2**20
@@ -50,7 +51,12 @@ def choose_reference(
             raise SettingsError(
                 f"a pooled reference needs files of at most {_FEATURES_MAX} columns"
             )
-        basis = pooled_components(_rows(shares, reading, columns), settings)
+        present: list[Array] = []
+        basis = pooled_components(_rows(shares, reading, columns, present), settings)
+        if not (np.transpose(present) @ np.array(present)).all():
+            if kind == "auto":
+                return None
+            raise SettingsError("a pooled reference needs every two columns together in some file")
     else:
         model = Model.load(kind)
         basis = model.components.T[match_columns(model.feature_names, columns)]
@@ -67,27 +73,37 @@ def _truth(settings: Experiment, data: Generated, agents: int) -> Reference:
 
 
 def _rows(
-    shares: Iterable[tuple[Any, Part | None]], reading: Reading, columns: Sequence[str]
+    shares: Iterable[tuple[Any, Part | None]],
+    reading: Reading,
+    columns: Sequence[str],
+    present: list[Array],
 ) -> Iterator[Array]:
+    """With gaps in the columns that a file lacks. `present` is told which ones each has."""
     for spec, part in shares:
         with blocks(spec, reading, part) as source:
-            order = None if source.columns == columns else match_columns(source.columns, columns)
-            yield from (block.rows if order is None else block.rows[:, order] for block in source)
+            order = np.array([-1 if at is None else at for at in locate(source.columns, columns)])
+            present.append(order >= 0)
+            for block in source:
+                is_same = source.columns == columns
+                yield block.rows if is_same else np.where(order < 0, np.nan, block.rows[:, order])
 
 
 def pooled_components(batches: Iterable[Array], settings: Experiment) -> Array:
     """The (n, n) principal axes, strongest first, using for each pair of columns the rows that
     have both."""
     shift: Array | None = None
+    seen: Any = False
     counts: Any = 0.0
     sums: Any = 0.0
     squares: Any = 0.0
     products: Any = 0.0
     for rows in batches:
         known = ~np.isnan(rows)
-        if shift is None:
+        if shift is None or not np.all(seen):
             # Sums about a typical value keep their precision under a large offset.
-            shift = np.nansum(rows, axis=0) / np.maximum(known.sum(axis=0), 1) * settings.center
+            typical = np.nansum(rows, axis=0) / np.maximum(known.sum(axis=0), 1) * settings.center
+            shift = typical if shift is None else np.where(seen, shift, typical)
+            seen = seen | known.any(axis=0)
         rows = rows - shift
         if known.all():
             counts, sums = counts + len(rows), sums + rows.sum(axis=0)[:, None]
@@ -102,9 +118,11 @@ def pooled_components(batches: Iterable[Array], settings: Experiment) -> Array:
     counts = np.maximum(counts, 1)
     means = sums / counts * settings.center
     matrix = products / counts - means * means.T
-    if settings.scaled:
+    has_gaps = np.ndim(counts) > 0
+    if settings.scaled or (has_gaps and settings.center):
         spread = np.sqrt(np.maximum(squares / counts - means**2, 0))
+        own = 1.0 if settings.scaled else np.outer(spread.diagonal(), spread.diagonal())
         spread = np.where(spread > 1e-12 * np.abs(shift[:, None] + means), spread, np.inf)
-        matrix = matrix / (spread * spread.T)
+        matrix = matrix / (spread * spread.T) * own
     axes: Array = np.linalg.eigh(matrix).eigenvectors[:, ::-1]
     return axes
