@@ -2,14 +2,14 @@
 
     GRASSROOTS_DATA=FOLDER python benchmarks/detection.py [SET...]
 
-Grassroots runs as `simulate --monitor -p 3`, each set as one network. River's trees get the best
-of five thresholds for each set. T² and Q are fitted on all of a machine's unlabelled rows.
+Grassroots runs as `simulate --monitor -p 3`, each set as one network. Each peer gets the best of
+five thresholds for each set. T² and Q are fitted on all of a machine's unlabelled rows.
 """
 
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +23,8 @@ SETS = ("servers", "services", "water", "skab", "tep")
 LABEL = "anomaly"
 _SKAB_TRAINING_ROWS = 400
 _TEP_HEALTHY_ROWS = 160
-_QUANTILES = (0.9, 0.95, 0.99, 0.995, 0.999)
+_QUANTILES = (0.5, 0.9, 0.97, 0.99, 0.997)
+_MULTIPLES = (1, 2, 4, 8, 16)
 
 
 def machines(data: Path, name: str) -> Iterator[tuple[str, pd.DataFrame]]:
@@ -45,7 +46,7 @@ def machines(data: Path, name: str) -> Iterator[tuple[str, pd.DataFrame]]:
 
 
 def is_held_out(name: str, machine: str) -> bool:
-    """Whether it played no part in choosing the defaults."""
+    """Whether it was kept out of the search for the defaults."""
     if name in ("skab", "tep"):
         return int(machine.rpartition("-")[2]) % 3 == 2
     return machine in ("machine-2-7", "service9", "service15")
@@ -76,18 +77,19 @@ def trees(rows: pd.DataFrame) -> np.ndarray:
 
 
 def frozen(rows: np.ndarray, training: np.ndarray) -> np.ndarray:
-    """Three components, and each limit at twice the 99% quantile of the training rows."""
-    scaled = (rows - rows[training].mean(axis=0)) / np.maximum(rows[training].std(axis=0), 1e-9)
+    """The greater of T² and Q on three components, each over its 99% quantile in training."""
+    spread = rows[training].std(axis=0)
+    scaled = (rows - rows[training].mean(axis=0)) / np.where(spread > 1e-9, spread, 1)
     _, values, axes = np.linalg.svd(scaled[training], full_matrices=False)
     coordinates = scaled @ axes[:3].T
     t2 = ((coordinates / values[:3]) ** 2).sum(axis=1)
     q = ((scaled - coordinates @ axes[:3]) ** 2).sum(axis=1)
-    return np.any([s > 2 * np.quantile(s[training], 0.99) for s in (t2, q)], axis=0)
+    return np.max([s / np.quantile(s[training], 0.99) for s in (t2, q)], axis=0)
 
 
 def line(name: str, detector: str, parts: list[Measures]) -> str:
     pooled, worst = sum(parts, Measures()), max(part.false or 0 for part in parts)
-    cells = [name, detector, f"{pooled.false:.1%}", f"{worst:.1%}"]
+    cells = [name, detector, f"{pooled.false:.2%}", f"{worst:.1%}"]
     cells.append(f"{pooled.incidents_caught} of {pooled.incidents}")
     cells += [f"{pooled.fc or 0:.3f}", f"{pooled.pages:.1f}", f"{pooled.f1:.3f}"]
     return f"| {' | '.join(cells)} |"
@@ -104,15 +106,18 @@ def compare(data: Path, name: str) -> Iterator[str]:
     if held := {m: alarm for m, alarm in alarms.items() if is_held_out(name, m)}:
         yield line("", f"on the {len(held)} held out", judged(held))
     sensors = {m: rows.drop(columns=LABEL).select_dtypes("number") for m, rows in fleet.items()}
-    training = {m: rows[LABEL].isna().to_numpy() for m, rows in fleet.items()}
+
+    def best(tries: Iterable[dict[str, np.ndarray]]) -> list[Measures]:
+        measure = "f1" if name in ("skab", "tep") else "fc"
+        return max(map(judged, tries), key=lambda t: getattr(sum(t, Measures()), measure) or 0)
+
     scores = {m: trees(rows) for m, rows in sensors.items()}
-    tries = [
-        judged({m: s > np.quantile(s[training[m]], quantile) for m, s in scores.items()})
-        for quantile in _QUANTILES
-    ]
-    yield line("", "`HalfSpaceTrees`", max(tries, key=lambda t: sum(t, Measures()).fc or 0))
-    limits = {m: frozen(rows.to_numpy(float), training[m]) for m, rows in sensors.items()}
-    yield line("", "Frozen T² and Q", judged(limits))
+    tries = ({m: s > np.quantile(s, level) for m, s in scores.items()} for level in _QUANTILES)
+    yield line("", "`HalfSpaceTrees`", best(tries))
+    training = {m: rows[LABEL].isna().to_numpy() for m, rows in fleet.items()}
+    scores = {m: frozen(rows.to_numpy(float), training[m]) for m, rows in sensors.items()}
+    tries = ({m: s > times for m, s in scores.items()} for times in _MULTIPLES)
+    yield line("", "Frozen T² and Q", best(tries))
 
 
 if __name__ == "__main__":

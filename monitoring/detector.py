@@ -35,6 +35,8 @@ _REFERENCE_WARM_UPS = 5
 _REFERENCE_LEVELS = 2.0
 # The tolerances are set anew at least this often.
 _TOLERANCE_BLOCKS = 5
+# A review costs twice as much as its rows, so a mature machine that is quiet gets fewer.
+_QUIET_AFTER_BLOCKS, _QUIET_BLOCKS = 50, 5
 _VISIT_ROWS_MIN = 4
 # Accepting moves a sensor that is this share of its tolerance from the reference.
 _ACCEPTED = 0.25
@@ -54,6 +56,7 @@ class Detector(Stored):
         "_marked",
         "_armed",
         "_visited",
+        "_review_at",
     )
 
     def __init__(self, settings: Learning, names: Sequence[str], window: int) -> None:
@@ -66,6 +69,7 @@ class Detector(Stored):
         """As they are now, and as they were when this block began."""
         self._parts: list[tuple[Memory, Array, Strain]] = []
         """This block so far, with its alarms."""
+        self._review_at = 0
         self.is_spoiled = False
         """Whether this block has rows from a time of maintenance."""
         self.seen = self._armed = self._visited = 0
@@ -88,7 +92,7 @@ class Detector(Stored):
     @property
     def due(self) -> int:
         """How many more rows this block takes."""
-        return self._block - (self.seen - self._armed) % self._block
+        return self._review_at - self.seen
 
     def detect(
         self, rows: Array, modes: Array | None, coordinates: int
@@ -120,13 +124,17 @@ class Detector(Stored):
             return [], block[:0]
         runs = gap_lengths(np.concatenate([[False], recent.alarms, alarms])[:, None], np.array(0))
         normal.peaks.add(
-            strain, normal.limits, runs[-self._block - 1 : -1 : self._window, 0] / self._window
+            strain, normal.limits, runs[-len(block) - 1 : -1 : self._window, 0] / self._window
         )
         novelty = np.fmin(np.fmax.reduce(np.abs(strain.errors / normal.scale), 1), _NOVELTY_MAX)
         recent.add(block.weighted(1 + novelty**4), alarms, 2 * _LASTED_BLOCKS * self._block)
-        self.alarm.remember(strain.means[-1, :NOISE])
+        for means in strain.means[self._block - 1 :: self._block]:
+            self.alarm.remember(means[:NOISE])
 
-        events = self._review_findings(block, alarms, strain)
+        last = slice(-self._block, None)
+        events = self._review_findings(
+            block[last], alarms[last], Strain(*(a[last] for a in strain))
+        )
         proved = recent.release(self.seen - _WAIT_BLOCKS * self._block)
         normal.past.learn(proved, self.seen)
         if len(new := block[normal.search.is_new(block.modes)]):
@@ -135,10 +143,11 @@ class Detector(Stored):
         if not self.alarm.on:
             if normal.is_stale or events:
                 normal.fit(fleet)
-            elif (self.seen - self._armed) % (_TOLERANCE_BLOCKS * self._block) == 0:
+            elif (self.seen - self._armed) % (_TOLERANCE_BLOCKS * self._block) < len(block):
                 normal.tolerate()
             self._take_reference()
-        self._begin_block()
+        is_quiet = self.findings.is_calm and not (events or recent.alarms.any() or self.alarm.on)
+        self._begin_block(is_quiet and self.seen > _QUIET_AFTER_BLOCKS * self._block)
         return events, self._vetted(proved)
 
     def waiting(self) -> Memory:
@@ -203,7 +212,7 @@ class Detector(Stored):
         super().restore(state)
         normal, block = self.normal, self._recent.rows[:0]
         self._channels.restore(self._marked.state())
-        self._begin_block()
+        normal.index(self.findings.slack)
         block.restore(unnest("block", state))
         # The channels of this block are many times the size of its rows, so they are not stored.
         if len(block):
@@ -323,7 +332,8 @@ class Detector(Stored):
         self._armed, self.is_spoiled = self.seen, False
         self._begin_block()
 
-    def _begin_block(self) -> None:
+    def _begin_block(self, is_quiet: bool = False) -> None:
+        self._review_at = self.seen + self._block * (_QUIET_BLOCKS if is_quiet else 1)
         self._parts = []
         self.normal.index(self.findings.slack)
         self._marked.restore(self._channels.state())

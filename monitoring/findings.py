@@ -102,6 +102,11 @@ class Findings(Stored):
         return np.asarray(np.maximum.reduce([self.allowed, *(f.slack for f in self.open)]))
 
     @property
+    def is_calm(self) -> bool:
+        """Whether there is no finding, and no sensor is on its way to one."""
+        return not (self.open or self._worn.any())
+
+    @property
     def has_modes(self) -> bool:
         return bool(self.allowed[RELATION].any())
 

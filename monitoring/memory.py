@@ -15,7 +15,7 @@ NEIGHBOURS = 3
 _FAR = 1e3
 # Equal distances, which coarse sensors give, must not be decided by rounding.
 _TIE = 1e-8
-_SEARCH_ROWS = 128
+_SEARCH_ROWS = 64
 _MODE_ROWS_MIN = 50
 
 
@@ -100,9 +100,9 @@ class Search:
         points, self._rows = self._points(memory.rows), memory.rows
         if (gaps := np.isnan(points)).any():
             points[gaps], self._rows = 0, np.where(gaps, centre, memory.rows)
-        self._across = -2 * points.T
         self._ties = _TIE * np.arange(len(memory))
-        self._lengths = np.einsum("ij,ij->i", points, points) + self._ties
+        lengths = np.einsum("ij,ij->i", points, points) + self._ties
+        self._across = np.concatenate([-2 * points.T, lengths[None]])
         self._one_mode = memory.modes[0] if np.ptp(memory.modes) == 0 else None
 
     def nearest(self, sought: Memory, apart: int = 0) -> Array:
@@ -158,13 +158,13 @@ class Search:
 
     def _distances(self, sought: Memory, apart: int) -> Array:
         """Squared, less a constant for each row, over the sensors that the row has."""
-        points, lengths = self._points(sought.rows), self._lengths
-        if (gaps := np.isnan(points)).any():
-            points[gaps] = 0
-            if (gaps := gaps & ~np.isnan(self._scale)).any():
-                lengths = ~gaps @ self._across**2 / 4 + self._ties
+        points = np.ones((len(sought), len(self._across)))
+        points[:, :-1] = self._points(sought.rows)
+        gaps = np.isnan(points[:, :-1])
+        points[:, :-1][gaps] = 0
         distances: Array = points @ self._across
-        distances += lengths
+        if (gaps := gaps & ~np.isnan(self._scale)).any():
+            distances -= gaps @ self._across[:-1] ** 2 / 4
         if apart:
             distances[np.abs(sought.born[:, None] - self.memory.born) < apart] += 1e15
         if (sought.modes != self._one_mode).any():

@@ -223,6 +223,17 @@ def test_any_rows_get_finite_scores(n, p, patches):
     np.testing.assert_array_equal(rows, before)
 
 
+def test_a_restart_within_the_long_blocks_of_a_quiet_machine_changes_nothing():
+    rows = machine("gaussian", 8000)
+    rows[6210:7000, 2] += 9
+    table, events, learn = watch_in_blocks(rows, [])
+    cut = watch_in_blocks(rows, [5333, 5777, 6211, 6450, 7003])
+    assert [event[0] for event in events] == ["raised", "cleared", "standing", "resolved"]
+    assert cut[1] == events
+    np.testing.assert_array_equal(cut[0]["alarm"], table["alarm"])
+    np.testing.assert_allclose(cut[2], learn)
+
+
 def test_units_do_not_matter():
     rows = machine("heavy", 1200)
     rows[800:, 0] += 9

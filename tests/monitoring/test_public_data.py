@@ -1,11 +1,14 @@
 """The published benchmarks, through the real commands. `pytest -s` prints the figures."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from grassroots.core.model import Model
 from grassroots.core.settings.monitoring import Monitoring
+from grassroots.monitoring.judging import Measures, judge
 from grassroots.monitoring.limits import gaussian_limits
 from grassroots.monitoring.scoring import make_scorer
 from support.machines import watch
@@ -37,29 +40,26 @@ def test_tennessee_eastman_misses_what_was_published(data, tmp_path):
     assert healthy.flag.mean() < 0.071
 
 
-@pytest.mark.parametrize("network", [False, True], ids=["alone", "network"])
-def test_skab_alarms_keep_their_documented_figures(data, tmp_path, network):
-    runs = {
-        f"{path.parent.name}-{path.stem}": pd.read_csv(path, sep=";", index_col=0)
-        for path in sorted(data.glob("skab/*/*.csv"))
-    }
-    sensors = {name: run.drop(columns=LABELS, errors="ignore") for name, run in runs.items()}
-    if network:
-        files = [tmp_path / f"{name}.csv" for name in runs]
-        for path, frame in zip(files, sensors.values(), strict=True):
-            frame.to_csv(path)
-        grassroots("simulate", *files, "--monitor", "-p", 3, "--out", tmp_path / "out")
-        alarms = {name: pd.read_csv(tmp_path / f"out/scores/{name}.csv").alarm for name in runs}
-    else:
-        alarms = {name: watch(frame.to_numpy()).table["alarm"] for name, frame in sensors.items()}
+@pytest.mark.parametrize(
+    ("name", "false", "caught", "fc"), [("servers", 0.025, 0.75, 0.62), ("water", 0.01, 1, 0.94)]
+)
+def test_real_machines_are_seldom_in_alarm_and_their_incidents_are_caught(
+    data, tmp_path, name, false, caught, fc
+):
+    """The bounds only guard against a step back. `benchmarks/detection.py` gives the figures."""
+    files = sorted(data.glob(f"{name}/*.csv.gz"))
+    grassroots("simulate", *files, "--monitor", "-p", 3, "--labels", "anomaly", "--out", tmp_path)
+    pooled = json.loads((tmp_path / "summary.json").read_text())["labels"]["pooled"]
+    assert pooled["false"] <= false
+    assert pooled["caught"] >= caught
+    assert pooled["fc"] >= fc
 
-    [healthy] = [name for name, run in runs.items() if "anomaly" not in run]
-    idle = np.mean(alarms.pop(healthy)[TRAINING_ROWS:])
-    said = np.concatenate([alarm[TRAINING_ROWS:] for alarm in alarms.values()]) == 1
-    true = np.concatenate([runs[name].anomaly.iloc[TRAINING_ROWS:] for name in alarms]) == 1
-    f1, false = 2 * (said & true).sum() / (said.sum() + true.sum()), said[~true].mean()
-    print(f"F1 {f1:.3f}; false alarms {false:.3f}; healthy run {idle:.3f}")
-    # Published PCA has 0.76 at 0.27. These bounds only guard against a step back.
-    assert f1 >= 0.745
-    assert false <= 0.165
-    assert idle <= 0.02
+
+def test_skab_alarms_beat_published_pca(data):
+    pooled = Measures()
+    for path in sorted(data.glob("skab/*/[0-9]*.csv")):
+        run = pd.read_csv(path, sep=";", index_col=0)
+        alarm = watch(run.drop(columns=LABELS).to_numpy()).table["alarm"]
+        pooled += judge(run.anomaly.to_numpy()[TRAINING_ROWS:], alarm[TRAINING_ROWS:])[0]
+    assert pooled.f1 >= 0.76
+    assert pooled.false <= 0.15
