@@ -12,6 +12,7 @@ from grassroots.core.settings.reading import Reading
 from grassroots.core.throttle import Throttle
 from grassroots.streams.limits import WARNING_INTERVAL_S
 from grassroots.streams.source import Block, Position, Source
+from grassroots.streams.union import Union
 
 log = logging.getLogger("grassroots.streams")
 
@@ -34,18 +35,22 @@ class BaseSource(Source):
 
     @abstractmethod
     def generate(self, position: Position | None) -> Blocks:
-        """Set `columns`, yield None, then yield blocks. Every wait must heed `closed`."""
+        """Set `columns`, yield None, then yield blocks. Every wait must heed `closed`.
+
+        A block may name any columns of its own: `read` fits it to those that came before.
+        """
 
     def start(self, position: Position | None = None) -> None:
         self._blocks = self.generate(position)
         self._advance()
         if not hasattr(self, "columns"):
             raise DataError(f"{self.origin} was closed before its first row")
+        self._union = Union(self.columns, bool(self.reading.columns), self.warn)
 
     def read(self) -> Block | None:
         while (block := self._advance()) is not None and not len(block.rows):
             pass
-        return block
+        return block and self._union.fit(block)
 
     def close(self) -> None:
         self.closed.set()

@@ -22,13 +22,12 @@ from grassroots.streams.chunks import (
 from grassroots.streams.limits import HEAD_BYTES_MAX, SAMPLE_ROWS
 from grassroots.streams.source import Block, Position
 from grassroots.streams.tables.cells import quote
-from grassroots.streams.tables.columns import match_columns
-from grassroots.streams.tables.delimited import Delimited
 from grassroots.streams.tables.layout import find_layout
 from grassroots.streams.tables.patience import Patience
 from grassroots.streams.tables.records import Records, has_number, json_rows
+from grassroots.streams.tables.sections import Sections
 
-Parser = Delimited | Records
+Parser = Sections | Records
 
 # Marks are lodged with neighbours, and the checksum of one short line would give that line away.
 _CONTEXT_BYTES = 4096
@@ -46,6 +45,8 @@ class TextSource(BaseSource):
         self._is_resumable = path is not None and not self.live
         self._parser: Parser | None = None
         self._recent, self._recent_end = b"", 0
+        self._header: dict[str, list[int]] = {}
+        """For the marks: the offset and the line of the latest header, if it is not the first."""
 
     def generate(self, position: Position | None) -> Blocks:
         with open_bytes(self._path) as file:
@@ -74,7 +75,10 @@ class TextSource(BaseSource):
             self.columns, self.texts = parser.columns, parser.texts
             self.note(*parser.notes)
             yield None
+        self._header = {}
         if place := position.mark if position else self._part:
+            if "header" in place:
+                self._recall_header(file, parser, *place["header"])
             offset, line = place["offset"], place["line"]
             body = chunks(self._until_stop(pieces(file, self, offset), offset), self, offset, line)
             body = _filled(body)
@@ -117,7 +121,7 @@ class TextSource(BaseSource):
     def _find_parser(self, lines: list[str], patience: Patience) -> tuple[Parser, int] | None:
         """A parser and the line of the first row, or None if these lines are too few.
 
-        The file that follows a rotated one keeps its parser, unless it has another header.
+        The file that follows a rotated one keeps its parser, if it is of the same kind.
         """
         filled = [line.strip() for line in lines[:SAMPLE_ROWS] if line.strip()]
         first = filled[0] if filled else ""
@@ -135,9 +139,10 @@ class TextSource(BaseSource):
         layout = find_layout(lines, self)
         if layout is None or patience.wants_more(layout.sample):
             return None
-        if isinstance(self._parser, Delimited) and self._parser.continues_with(layout):
+        if isinstance(self._parser, Sections):
+            self._parser.go_on_with(layout)
             return self._parser, layout.first_line
-        return Delimited(layout, self), layout.first_line
+        return Sections(layout, self), layout.first_line
 
     def _until_stop(self, data: Iterator[bytes], offset: int) -> Iterator[bytes]:
         stop = self._part.get("stop")
@@ -148,13 +153,23 @@ class TextSource(BaseSource):
                 return
 
     def parse(self, parser: Parser, body: Iterable[Chunk]) -> Iterator[Block]:
-        is_same = parser.columns == self.columns
-        order = None if is_same else match_columns(parser.columns, self.columns)
         for chunk in body:
-            block = parser.parse(decode(chunk, self), chunk.line)
-            if order is not None:
-                block = replace(block, rows=block.rows[:, order])
-            yield replace(block, start=self._mark(chunk)) if self._is_resumable else block
+            start = self._mark(chunk) if self._is_resumable else None
+            for block in parser.parse(decode(chunk, self), chunk.line):
+                block = replace(block, start=start)
+                start = block.position(len(block.rows))
+                yield block
+            line = parser.header_line if isinstance(parser, Sections) else None
+            if line is not None and line >= chunk.line:
+                self._header = {"header": [chunk.after(line - chunk.line).offset, line]}
+
+    def _recall_header(self, file: IO[bytes], parser: Parser, offset: int, line: int) -> None:
+        """Give the parser the header that is in force where the reading resumes."""
+        chunk = next(_filled(chunks(pieces(file, self, offset), self, offset, line)), None)
+        if chunk is not None:
+            header = chunk._replace(data=chunk.data.splitlines(keepends=True)[0])
+            list(parser.parse(decode(header, self), line))
+            self._header = {"header": [offset, line]}
 
     def _mark(self, chunk: Chunk) -> Position:
         """Where a chunk starts, with a checksum of it and of the bytes before it."""
@@ -162,7 +177,7 @@ class TextSource(BaseSource):
         data = before + chunk.data
         self._recent, self._recent_end = data[-_CONTEXT_BYTES:], chunk.offset + len(chunk.data)
         place = {"offset": chunk.offset, "line": chunk.line, "before": len(before)}
-        return Position(place | {"chunk": fingerprint(data)}, 0)
+        return Position(place | self._header | {"chunk": fingerprint(data)}, 0)
 
 
 def _filled(stream: Iterable[Chunk]) -> Iterator[Chunk]:

@@ -16,10 +16,10 @@ from grassroots.streams.limits import (
 )
 from grassroots.streams.mailbox import Item, Mailbox
 from grassroots.streams.tables.cells import BadRow
-from grassroots.streams.tables.delimited import Delimited
 from grassroots.streams.tables.layout import find_layout
 from grassroots.streams.tables.patience import Patience
 from grassroots.streams.tables.records import Numbered, Records, decode_json, has_number, to_row
+from grassroots.streams.tables.sections import Sections
 
 MESSAGE_OVERHEAD_BYTES = 100
 _BATCH_MESSAGES_MAX = 2000
@@ -62,11 +62,11 @@ def read_messages(batches: Iterator[list[bytes]], source: BaseSource) -> Blocks:
         elif not any(map(_is_json, lines)) and (layout := find_layout(lines, source)):
             if patience.wants_more(layout.sample):
                 continue
-            table = Delimited(layout, source)
+            table = Sections(layout, source)
             yield from _announce(table, source)
             line = layout.first_line
             for text in chain(["\n".join(lines[line:])], map(_joined, texts)):
-                yield table.parse(text, line)
+                yield from table.parse(text, line)
                 line += text.count("\n")
         elif is_full:
             raise DataError(f"{source.origin} sends no rows of numbers, as JSON or as text")
@@ -74,7 +74,7 @@ def read_messages(batches: Iterator[list[bytes]], source: BaseSource) -> Blocks:
             source.warn("waiting", f"none of the {len(head)} messages so far is a row of numbers")
 
 
-def _announce(parser: Records | Delimited, source: BaseSource) -> Blocks:
+def _announce(parser: Records | Sections, source: BaseSource) -> Blocks:
     source.columns = parser.columns
     source.note(*parser.notes)
     yield None

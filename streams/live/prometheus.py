@@ -14,14 +14,16 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from grassroots.core.arrays import Array
 from grassroots.core.errors import DataError
-from grassroots.core.limits import MAGNITUDE_MAX, MESSAGE_BYTES_MAX, NAME_CHARS_MAX
+from grassroots.core.limits import FEATURES_MAX, MAGNITUDE_MAX, MESSAGE_BYTES_MAX, NAME_CHARS_MAX
 from grassroots.core.settings.reading import Reading
 from grassroots.streams.base import BaseSource, Blocks
-from grassroots.streams.live.resampling import timestamp
+from grassroots.streams.live.resampling import sampled_block
 from grassroots.streams.live.urls import Url
-from grassroots.streams.source import Block, Position
+from grassroots.streams.source import Position
 from grassroots.streams.tables.cells import Notation
 from grassroots.streams.tables.columns import select, tidy_name
+from grassroots.streams.tables.records import as_text
+from grassroots.streams.tables.tags import Tags
 
 _PERIOD_S = 5.0
 _TIMEOUT_S = 10.0
@@ -52,23 +54,21 @@ class PrometheusSource(BaseSource):
         self.columns = selection.columns
         self.note(*selection.notes)
         yield None
-        is_counter = np.array([name in before.counters for name in self.columns])
+        columns, known, tags = self.columns, set(names), Tags(reading, selection.tags)
         for scrape in scrapes:
-            if not self.reading.columns and (new := scrape.values.keys() - set(names)):
-                self.warn("late", f"{len(new)} series came too late to be columns, as {min(new)!r}")
-            row = self._row(scrape)
-            growth = row - self._row(before)
+            if len(known) < 2 * FEATURES_MAX and (new := sorted(scrape.values.keys() - known)):
+                known.update(new)
+                unwanted = {*_series(self.reading.exclude, new)}
+                columns += tuple(n for n in new if not (n in unwanted or self.reading.columns))
+            row = _row(scrape, columns)
+            growth = row - _row(before, columns)
             # A counter that fell was reset, and how much it counted before that is unknown.
             rates = np.where(growth >= 0, growth, np.nan) / (scrape.at - before.at)
-            row = np.where(is_counter, rates, row)
+            row = np.where([name in scrape.counters for name in columns], rates, row)
             notation.screen(row)
-            yield Block(row[None], np.array([timestamp()]))
+            cells = {at: as_text(scrape.values.get(names[at])) for at in tags.places.values()}
+            yield sampled_block(row, columns, tags, cells, self)
             before = scrape
-
-    def _row(self, scrape: _Scrape) -> Array:
-        row = np.array([scrape.values.get(name, math.nan) for name in self.columns], np.float64)
-        # Exporters write +Inf for "no limit".
-        return np.where(np.abs(row) <= MAGNITUDE_MAX, row, np.nan)
 
     def _scrapes(self) -> Iterator[_Scrape]:
         period, due = self.reading.period or _PERIOD_S, time.monotonic()
@@ -104,6 +104,12 @@ class PrometheusSource(BaseSource):
             if response.length:
                 raise http.client.IncompleteRead(b"")
         return page
+
+
+def _row(scrape: _Scrape, columns: Sequence[str]) -> Array:
+    row = np.array([scrape.values.get(name, math.nan) for name in columns], np.float64)
+    # Exporters write +Inf for "no limit".
+    return np.where(np.abs(row) <= MAGNITUDE_MAX, row, np.nan)
 
 
 def _parse(page: bytes, at: float) -> _Scrape:

@@ -2,23 +2,25 @@
 
 import math
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from grassroots.core.arrays import Array
 from grassroots.core.limits import FEATURES_MAX
 from grassroots.streams.base import BaseSource, Blocks
 from grassroots.streams.live.messages import payload_text
 from grassroots.streams.source import Block
-from grassroots.streams.tables.cells import BadRow, Kind, Notation, is_number, quote
-from grassroots.streams.tables.columns import locate, select
+from grassroots.streams.tables.cells import BadRow, BadTag, Kind, Notation, is_number, quote
+from grassroots.streams.tables.columns import Selection, is_late_sensor, locate, select, tidy_name
 from grassroots.streams.tables.records import as_text, decode_json, to_row
+from grassroots.streams.tables.tags import Tags
 
 _PERIOD_S = 1.0
 _DISCOVERY_PERIODS = 5
-"""The sensors are those heard from within this many periods of the first."""
+"""The first sensors are those heard from within this many periods of the first."""
 _HOLD_PERIODS = 5
 """A value stands for this many periods, and then the sensor has a gap."""
 
@@ -49,6 +51,22 @@ def timestamp(ago_s: float = 0.0) -> str:
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
+def sampled_block(
+    row: Array,
+    columns: tuple[str, ...],
+    tags: Tags,
+    cells: Mapping[int, str],
+    source: BaseSource,
+    ago_s: float = 0.0,
+) -> Block:
+    """One row, with the time at which it was taken, and the tags that these cells hold."""
+    try:
+        fields = tags.read(lambda place: [cells.get(place, "")])
+    except BadTag as error:
+        raise source.refusal("a reading", error) from None
+    return Block(row[None], np.array([timestamp(ago_s)]), columns=columns, **fields)
+
+
 def resample(batches: Iterator[list[Sample]], source: BaseSource) -> Blocks:
     """A row for each period in which any sensor reported. `batches` must also come when empty."""
     period = source.reading.period or _PERIOD_S
@@ -57,14 +75,14 @@ def resample(batches: Iterator[list[Sample]], source: BaseSource) -> Blocks:
     if source.closed.is_set():
         return
     names = sorted(heard)
-    found = locate(names, source.reading.columns)
-    names += [name for name, at in zip(source.reading.columns, found, strict=True) if at is None]
+    asked = list(dict.fromkeys((*source.reading.columns, *source.reading.tags.values())))
+    names += [name for name, at in zip(asked, locate(names, asked), strict=True) if at is None]
     sample = [[as_text(heard[name].value)] if name in heard else [] for name in names]
     selection = select(names, sample, source.reading, notation, source.origin)
     source.columns = selection.columns
     source.note(*selection.notes)
     yield None
-    grid = _Grid(source, notation, period, names)
+    grid = _Grid(source, notation, period, selection)
     for name, value in heard.items():
         grid.update(name, value._replace(at=time.monotonic()))
     for batch in batches:
@@ -112,10 +130,14 @@ class _Grid:
     """The latest value of each sensor, read off at the end of each period."""
 
     def __init__(
-        self, source: BaseSource, notation: Notation, period: float, known: Sequence[str]
+        self, source: BaseSource, notation: Notation, period: float, selection: Selection
     ) -> None:
         self._source, self._notation, self._period = source, notation, period
-        self._known = set(known)
+        self._known, self._columns = set(selection.names), source.columns
+        self._tags = Tags(source.reading, selection.tags)
+        self._tag_places = {selection.names[place]: place for place in selection.tags.values()}
+        self._tag_cells: dict[int, str] = {}
+        """A mode is often published only when it changes, so it stands until the next."""
         self._index = {name: index for index, name in enumerate(source.columns)}
         self._values = np.full(len(self._index), np.nan)
         self._heard_at = np.full(len(self._index), -np.inf)
@@ -123,18 +145,31 @@ class _Grid:
         self._has_news = False
 
     def update(self, name: str, value: _Value) -> None:
-        source = self._source
+        source, name, cell = self._source, tidy_name(name), as_text(value.value)
+        if name in self._tag_places:
+            self._tag_cells[self._tag_places[name]] = cell
+        if name not in self._known and is_late_sensor(name, cell, source.reading, self._notation):
+            self._add(name)
         if name not in self._index:
-            if name not in self._known and not source.reading.columns:
-                source.warn("late", f"{quote(name)} came too late to be a column: see --columns")
             return
         try:
-            self._notation.settle([as_text(value.value)])
+            self._notation.settle([cell])
             self._values[self._index[name]] = self._notation.number(value.value, name)
         except BadRow as error:
             source.reject("a message", error)
         else:
             self._heard_at[self._index[name]], self._has_news = value.at, True
+
+    def _add(self, name: str) -> None:
+        if len(self._columns) >= FEATURES_MAX:
+            problem = f"{quote(name)} is left out: the limit is {FEATURES_MAX:,} columns"
+            self._source.warn("limit", problem)
+            return
+        self._known.add(name)
+        self._index[name] = len(self._columns)
+        self._columns += (name,)
+        self._values = np.append(self._values, np.nan)
+        self._heard_at = np.append(self._heard_at, -np.inf)
 
     def advance(self, now: float) -> Iterator[Block]:
         if now < self._due:
@@ -145,4 +180,7 @@ class _Grid:
         if has_news:
             is_fresh = due - self._heard_at <= _HOLD_PERIODS * self._period
             row = np.where(is_fresh, self._values, np.nan)
-            yield Block(row[None], np.array([timestamp(time.monotonic() - due)]))
+            ago_s = time.monotonic() - due
+            yield sampled_block(
+                row, self._columns, self._tags, self._tag_cells, self._source, ago_s
+            )

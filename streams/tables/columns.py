@@ -4,7 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, zip_longest
 
@@ -61,6 +61,8 @@ class Selection:
     tags: dict[str, int]
     """The columns of the labels, the modes and the groups, as far as there are any."""
     texts: tuple[str, ...]
+    roles: dict[str, str]
+    """What the cells of each named column showed it to be, here or in the tables before."""
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -121,8 +123,13 @@ def select(
     reading: Reading,
     notation: Notation,
     origin: str,
+    known: Mapping[str, str] | None = None,
 ) -> Selection:
-    """Judge the columns by their first cells. A column whose sample is None is known numeric."""
+    """Judge the columns by their first cells. A column whose sample is None is known numeric.
+
+    A table that follows another in a feed is given the roles that are `known`, and may lack what
+    the options name.
+    """
     if header is not None and list(header) == [str(index) for index in range(len(header))]:
         header = None  # What pandas calls columns that have no names.
     roles = [
@@ -131,7 +138,13 @@ def select(
         else _role(header[index] if header else None, index, cells, notation)
         for index, cells in enumerate(sample)
     ]
+    if known is not None and header is not None:
+        # Units in a new column's cells are no reason to stop the others.
+        roles = ["text" if role == "quantity" else role for role in roles]
+        roles = [known.get(name, role) for name, role in zip(header, roles, strict=True)]
+    judged = {**(known or {}), **dict(zip(header or (), roles, strict=False))}
     names = _names(header, roles)
+    reading = reading if known is None else _as_far_as_present(reading, names)
     if set(_CALENDAR[:3]) <= {fold(name) for name in names}:
         roles = ["time" if fold(n) in _CALENDAR else r for n, r in zip(names, roles, strict=True)]
     cells = [column or () for column in sample]
@@ -165,6 +178,30 @@ def select(
         _notes(names, roles, numeric, reading),
         tags,
         tuple(name for name, role in zip(names, roles, strict=True) if role == "text"),
+        judged,
+    )
+
+
+def _as_far_as_present(reading: Reading, names: Sequence[str]) -> Reading:
+    def present(wanted: Sequence[str]) -> tuple[str, ...]:
+        found = zip(wanted, locate(names, wanted), strict=True)
+        return tuple(name for name, at in found if at is not None)
+
+    single = {"time_column": reading.time_column, "mode_column": reading.mode_column}
+    update: dict[str, object] = {k: None for k, name in single.items() if not present([name or ""])}
+    update |= {"columns": present(reading.columns), "exclude": present(reading.exclude)}
+    return reading.model_copy(update=update)
+
+
+def is_late_sensor(name: str, cell: str, reading: Reading, notation: Notation) -> bool:
+    """Whether a name that a feed's first rows lacked, with this first value, is a new column."""
+    spoken_for = (*reading.exclude, *reading.tags.values())
+    return (
+        not reading.columns
+        and 0 < len(tidy_name(name)) <= NAME_CHARS_MAX
+        and fold(name) not in map(fold, spoken_for)
+        and notation.kind(cell) is Kind.NUMBER
+        and _role(name, 1, [cell], notation) == "numeric"
     )
 
 

@@ -16,7 +16,7 @@ from grassroots.core.arrays import Array
 from grassroots.streams.base import BaseSource
 from grassroots.streams.source import Block
 from grassroots.streams.tables.cells import BadRow, BadTag, Notation, quote
-from grassroots.streams.tables.columns import select, turned_numeric
+from grassroots.streams.tables.columns import Selection, select, turned_numeric
 from grassroots.streams.tables.layout import BLANK, Layout, Record, is_comment, split_cells, trimmed
 from grassroots.streams.tables.tags import Tags
 
@@ -31,12 +31,16 @@ _GAP_SPELLINGS_MAX = 4
 class Delimited:
     """The parser of one table."""
 
-    def __init__(self, layout: Layout, source: BaseSource) -> None:
+    def __init__(
+        self, layout: Layout, source: BaseSource, before: "Delimited | None" = None
+    ) -> None:
+        """`before` is the table that this one follows in a feed."""
         self._layout, self._source = layout, source
         self._notation = Notation(source.reading)
         sample = list(zip(*layout.sample, strict=True)) or [()] * layout.width
-        self._selection = select(
-            layout.header, sample, source.reading, self._notation, source.origin
+        known = before._selection.roles if before else None
+        self._selection: Selection = select(
+            layout.header, sample, source.reading, self._notation, source.origin, known
         )
         self.columns, self.texts = self._selection.columns, self._selection.texts
         self.notes = layout.notes + self._selection.notes
@@ -63,19 +67,8 @@ class Delimited:
                 fields.append((f"{kind}{indices[0]}", kind, (len(indices),)))
         return np.dtype([*fields, ("padding", "U4", (padding,))] if padding else fields)
 
-    def continues_with(self, layout: Layout) -> bool:
-        """Whether another file holds more of this table, with the same header or with none."""
-        own = self._layout
-        if layout.header is None:
-            return layout.separator == own.separator
-        return (layout.separator, layout.header) == (own.separator, own.header)
-
-    def parse(self, text: str, line: int) -> Block:
-        """The rows of `text`, which ends with a newline and has `line` lines before it."""
-        block = self._parse_at_once(text)
-        return self._parse_by_cell(text, line) if block is None else block
-
-    def _parse_at_once(self, text: str) -> Block | None:
+    def parse_at_once(self, text: str) -> Block | None:
+        """The rows of `text`, which ends with a newline, or None if it needs a closer look."""
         selection = self._selection
         is_swapped = self._notation.decimal == ","
         if (is_swapped and self._layout.separator == ",") or {*selection.times} & {
@@ -100,7 +93,8 @@ class Delimited:
             tags = self._read_tags(table, is_swapped)
         except BadRow:
             return None
-        return Block(rows if self._is_ordered else rows[:, self._order], join_times(times), **tags)
+        rows = rows if self._is_ordered else rows[:, self._order]
+        return Block(rows, join_times(times), columns=self.columns, **tags)
 
     def _read_tags(self, table: Array, is_swapped: bool) -> dict[str, Any]:
         """Raises `BadRow` if a cell needs a closer look."""
@@ -137,7 +131,8 @@ class Delimited:
             return None
         return table if len(table) == len(lines) - lines.count("") else None
 
-    def _parse_by_cell(self, text: str, line: int) -> Block:
+    def parse_by_cell(self, text: str, line: int) -> Block:
+        """The rows of `text`, which has `line` lines before it."""
         records = list(self._records(text.split("\n"), line))
         numeric = self._selection.numeric
         self._notation.settle(r.cells[i] for r in records for i in numeric if i < len(r.cells))
@@ -156,7 +151,7 @@ class Delimited:
         except BadTag as error:
             raise self._source.refusal(f"line {line + numbers[error.row] + 1}", error) from None
         matrix = np.array(rows, np.float64).reshape(-1, len(numeric))
-        return Block(matrix, join_times(times), **tags)
+        return Block(matrix, join_times(times), columns=self.columns, **tags)
 
     def _records(self, lines: Sequence[str], line: int) -> Iterator[Record]:
         # In a feed each line stands alone, so that one stray quote costs one line.

@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice, pairwise
@@ -17,6 +18,7 @@ from grassroots.streams.tables.cells import Kind, Notation, is_number, quote
 
 BLANK = " "
 _SEPARATORS = ("\t", ";", "|", ",", BLANK)
+_PLAIN = Notation(Reading())
 _TITLE_LINES_MAX = 200
 _DOUBTFUL_LINES_MAX = 6
 _JUDGED_CELLS = 500
@@ -80,10 +82,50 @@ def is_comment(cells: Sequence[str]) -> bool:
     return cells[0][:2] in ("#", "# ", "##") or not any(map(is_number, cells[1:]))
 
 
+def lone_records(lines: Sequence[str], separator: str) -> Iterator[Record]:
+    """Each line as a record of its own, passing over those that are none."""
+    for number, line in enumerate(lines):
+        with suppress(csv.Error):
+            yield from [Record(number, record.cells) for record in split_cells([line], separator)]
+
+
+def _are_names(cells: Sequence[str]) -> bool:
+    if is_comment(cells) or any(map(is_number, cells)):
+        return False
+    names = list(filter(None, cells))
+    return len(set(names)) == len(names) and Kind.TIME not in map(_PLAIN.kind, names)
+
+
+def is_new_header(cells: Sequence[str], header: Sequence[str], separator: str) -> bool:
+    """A logger's remark may name a sensor too, so one shared name is seldom enough."""
+    if not _are_names(cells):
+        return False
+    new, old = ({cell.casefold() for cell in names if cell} for names in (cells, header))
+    if separator == BLANK:
+        return len(new & old) >= max(2, len(new) / 2)
+    return len(new & old) >= (1 if len(new) >= len(old) else 2)
+
+
+def _first_table(lines: Sequence[str], reading: Reading) -> Sequence[str]:
+    """The lines before the header changes."""
+    separator = reading.separator or _find_separator(lines[reading.header or 0 :])
+    above: list[list[str]] = []
+    has_rows = False
+    for line, cells in lone_records(lines[: sample_rows(1) + _TITLE_LINES_MAX], separator):
+        if not has_rows and _are_names(cells):
+            above.append(cells)
+        elif not has_rows:
+            has_rows = bool(above) and not is_comment(cells) and any(map(is_number, cells))
+        elif cells not in above and any(is_new_header(cells, old, separator) for old in above):
+            return lines[:line]
+    return lines
+
+
 def find_layout(lines: Sequence[str], source: BaseSource) -> Layout | None:
     """The layout of a table that begins with these lines, or None if they hold no row yet."""
+    first = _first_table(lines, source.reading) if source.live else lines
     try:
-        return _find_layout(lines, source.reading, source.origin)
+        return _find_layout(first, source.reading, source.origin)
     except DataError:
         # The first row of a feed may be a bad one, which the next few will outvote.
         if source.live and len(lines) < _DOUBTFUL_LINES_MAX:
@@ -164,11 +206,7 @@ def _first_records(lines: Sequence[str], separator: str, header_line: int) -> li
     except csv.Error:
         # Reading the rows will name the line. Until then, each line stands alone.
         short = [line[: csv.field_size_limit()] for line in lines[: sample_rows(1)]]
-        return [
-            Record(number, record.cells)
-            for number, line in enumerate(short)
-            for record in split_cells([line], separator)
-        ]
+        return list(lone_records(short, separator))
     return records
 
 

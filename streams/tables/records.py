@@ -1,18 +1,25 @@
 """Rows that come as values, not as text: JSON objects and lists, and Python's dicts and tuples."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from operator import itemgetter
 from typing import Any, cast
 
 import numpy as np
 from pydantic_core import from_json
 
+from grassroots.core.limits import FEATURES_MAX
 from grassroots.streams.base import BaseSource
 from grassroots.streams.limits import NESTING_MAX, sample_rows
 from grassroots.streams.source import Block
 from grassroots.streams.tables.cells import BadRow, BadTag, Kind, Notation, is_number, quote
-from grassroots.streams.tables.columns import locate, select, turned_numeric
+from grassroots.streams.tables.columns import (
+    is_late_sensor,
+    locate,
+    select,
+    tidy_name,
+    turned_numeric,
+)
 from grassroots.streams.tables.delimited import join_times
 from grassroots.streams.tables.tags import Tags
 
@@ -96,9 +103,9 @@ class Records:
         self._numeric = [self._keys[index] for index in self._selection.numeric]
         self._pick = itemgetter(*self._numeric, self._numeric[0])  # Two keys always give a tuple.
 
-    def parse(self, text: str, line: int) -> Block:
+    def parse(self, text: str, line: int) -> Iterator[Block]:
         """The rows of JSON Lines that have `line` lines before them."""
-        return self.convert(json_rows(text.split("\n"), line, self._source), "line")
+        yield self.convert(json_rows(text.split("\n"), line, self._source), "line")
 
     def convert(self, rows: Iterable[Numbered], unit: str) -> Block:
         values, kept = [], []
@@ -108,6 +115,8 @@ class Records:
                 kept.append((number, row))
             except BadRow as error:
                 self._source.reject(f"{unit} {number}", error)
+        if values and len(values[0]) < len(self.columns):
+            return self.convert(kept, unit)  # The rows before a new key have a gap there.
         try:
             matrix = np.array(values, np.float64).reshape(-1, len(self.columns))
         except OverflowError:
@@ -122,7 +131,8 @@ class Records:
             tags = self._tags.read(column)
         except BadTag as error:
             raise self._source.refusal(f"{unit} {kept[error.row][0]}", error) from None
-        return Block(matrix, join_times(list(map(column, self._selection.times))), **tags)
+        times = join_times(list(map(column, self._selection.times)))
+        return Block(matrix, times, columns=self.columns, **tags)
 
     def _within_limit(self, rows: Iterable[Numbered], unit: str) -> Iterable[Numbered]:
         for number, row in rows:
@@ -159,6 +169,11 @@ class Records:
             raise BadRow(f"{quote(row)} has none of the columns")
         reading = self._source.reading
         new = [key for key in row if key not in self._known]
+        if self._source.live:
+            self._add(
+                [k for k in new if is_late_sensor(k, as_text(row[k]), reading, self._notation)]
+            )
+            return
         excluded = set(locate(new, reading.exclude))
         for index, key in () if reading.columns else enumerate(new):
             if index not in excluded and self._notation.kind(as_text(row[key])) is Kind.NUMBER:
@@ -166,6 +181,17 @@ class Records:
                     f"{quote(key)} was not in the first rows, so it is not a column: "
                     "name all the columns in --columns, or --exclude it"
                 )
+
+    def _add(self, keys: Sequence[str]) -> None:
+        taken = set(self.columns) if keys else set()
+        new = {name: key for key in keys if (name := tidy_name(key)) not in taken}
+        if len(self.columns) + len(new) > FEATURES_MAX:
+            self._object(f"{quote(keys[0])} is left out: the limit is {FEATURES_MAX:,} columns")
+        elif new:
+            self.columns += tuple(new)
+            self._numeric += new.values()
+            self._known.update(new.values())
+            self._pick = itemgetter(*self._numeric, self._numeric[0])
 
     def _object(self, problem: str | None) -> None:
         """A number is left unread. The rest of a live row is still worth having."""

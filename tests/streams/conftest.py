@@ -1,11 +1,11 @@
 from contextlib import ExitStack, closing
 
-import numpy as np
 import pytest
 
 from grassroots.core.settings.reading import Reading
 from grassroots.streams.feed import Feed
 from grassroots.streams.opening import open_source, read_table
+from grassroots.streams.source import join
 from support.broker import broker, wait_until  # noqa: F401
 
 
@@ -38,7 +38,7 @@ class Listener(Feed):
             return sum(len(block.rows) for block in self.blocks) >= count
 
         wait_until(enough)
-        return np.concatenate([block.rows for block in self.blocks])
+        return join(self.blocks).rows
 
 
 @pytest.fixture

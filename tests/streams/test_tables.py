@@ -256,7 +256,7 @@ def test_numpy_reads_what_the_plain_parser_reads(tmp_path_factory, rows, odd, pl
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(chunks, "CHUNK_BYTES", 64)
         fast = outcome(path)
-        patch.setattr(Delimited, "_parse_at_once", lambda *_: None)
+        patch.setattr(Delimited, "parse_at_once", lambda *_: None)
         assert outcome(path) == fast
 
 

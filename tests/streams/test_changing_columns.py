@@ -1,0 +1,157 @@
+"""A column that appears in a feed, or leaves it, stops nothing."""
+
+import json
+import time
+
+import numpy as np
+import pytest
+
+from grassroots.core.settings.reading import Reading
+from grassroots.streams.base import BaseSource
+from grassroots.streams.live.messages import read_messages
+from grassroots.streams.live.prometheus import PrometheusSource
+from grassroots.streams.live.resampling import Sample, resample
+from grassroots.streams.live.urls import parse_url
+from grassroots.streams.opening import read_table
+from grassroots.streams.source import join
+from grassroots.streams.tables.tags import mode_number
+
+GAP = np.nan
+FIRST = "time,a,b\n" + "09:00,1,2\n" * 12
+SECOND = "time,c,b,a\n09:01,5,4,3\n"
+THIRD = "a,time,c\n6,09:02,7\n"
+
+
+def append(path, text):
+    with path.open("a") as file:
+        file.write(text)
+
+
+def assert_next(feed, columns, *rows):
+    np.testing.assert_array_equal(feed.rows(len(rows)), rows)
+    assert {block.columns for block in feed.blocks} == {columns}
+
+
+@pytest.fixture
+def log(tmp_path):
+    (path := tmp_path / "log.csv").write_text(FIRST)
+    return path
+
+
+@pytest.mark.parametrize("rotates", [False, True])
+def test_a_followed_file_gets_another_header(log, listen, rotates):
+    feed = listen(log, follow=True)
+    assert_next(feed, None, *[[1, 2]] * 12)
+    for text, row in ((SECOND, [3, 4, 5]), (THIRD, [6, GAP, 7]), (FIRST[:19], [1, 2, GAP])):
+        if rotates:
+            log.write_text(text)
+        else:
+            append(log, text)
+        assert_next(feed, ("a", "b", "c"), row)
+    assert (feed.columns, feed.skipped, feed.blocks[0].times.tolist()) == (("a", "b"), 0, ["09:00"])
+
+
+def test_it_resumes_under_the_header_of_its_place(log, listen):
+    feed = listen(log, follow=True)
+    feed.rows(12)
+    places = []
+    for text in (SECOND, "09:01,8,9,10\n", THIRD):
+        append(log, text)
+        feed.rows(1)
+        places.append(feed.blocks[0].position(0))
+    rest = [[3, 4, 5], [10, 9, 8], [6, GAP, 7]]
+    for number, place in enumerate(places):
+        resumed = listen(log, place._make(json.loads(json.dumps(place))), follow=True)
+        assert_next(resumed, ("a", "b", "c"), *rest[number:])
+
+
+def test_a_file_that_changed_before_it_was_opened(log, listen):
+    append(log, SECOND + "09:01,5,4,3\n" * 99)
+    feed = listen(log, follow=True)
+    feed.rows(112)
+    found = feed.blocks
+    assert (feed.columns, feed.skipped) == (("a", "b"), 0)
+    np.testing.assert_array_equal(join(found).rows, [[1, 2, GAP]] * 12 + [[3, 4, 5]] * 100)
+    resumed = listen(log, found[-1].position(len(found[-1].rows) - 1), follow=True)
+    assert_next(resumed, ("a", "b", "c"), [3, 4, 5])
+
+
+def test_with_columns_nothing_is_added(log, listen):
+    feed = listen(log, follow=True, columns="b,a", time_column="time")
+    feed.rows(12)
+    append(log, SECOND + "a,c,d\n6,7,8\n")
+    assert_next(feed, None, [4, 3], [GAP, 6])
+    assert feed.blocks[-1].times.tolist() == [""]
+
+
+def test_a_remark_is_no_header_and_a_known_sensor_may_start_badly(log, listen):
+    feed = listen(log, follow=True)
+    feed.rows(12)
+    append(log, "a,offline\n09:00,1,2\n")
+    assert_next(feed, None, [1, 2])
+    append(log, "time,a,b,c\n09:01,ERR,1,1\n")
+    time.sleep(0.05)
+    append(log, "09:01,3,4,5\n")
+    assert_next(feed, ("a", "b", "c"), [3, 4, 5])
+    assert feed.skipped == 2
+
+
+def test_a_new_key_is_a_new_column(tmp_path, listen, monkeypatch):
+    (path := tmp_path / "log.jsonl").write_text('{"a": 1}\n' * 12)
+    feed = listen(path, follow=True, exclude="secret")
+    feed.rows(12)
+    append(path, '{"a": 2, "b": 3, "secret": 1, "note": "x", "ts": 1800000000}\n{"b": 4}\n')
+    assert_next(feed, ("a", "b"), [2, 3], [GAP, 4])
+    monkeypatch.setattr("grassroots.streams.union.FEATURES_MAX", 2)
+    append(path, '{"a": 5, "c": 6}\n')
+    assert_next(feed, ("a", "b"), [5, GAP])
+
+
+def test_a_whole_table_has_gaps_before_a_late_column():
+    table = read_table(iter([{"a": 1}] * 5000 + [{"a": 2, "b": 3}]), Reading())
+    assert table.columns == ("a", "b")
+    np.testing.assert_array_equal(table.rows[-2:], [[1, GAP], [2, 3]])
+
+
+class Scripted(BaseSource):
+    live = True
+
+    def __init__(self, read, batches, **options):
+        super().__init__("the feed", Reading.parse(options))
+        self._read, self._batches = read, batches
+
+    def generate(self, position):
+        yield from self._read(iter(self._batches), self)
+
+    def whole(self):
+        self.start()
+        return join(list(iter(self.read, None)))
+
+
+def test_messages_of_text_get_another_header():
+    messages = [[FIRST.encode()], *([line.encode()] for line in SECOND.split())]
+    whole = Scripted(read_messages, messages).whole()
+    assert (whole.columns, whole.rows[-1].tolist()) == (("a", "b", "c"), [3, 4, 5])
+
+
+def test_a_late_topic_is_a_new_column():
+    def batches():
+        for topics in [{"a": b"1", "gear": b"low"}] * 4 + [{"a": b"1", "b": b"2"}] * 3:
+            yield [Sample(*topic, time.monotonic()) for topic in topics.items()]
+            time.sleep(0.03)
+
+    source = Scripted(resample, batches(), period=0.01, mode_column="gear")
+    whole = source.whole()
+    assert (source.columns, whole.columns) == (("a",), ("a", "b"))
+    assert (whole.rows[-1].tolist(), whole.modes[-1]) == ([1, 2], mode_number("low"))
+
+
+def test_a_late_series_is_a_new_column(monkeypatch):
+    pages = iter([b"a 1\n", b"a 1\n", b'a 1\nb 2\nc{k="v"} 3\n', b"b 4\n"])
+    monkeypatch.setattr(PrometheusSource, "_fetch", lambda self: next(pages))
+    source = PrometheusSource(parse_url("http://127.0.0.1"), Reading(period=0.01, exclude=("c",)))
+    source.start()
+    whole = join([source.read() for _ in range(3)])
+    source.close()
+    assert whole.columns == ("a", "b")
+    np.testing.assert_array_equal(whole.rows, [[1, GAP], [1, 2], [GAP, 4]])
