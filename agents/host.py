@@ -3,6 +3,7 @@
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Protocol
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from grassroots.agents.effects import Connect, Crash, Effect, Emit, Publish, Reopen, Save
 from grassroots.agents.machine import Agent
 from grassroots.agents.outlet import Outlet
+from grassroots.agents.readings import Recorder
 from grassroots.core.arrays import Arrays
 from grassroots.core.errors import GrassrootsError, StorageError
 from grassroots.core.throttle import Throttle
@@ -49,6 +51,7 @@ class Host(ABC):
         self._scores = scores
         self._rows: Rows | None = None
         self._outlet: Outlet | None = None
+        self._recorder: Recorder | None = None
         self._is_named = False
         self._losses = (0, 0, 0)
         self._throttle = Throttle(60)
@@ -86,6 +89,9 @@ class Host(ABC):
             if resource is not None:
                 resource.close()
         self._rows = self._outlet = None
+        if self._recorder is not None:
+            with suppress(StorageError):  # The last checkpoint reports a full disk.
+                self._recorder.finish()
 
     def complain(self, topic: str, problem: str | None, now: float) -> None:
         self.agent.complain(topic, problem)
@@ -118,6 +124,8 @@ class Host(ABC):
         failure = None
         for effect in effects:
             topic = _TOPICS.get(type(effect))
+            if isinstance(effect, Emit):
+                self._keep_readings(effect, now)
             try:
                 self._apply(effect)
             except StorageError as error:
@@ -129,6 +137,17 @@ class Host(ABC):
                 if topic:
                     self.agent.complain(topic, None)
         return failure
+
+    def _keep_readings(self, emit: Emit, now: float) -> None:
+        if self._recorder is None:
+            return
+        try:
+            self._recorder.take(emit)
+        except StorageError as error:
+            self.complain("readings", str(error), now)
+        else:
+            if emit.events:
+                self.agent.complain("readings", None)
 
     def _apply(self, effect: Effect) -> None:
         assert self._outlet is not None

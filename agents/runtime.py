@@ -12,6 +12,7 @@ from typing import Any
 from grassroots.agents.host import Host, Rows
 from grassroots.agents.machine import Agent
 from grassroots.agents.placing import await_token, place
+from grassroots.agents.readings import Recorder
 from grassroots.agents.session import Identity
 from grassroots.agents.store import Store
 from grassroots.core.arrays import Arrays
@@ -46,7 +47,7 @@ class LiveAgent(Host):
         self.settings = settings
         self.name = check_name(settings.name or socket.gethostname())
         self.saves = True
-        """Whether to write checkpoints before the last one."""
+        """Whether to write checkpoints before the last one, and the readings around events."""
         self.machine: Agent | None = None
         self._spec, self._part = settings.source if source is None else source, part
         self._store = Store(settings.state)
@@ -83,6 +84,7 @@ class LiveAgent(Host):
             )
             stack.callback(self._transport.close, _LEAVE_LINGER_MS)
             agent = await self._build(token)
+            self._recorder = Recorder(self.name, settings.state) if self.saves else None
             stack.enter_context(closing(self))
             with self._store.loaded() as checkpoint:
                 self.start(agent, checkpoint, time.monotonic())

@@ -1,7 +1,7 @@
 """An agent's state folder.
 
 `model.npz` is the model alone, fit to share. `checkpoint.npz`, with its journal, is all that a
-restart needs. It is private, because it holds rows.
+restart needs. It is private, because it holds rows. So is the folder `readings`.
 """
 
 import json
