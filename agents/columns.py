@@ -22,8 +22,8 @@ class Columns:
         self.model: tuple[str, ...] = ()
         self.source: tuple[str, ...] | None = None
         """Those of its latest block, in its own order."""
-        self.changed = False
-        """Whether the source has changed its columns since it was opened."""
+        self.added: tuple[str, ...] | None = None
+        """Those that the source has gained since it was opened. None until it changes any."""
         self.misfit: str | None = None
         """Why the source does not suit the model. Until it does, no row is taken."""
         self.held: Block | None = None
@@ -40,14 +40,15 @@ class Columns:
         """The source has been opened. Returns whether the coordinator must be told."""
         is_news = tuple(source) != self.source
         self.source = self._first = tuple(source)
-        self.changed, self._is_news = False, self._is_news or is_news
+        self.added, self._is_news = None, self._is_news or is_news
         self._judge()
         return is_news
 
     def follow(self, block: Block) -> bool:
         """Returns whether the block's columns are news to the coordinator."""
         if is_news := (source := block.columns or self._first) != self.source:
-            self.source, self.changed, self._is_news = source, True, True
+            first, self.source, self._is_news = set(self._first), source, True
+            self.added = tuple(name for name in source if name not in first)
         return is_news
 
     def hold(self, block: Block, now: float) -> bool:
@@ -88,7 +89,7 @@ class Columns:
 
     def _judge(self) -> None:
         self.misfit = None
-        if self.changed or not (self.model and self.source):
+        if self.added is not None or not (self.model and self.source):
             return
         is_named = any(list(names) != unnamed(len(names)) for names in (self.source, self.model))
         if not (self._widens and is_named and self._locate(self.source).max() >= 0):

@@ -468,7 +468,7 @@ class Agent:
         columns = self._intake.columns
         about = me.address, columns.source, self._session.heartbeat_s, arrived, release()
         model = columns.model if roster and columns.model != columns.source else None
-        return Join(me.name, me.secret, me.incarnation, epoch, *about, model, columns.changed)
+        return Join(me.name, me.secret, me.incarnation, epoch, *about, model, columns.added)
 
     def _store(self, exchange: Exchange, effects: list[Effect], now: float) -> float:
         schedule, intake = self._schedule, self._intake

@@ -40,7 +40,7 @@ def judge(join: Join, columns: tuple[str, ...], epoch: int, settings: Learning) 
     try:
         return unite(columns, join.columns, settings, is_linked=is_linked)
     except GrassrootsError:
-        if join.changed and columns:
+        if join.added is not None and columns:
             return columns
         raise
 
@@ -53,7 +53,7 @@ def remarks_on(join: Join, columns: tuple[str, ...], settings: Learning) -> tupl
         unite(columns, join.columns, settings)
     except GrassrootsError as error:
         return (printable(f"the source has changed, and the model cannot follow: {error}"),)
-    return tuple(map(printable, slips(join.columns, columns)))
+    return tuple(map(printable, slips(join.columns, columns, join.added or ())))
 
 
 def unite(
@@ -89,17 +89,22 @@ def unite(
     return wider
 
 
-def slips(own: Sequence[str], columns: Sequence[str]) -> tuple[str, ...]:
-    """A remark on each of `own` that is spelled much like an earlier column which it lacks."""
-    lacking: dict[tuple[str, ...], str] = {}
-    found = []
-    if None not in (places := locate(own, columns)):
+def slips(own: Sequence[str], columns: Sequence[str], added: Sequence[str] = ()) -> tuple[str, ...]:
+    """A remark on each of `own` that is spelled much like an earlier column which it lacks.
+
+    A running source keeps a column that has left, so one that it `added` is held against them all.
+    """
+    if None not in (places := locate(own, columns)) and not added:
         return ()
+    earlier: dict[tuple[str, ...], str] = {}
+    lacking: dict[tuple[str, ...], str] = {}
+    found, late = [], set(added)
     for name, place in zip(columns, places, strict=True):
-        if place is None:
-            lacking |= dict.fromkeys(_spellings(name), name)
-            continue
-        others = (lacking[key] for key in _spellings(name) if key in lacking)
+        keys = dict.fromkeys(_spellings(name), name)
+        rivals = {} if place is None else earlier if own[place] in late else lacking
+        others = [rivals[key] for key in keys if key in rivals]
+        earlier |= keys
+        lacking |= keys if place is None else {}
         if other := next((other for other in others if not _are_siblings(name, other)), None):
             found.append(
                 f"the column {listing([name])} looks like a slip for {listing([other])}, or the "

@@ -188,8 +188,8 @@ class Join(NamedTuple):
     """The release of Grassroots that it runs."""
     model: Columns | None = None
     """The columns of the model that it has, if they are not those of its source."""
-    changed: bool = False
-    """Whether the source has changed its columns since it was opened."""
+    added: Annotated[tuple[Key, ...], Field(max_length=FEATURES_MAX)] | None = None
+    """The columns that the source has gained since it was opened. None until it changes any."""
 
 
 class Refusal(NamedTuple):
