@@ -16,7 +16,7 @@ _EDGES_SHOWN = 10
 
 @click.command()
 @click.argument("data", nargs=-1, required=True, metavar="DATA...|MODEL")
-@options(GraphCommand, skip=("time_column", "labels", "follow", "rate", "period"))
+@options(GraphCommand, skip=("time_column", "labels", "mode_column", "follow", "rate", "period"))
 def graph(data: tuple[str, ...], **values: Any) -> None:
     """Learn which variables depend on which.
 

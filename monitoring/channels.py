@@ -79,7 +79,8 @@ class Channels(Stored):
     ) -> Strain:
         (m, n), window, tolerances = rows.shape, len(self._tail), limits.sensors
         values = np.concatenate([self._tail, np.empty((m, 3, n))])
-        errors, new = rows - expected, values[window:]
+        # Nothing is expected of a sensor whose scale is unknown.
+        errors, new = rows - expected + 0 * limits.scale, values[window:]
         steps = np.abs(rows - np.concatenate([self._last[None], rows[:-1]]))
         still = (steps == 0) & (errors != 0)
         new[:, LEVEL], new[:, NOISE] = errors, steps * (errors != 0)

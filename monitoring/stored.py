@@ -10,7 +10,9 @@ from grassroots.core.arrays import Array, Arrays, nest, unnest
 class Stored:
     """Saves the attributes that `STORED` names: arrays, numbers, and other such parts.
 
-    An array that is stored is replaced and never changed in place, as the journal requires.
+    An array that is stored is replaced and never changed in place. Each is given as a new view,
+    since the journal leaves out an array that is the same object, and could then not tell its next
+    small change from a wholly new one.
     """
 
     STORED: ClassVar[tuple[str, ...]]
@@ -30,7 +32,9 @@ class Stored:
         for name in self.STORED:
             value, key = getattr(self, name), name.lstrip("_")
             state |= (
-                nest(key, value.state()) if isinstance(value, Stored) else {key: np.asarray(value)}
+                nest(key, value.state())
+                if isinstance(value, Stored)
+                else {key: np.asarray(value)[...]}
             )
         return state
 

@@ -188,7 +188,7 @@ def test_other_ways_of_learning_take_a_new_column(settings):
     model = model_of(network, "a1")
     assert distance(model, table[list("abcd")]) < 0.1
     assert model.rows > 15_000
-    assert not status_of(network)["open"]
+    assert not status_of(network)["alarms"]
 
 
 def test_a_method_that_cannot_widen_goes_on_and_says_so():

@@ -134,7 +134,7 @@ def test_a_sensor_that_reports_seldom_or_starts_late_is_not_silent():
     rows[2700:, 1] += 10
     seen = watch(rows)
     assert story(seen)[-1] == ("raised", "shift", ("s1",))
-    assert seen.table["alarm"][:2700].mean() < 0.002
+    assert seen.table["alarm"][:2700].sum() == 0
 
 
 def test_modes_seen_in_the_warm_up_are_normal():

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from grassroots.core.journal import Journal
 from support.machines import loaded, machine, monitor, no_fleet, story, watch
 
 
@@ -237,5 +238,20 @@ def test_a_sensor_that_comes_is_soon_learned_and_watched_and_resets_nothing(kind
     assert watcher.standing == standing == (at > 1500)
     seen = watcher.observe(rows[at:], no_fleet)
     assert story(seen)[-1] == ("raised", "shift", ("s7",))
-    assert seen.table["alarm"][max(1500 - at, 0) : -200].mean() < 0.002
+    assert seen.table["alarm"][max(1500 - at, 0) : -200].sum() == 0
     assert not np.isnan(seen.learn[-1500:, 6:]).any()
+
+
+def test_a_checkpoint_costs_little_more_than_its_new_rows(tmp_path):
+    rows, watcher, journal = (
+        machine("gaussian", 33_000, 20),
+        monitor(20),
+        Journal(tmp_path / "c", 1),
+    )
+    watcher.observe(rows[:30_000], no_fleet)
+    journal.write(watcher.state())
+    written = 0
+    for minute in np.split(rows[30_000:], 50):
+        watcher.observe(minute, no_fleet)
+        written += journal.write(watcher.state())
+    assert written < 3 * rows[30_000:].nbytes
