@@ -15,6 +15,7 @@ from grassroots.core.arrays import Array, Arrays
 from grassroots.core.limits import MESSAGE_BYTES_MAX
 from grassroots.protocol.codec import encode, encode_arrays
 from grassroots.protocol.drops import Drops
+from grassroots.protocol.link import is_down
 from grassroots.protocol.messages import (
     Counters,
     Join,
@@ -147,7 +148,7 @@ class Reporter:
             "heartbeat_s": session.heartbeat_s,
             "drops": dict(self.drops.counts),
             "links": self.links(rounds, now),
-            "problems": tuple(map(printable, self.problems.values()))[:8],
+            "problems": tuple(map(printable, self._problems_to_tell()))[:8],
             "books": exchange.books(),
             "copies": exchange.copies(),
             "shortfall": self._shortfall(rounds, now),
@@ -207,13 +208,19 @@ class Reporter:
         return exchange.revision, exchange.books_revision, links.revision, counts
 
     def _measure_standing(self, rounds: Rounds, now: float) -> tuple[Any, ...]:
+        links, is_free = self._links.links.items(), not self._links.budget.is_tight(now)
         return (
             self._intake.source_state(now),
             self._is_warming_up,
-            *self.problems.values(),
+            *self._problems_to_tell(),
             self._is_starved(rounds, now),
-            [self._unreachable(key) for key in self._links.links],
+            # Resends that were told of late would pass for present ones.
+            [(self._unreachable(key), is_down(k), is_free and k.resent) for key, k in links],
         )
+
+    def _problems_to_tell(self) -> list[str]:
+        """That the coordinator is away is no longer true by the time it reads of it."""
+        return [problem for topic, problem in self.problems.items() if topic != "coordinator"]
 
     @property
     def _is_warming_up(self) -> bool:

@@ -14,6 +14,7 @@ from grassroots.core.errors import SettingsError
 from grassroots.core.running import run_loop, stop_on_signals, stop_signals
 from grassroots.core.settings.experiment import Experiment
 from grassroots.experiments.workers import Workers
+from grassroots.protocol.messages import printable
 
 if TYPE_CHECKING:
     from grassroots.coordinator.runtime import LiveCoordinator
@@ -37,13 +38,13 @@ def run(data: tuple[str, ...], **values: Any) -> None:
 def simulate(data: tuple[str, ...], **values: Any) -> None:
     """The same as run, on virtual time. One seed gives one result, bit for bit."""
     from grassroots.cli import display
+    from grassroots.experiments.close_up import CloseUp
     from grassroots.experiments.local import planned, publish
-    from grassroots.experiments.simulator import Simulation
 
     _take_the_foreground()
     with planned(data, _settings(values)) as (plan, _):
         _show_plan(plan)
-        simulation = Simulation(plan)
+        simulation = CloseUp(plan)
         for number in stop_signals():
             signal.signal(number, lambda *_: simulation.interrupt())
         with display.progress() as update:

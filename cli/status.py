@@ -3,6 +3,7 @@
 import asyncio
 import fcntl
 import json
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,12 +15,17 @@ from rich.text import Text
 
 from grassroots.cli.options import PATH
 from grassroots.coordinator.client import command
-from grassroots.coordinator.notices import notices
+from grassroots.coordinator.notices import concerns, notices
 from grassroots.core.errors import NetworkError, StorageError
 from grassroots.protocol.messages import printable
 
 _STYLES = {"ok": "green", "unwell": "yellow", "suspect": "red", "dead": "red", "left": "dim"}
-_WATCH = {"alarm": "alarm", "standing": "standing", "warming_up": "warming up"}
+_WATCH = {
+    "alarm": "alarm",
+    "standing": "standing",
+    "warming_up": "warming up",
+    "muted_for_s": "muted",
+}
 _LINES_MAX = 10
 _LOSSES = {
     "rows_skipped": "lines that could not be read (see its log)",
@@ -109,19 +115,22 @@ def _show_network(console: Console, network: dict[str, Any], /) -> None:
         f"{healthy} of {len(agents)} agents healthy · {up} of {len(links)} links up",
         "bold",
     )
+    if found := concerns(network):
+        _say(console, " · ".join(found), "yellow")
     for line in _progress(network):
         _say(console, line)
     if agents:
         console.print()
         console.print(_agents_table(agents, network["accounts"]))
+    down = [" – ".join(link["agents"]) for link in links if link["state"] == "down"]
     # What needs attention comes last, where a long table cannot scroll it away.
     sections = {
         "In the model, from agents that are absent": _some(list(_absent(network["accounts"]))),
-        "Faults": _faults(network),
+        "Muted": _some([_mute(agent) for agent in agents if agent["muted_for_s"]]),
         "Left out": _some(list(_left_out(agents))),
         "Recent events": [_event(event, network) for event in network["alarms"][-_LINES_MAX:]],
         "Open": _some([_event(e, network) for e in network["open"] if "part_of" not in e]),
-        "Links that are down": _some([" – ".join(k["agents"]) for k in links if not k["up"]]),
+        "Links that are down": _some(down),
         "Problems": [f"{a['name']}: {problem}" for a in agents for problem in a["problems"]]
         + notices(network),
     }
@@ -135,7 +144,7 @@ def _show_network(console: Console, network: dict[str, Any], /) -> None:
 def _progress(network: dict[str, Any]) -> list[str]:
     lines = []
     if latest := network["latest"]:
-        parts = [f"{latest['rows']:,} rows", f"{latest['rounds']:,.0f} rounds"]
+        parts = [f"{latest['rows']:,} rows read", f"{latest['rounds']:,.0f} rounds"]
         parts.append(f"{size(latest['bytes_sent'])} sent")
         for name, field in (("disagreement", "disagreement_db"), ("MSD", "msd_db")):
             if latest[field] is not None:
@@ -160,9 +169,10 @@ def _agents_table(agents: list[dict[str, Any]], accounts: list[dict[str, Any]]) 
     counted = {account["name"]: account["rows"] for account in accounts}
     table = Table(box=None, header_style="bold", pad_edge=False)
     for title in ("agent", "health", "source"):
-        table.add_column(title, overflow="fold", no_wrap=title != "agent")
+        table.add_column(title, overflow="fold", no_wrap=title == "source")
     for title in ("rows", "in model", "rounds", "sent", "distance"):
         table.add_column(title, justify="right", no_wrap=True)
+    table.add_column("version", no_wrap=True)
     for agent in agents:
         counters, health = agent["counters"], agent["health"]
         present = health in ("ok", "unwell")
@@ -172,7 +182,7 @@ def _agents_table(agents: list[dict[str, Any]], accounts: list[dict[str, Any]]) 
                 ", ".join(
                     [health, *(word for key, word in _WATCH.items() if present and agent[key])]
                 ),
-                _STYLES[health],
+                "magenta" if present and (agent["alarm"] or agent["standing"]) else _STYLES[health],
             ),
             agent["source"] if present and agent["source"] else "-",
             f"{counters['rows']:,}" if counters else "-",
@@ -180,6 +190,7 @@ def _agents_table(agents: list[dict[str, Any]], accounts: list[dict[str, Any]]) 
             f"{counters['rounds']:,}" if counters else "-",
             size(counters["bytes_sent"] + counters["bytes_reported"]) if counters else "-",
             "-" if agent["distance"] is None else f"{agent['distance']:.1e}",
+            Text(printable(agent["version"] or "-")),
         )
     return table
 
@@ -197,16 +208,8 @@ def _left_out(agents: list[dict[str, Any]]) -> Iterator[str]:
                 yield f"{agent['name']}: {what}: {count:,}"
 
 
-def _faults(network: dict[str, Any]) -> list[str]:
-    now = network["time_s"]
-    return _some(
-        [
-            fault["what"]
-            for fault in network["faults"]
-            if fault["at"] <= now
-            and (fault["duration"] is None or now < fault["at"] + fault["duration"])
-        ]
-    )
+def _mute(agent: dict[str, Any]) -> str:
+    return f"{agent['name']}: for another {math.ceil(agent['muted_for_s'] / 60):,} min"
 
 
 def _event(event: dict[str, Any], network: dict[str, Any]) -> str:

@@ -93,6 +93,8 @@ class Metrics:
         """One agent's, which stands for the network's."""
         self.manifold: Manifold | None = None
         self.reference = reference
+        self.latest: Sample | None = None
+        """The last sample, unless it is of a model that has been reset."""
 
     def record(self, name: str, report: Report, columns: Sequence[str]) -> None:
         """Raises `MessageError`, and records nothing, if the report's arrays make no sense."""
@@ -125,7 +127,7 @@ class Metrics:
         self.likeness.record(name, None, 0)
 
     def reset(self) -> None:
-        self.agents, self.likeness, self.model = {}, Likeness(), None
+        self.agents, self.likeness, self.model, self.latest = {}, Likeness(), None, None
 
     def beat(self, name: str, rows: int) -> bool:
         """Take an agent's count of rows from its heartbeat, and return whether it has changed."""
@@ -135,11 +137,14 @@ class Metrics:
         seen.counters = seen.counters._replace(rows=rows)
         return True
 
-    def sample(self, present: Sequence[str], elapsed_s: float) -> None:
-        """Add a line to the history, for the agents that are `present`."""
+    def sample(self, present: Sequence[str], elapsed_s: float, *, last: bool = False) -> None:
+        """Add a line to the history, for the agents that are `present`.
+
+        After a restart or a reset it waits for them all, or its totals would dip and leap.
+        """
         everyone = list(self.agents.values())
         here = [self.agents[name] for name in present if name in self.agents]
-        if not here:
+        if not here or (self.latest is None and len(here) < len(present) and not last):
             return
         counters = [seen.counters for seen in here]
         rows = sum(seen.counters.rows for seen in everyone)
@@ -154,6 +159,7 @@ class Metrics:
                 sum(c.age_total for c in counters) / (sum(c.messages_used for c in counters) or 1),
             )
         )
+        self.latest = self.samples[-1]
         if len(self.samples) > SAMPLES_MAX:
             # The older half is thinned, so the history spans the whole run in bounded memory.
             del self.samples[1 : SAMPLES_MAX // 2 : 2]

@@ -1,5 +1,7 @@
 """What is wrong with a network as a whole, in the words of the page and of the terminal."""
 
+from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 from grassroots.core.settings.sending import BLOCK_ROWS
@@ -10,6 +12,8 @@ _REFUSAL_NEWS_S = 3_600
 _REFUSALS_SHOWN = 5
 _AGENTS_SHOWN = 5
 _SENSORS_SHOWN = 3
+_FAULTS_SHOWN = 5
+_PARTS_SHOWN = 4
 
 
 def notices(status: dict[str, Any]) -> list[str]:
@@ -21,8 +25,10 @@ def notices(status: dict[str, Any]) -> list[str]:
         found.append("Waiting for an agent's source to name the columns: all are silent so far.")
     elif not status["started"]:
         found.append("Learning starts once as many agents have joined as --agents asks for.")
-    if status["parts"] > 1:
-        found.append(f"The topology is split into {status['parts']} parts, which cannot agree.")
+    found += _of_the_links(status)
+    if faults := [fault["what"] for fault in status["faults"] if fault["in_force"]]:
+        more = f"; and {len(faults) - _FAULTS_SHOWN} more" * (len(faults) > _FAULTS_SHOWN)
+        found.append(f"Injected and in force: {'; '.join(faults[:_FAULTS_SHOWN])}{more}.")
     found += of_the_rows(status)
     recent = [
         one for one in status["refused"] if status["time_s"] - one["time_s"] < _REFUSAL_NEWS_S
@@ -36,6 +42,46 @@ def notices(status: dict[str, Any]) -> list[str]:
             "started. An agent with the wrong token, from another coordinator, does that."
         )
     return found
+
+
+def concerns(status: dict[str, Any]) -> list[str]:
+    """In a few words each, every reason not to say that all is well. The gravest come first."""
+    agents, links = status["agents"], status["links"]
+    present = [agent for agent in agents if _is_present(agent)]
+    healths = Counter(agent["health"] for agent in agents)
+    counts = {
+        "in alarm": sum(agent["alarm"] for agent in agents),
+        **{health: healths[health] for health in ("dead", "suspect", "unwell", "left")},
+        "with a standing finding": sum(agent["standing"] > 0 for agent in agents),
+        "unlike the rest": sum(bool(agent["unlike"]) for agent in agents),
+        "muted": sum(bool(agent["muted_for_s"]) for agent in agents),
+        "warming up": sum(agent["warming_up"] for agent in present),
+        "yet to report": sum(not agent["reported"] for agent in present),
+    }
+    found = [f"split into {status['parts']} parts"] * (status["parts"] > 1)
+    found += [f"{count:,} {what}" for what, count in counts.items() if count]
+    down = sum(link["state"] == "down" for link in links)
+    impaired = sum(link["state"] != "down" and link["impaired"] for link in links)
+    for count, what in ((down, "down"), (impaired, "impaired")):
+        found += [f"{count:,} link{'s' * (count != 1)} {what}"] * (count > 0)
+    return found
+
+
+def _is_present(agent: dict[str, Any]) -> bool:
+    return agent["health"] in ("ok", "unwell")
+
+
+def _of_the_links(status: dict[str, Any]) -> Iterator[str]:
+    if not (parts := status["split"]):
+        return
+    shown = "; ".join(listing(part) for part in parts[:_PARTS_SHOWN])
+    more = "; and more" * (len(parts) > _PARTS_SHOWN)
+    yield f"The network is split into {len(parts)} parts, which cannot agree: {shown}{more}."
+    if not any(agent["address"] for agent in status["agents"] if _is_present(agent)):
+        yield (
+            "Every agent can only dial out, so none can reach another. Add a relay: an agent "
+            "with no --source, on a machine that all can dial. See docs/deploying.md."
+        )
 
 
 def of_the_rows(status: dict[str, Any]) -> list[str]:

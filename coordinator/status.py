@@ -1,37 +1,52 @@
 """The state of the network as plain data, with the reason why each unwell agent is so."""
 
+from collections.abc import Collection
 from typing import Any
 
-import networkx as nx
 import numpy as np
 
 from grassroots.coordinator.machine import Coordinator
 from grassroots.coordinator.membership import Member
+from grassroots.coordinator.reach import Reach
 from grassroots.coordinator.topology import natural
 from grassroots.core.model import ERROR_DB, Model
-from grassroots.protocol.messages import LinkReport, Shortfall
+from grassroots.protocol.messages import Shortfall
 
 HEALTHS = ("dead", "suspect", "unwell", "left", "ok")
 """Worst first."""
 
-# More than the first few greetings on a link take.
-_TRIED_BYTES = 300
 # Two estimates that both have rows are never as far apart as this.
 _DIFFERENCE_MAX = 1e20
+_EPISODE = ("agent", "event", "cause", "sensors", "time_s", "ended_s")
 
-Ends = dict[tuple[str, str], LinkReport]
+Absence = tuple[str, str]
+"""A health, and the reason for it."""
 
 
-def status(coordinator: Coordinator, now: float) -> dict[str, Any]:
-    """Everything here is JSON. Times are in seconds since `Coordinator.origin`."""
+def status(coordinator: Coordinator, now: float, gone: Collection[str] = ()) -> dict[str, Any]:
+    """Everything here is JSON. Times are in seconds since `Coordinator.origin`.
+
+    `gone` names agents that are known not to run, though the coordinator may not have missed them.
+    """
     membership, metrics, origin = coordinator.membership, coordinator.metrics, coordinator.origin
-    members = sorted(membership.members.values(), key=lambda member: natural(member.name))
-    ends = {
-        (name, link.peer): link
-        for name, seen in metrics.agents.items()
-        if name in coordinator.graph
-        for link in seen.links
+    named = {member.name: member for member in membership.members.values()}
+    absent = dict.fromkeys(gone, ("dead", "it is not running")) | {
+        name: absence
+        for name, member in named.items()
+        if (absence := _absence(coordinator, member, now))
+        and not (name in gone and absence[0] == "suspect")
     }
+    reach = Reach(coordinator.graph, metrics.agents, absent)
+    agents = [
+        _agent(coordinator, named[name], absent.get(name), reach, now)
+        if name in named
+        else _never_joined(name)
+        for name in sorted({*named, *gone}, key=natural)
+    ]
+    accounts = list(coordinator.accounts.describe()) if coordinator.conserves else []
+    elapsed_s = coordinator.elapsed_s(now)
+    in_force = [fault for fault in coordinator.timeline if fault.active(elapsed_s)]
+    is_known = all(agent["reported"] for agent in agents if agent["name"] not in absent)
     return {
         "time_s": now - origin,
         "started": membership.started,
@@ -39,25 +54,35 @@ def status(coordinator: Coordinator, now: float) -> dict[str, Any]:
         "columns": list(membership.columns),
         "settings": coordinator.settings.learning.model_dump(mode="json"),
         "topology": coordinator.settings.topology,
-        "parts": nx.number_connected_components(coordinator.graph),
-        "latest": metrics.samples[-1]._asdict() if metrics.samples else None,
+        "parts": len(reach.parts),
+        "split": reach.parts if len(reach.parts) > 1 else [],
+        "latest": metrics.latest and metrics.latest._asdict(),
+        "model_rows": sum(a["rows"] for a in accounts)
+        if coordinator.conserves and is_known
+        else None,
         "explained_variance_ratio": explained(metrics.model) if metrics.model else [],
         "error_db": _error_db(metrics.model),
-        "agents": [_agent(coordinator, member, ends, now) for member in members],
-        "accounts": list(coordinator.accounts.describe()) if coordinator.conserves else [],
+        "agents": agents,
+        "accounts": accounts,
         "recounting": coordinator.accounts.recounting,
-        "links": [_link(a, b, ends) for a, b in coordinator.graph.edges],
+        "links": [reach.link(a, b, in_force) for a, b in coordinator.graph.edges],
         "refused": [
             {"name": name, "time_s": at - origin, "reason": reason}
             for name, (at, reason) in coordinator.refusals.items()
         ],
         "faults": [
-            {"at": fault.at, "duration": fault.duration, "what": fault.describe()}
+            {
+                "at": fault.at,
+                "duration": fault.duration,
+                "what": fault.describe(),
+                "in_force": fault.active(elapsed_s),
+            }
             for fault in coordinator.timeline
         ],
         "alarms": coordinator.events.shown(),
         "events": coordinator.events.counts.total(),
         "open": [record for records in coordinator.events.open.values() for record in records],
+        "episodes": _episodes(coordinator),
         "drops": dict(coordinator.drops.counts),
     }
 
@@ -74,23 +99,60 @@ def _error_db(model: Model | None) -> float | None:
     return float(error) if error is not None and error.shape == () else None
 
 
-def _agent(coordinator: Coordinator, member: Member, ends: Ends, now: float) -> dict[str, Any]:
-    contact, seen = coordinator.contacts[member.key], coordinator.metrics.agents.get(member.name)
-    silent_s = now - contact.heard_at
+def _episodes(coordinator: Coordinator) -> list[dict[str, Any]]:
+    """Each machine's own alarms and findings, open or among the latest, with their ends."""
+    events = coordinator.events
+    still_open = [record for records in events.open.values() for record in records]
+    return [
+        {field: record.get(field) for field in _EPISODE}
+        for record in {record["id"]: record for record in (*still_open, *events.latest)}.values()
+        if record["event"] in ("raised", "standing") and "agents" not in record
+    ]
+
+
+def _absence(coordinator: Coordinator, member: Member, now: float) -> Absence | None:
+    contact = coordinator.contacts[member.key]
     if contact.farewell:
-        health, problems = "left", [contact.farewell]
-    elif not member.present or silent_s > 2 * member.heartbeat_s:
-        health = "suspect" if member.present else "dead"
-        problems = [f"not heard for {silent_s:.0f} s"]
-    else:
-        problems = _problems(coordinator, member, ends, now)
-        health = "unwell" if problems else "ok"
+        return "left", contact.farewell
+    silent_s = now - contact.heard_at
+    if member.present and silent_s <= 2 * member.heartbeat_s:
+        return None
+    # The count began again when the coordinator did.
+    longer = " or more" * (member.name not in coordinator.metrics.agents)
+    return "suspect" if member.present else "dead", f"not heard for {silent_s:.0f} s{longer}"
+
+
+def _never_joined(name: str) -> dict[str, Any]:
+    unknown = ("address", "version", "heard_s_ago", "source", "distance", "withheld", "muted_for_s")
+    return dict.fromkeys(unknown) | {
+        "name": name,
+        "health": "dead",
+        "problems": ["it never joined"],
+        "reported": False,
+        "alarm": False,
+        "standing": 0,
+        "warming_up": False,
+        "notes": [],
+        "unlike": [],
+        "counters": {},
+        "drops": {},
+    }
+
+
+def _agent(
+    coordinator: Coordinator, member: Member, absence: Absence | None, reach: Reach, now: float
+) -> dict[str, Any]:
+    contact, seen = coordinator.contacts[member.key], coordinator.metrics.agents.get(member.name)
+    problems = [absence[1]] if absence else _problems(coordinator, member, reach, now)
     return {
         "name": member.name,
         "address": member.address,
-        "health": health,
+        "version": contact.version,
+        "health": absence[0] if absence else "unwell" if problems else "ok",
         "problems": problems,
-        "heard_s_ago": silent_s,
+        "reported": seen is not None,
+        "heard_s_ago": now - contact.heard_at,
+        "muted_for_s": max(member.muted_until_s - coordinator.time_s(now), 0) or None,
         "source": seen and seen.report.source,
         "alarm": bool(seen and seen.report.alarm),
         "standing": seen.report.standing if seen else 0,
@@ -104,7 +166,7 @@ def _agent(coordinator: Coordinator, member: Member, ends: Ends, now: float) -> 
     }
 
 
-def _problems(coordinator: Coordinator, member: Member, ends: Ends, now: float) -> list[str]:
+def _problems(coordinator: Coordinator, member: Member, reach: Reach, now: float) -> list[str]:
     seen, graph, name = coordinator.metrics.agents.get(member.name), coordinator.graph, member.name
     if seen is None or name not in graph:
         return []
@@ -113,15 +175,10 @@ def _problems(coordinator: Coordinator, member: Member, ends: Ends, now: float) 
         problems.append("its source is silent")
     if seen.shortfall.since_s:
         problems.append(_shortfall(seen.shortfall, coordinator.time_s(now)))
-    dialled = [ends[peer, name] for peer in graph[name] if (peer, name) in ends]
-    if any(end.unreachable for end in dialled):
+    if reach.is_unreachable(name):
         problems.append(f"its advertised address {member.address} is unreachable")
-    if not graph[name] and len(graph) > 1:
-        problems.append("it has no neighbour that it can reach")
-    own = [ends[name, peer] for peer in graph[name] if (name, peer) in ends]
-    # A link that has only just been made has had no time to come up.
-    if own and not any(end.up for end in own) and any(end.bytes_sent > _TRIED_BYTES for end in own):
-        problems.append("it hears none of its neighbours")
+    if isolation := reach.isolation(name):
+        problems.append(isolation)
     return problems
 
 
@@ -133,16 +190,3 @@ def _shortfall(shortfall: Shortfall, time_s: float) -> str:
     if shortfall.difference:
         problem += f": the model is off by up to {shortfall.difference:.2g} standard deviations"
     return problem
-
-
-def _link(a: str, b: str, ends: Ends) -> dict[str, Any]:
-    """Each list holds what `a` sent to `b`, and then the reverse."""
-    pair = [ends.get((a, b)), ends.get((b, a))]
-    return {
-        "agents": [a, b],
-        "up": all(end is not None and end.up for end in pair),
-        "round_trip_s": max((end.round_trip_s for end in pair if end), default=None),
-        "bytes_sent": [end.bytes_sent if end else 0 for end in pair],
-        "sent": [end.sent if end else 0 for end in pair],
-        "resent": [end.resent if end else 0 for end in pair],
-    }

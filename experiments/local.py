@@ -8,15 +8,16 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from grassroots.core.errors import SettingsError
+from grassroots.core.errors import GrassrootsError, SettingsError
 from grassroots.core.folder import make_folder
 from grassroots.core.settings.experiment import Experiment
+from grassroots.experiments import previous
+from grassroots.experiments.close_up import CloseUp
 from grassroots.experiments.cluster import Cluster
 from grassroots.experiments.judgement import remove_incident_log
 from grassroots.experiments.outcome import Outcome
 from grassroots.experiments.plan import Plan, make_plan
 from grassroots.experiments.report import write_report
-from grassroots.experiments.simulator import Simulation
 from grassroots.experiments.workers import Workers
 
 
@@ -26,7 +27,7 @@ def simulate(data: Any, **settings: Any) -> Outcome:
     `data` is a path or an array, a list or dict of them with one for each agent, or `Generated`.
     """
     with planned(data, Experiment.parse(settings)) as (plan, _):
-        return publish(Simulation(plan).run(), plan)
+        return publish(CloseUp(plan).run(), plan)
 
 
 async def run_async(data: Any, **settings: Any) -> Outcome:
@@ -55,10 +56,20 @@ def run(data: Any, **settings: Any) -> Outcome:
 def planned(data: Any, settings: Experiment) -> Iterator[tuple[Plan, Path]]:
     """A checked plan and a scratch folder, with the output folder ready."""
     with tempfile.TemporaryDirectory(prefix="grassroots-") as scratch:
-        plan = make_plan(data, settings, Path(scratch))
-        if settings.out is not None:
-            _clear_the_way(plan, settings.out)
-        yield plan, Path(scratch)
+        try:
+            plan = make_plan(data, settings, Path(scratch))
+            if settings.out is not None:
+                _clear_the_way(plan, settings.out)
+            yield plan, Path(scratch)
+        except GrassrootsError as error:
+            if settings.out and (earlier := previous.whereabouts(settings.out)):
+                error.args = (f"{str(error).removesuffix('.')}. {earlier}",)
+            raise
+
+
+def _inputs(plan: Plan) -> set[Path]:
+    files = plan.origin if isinstance(plan.origin, tuple) else ()
+    return {Path(name).resolve() for name in (*files, plan.settings.reference)}
 
 
 def _clear_the_way(plan: Plan, out: Path) -> None:
@@ -68,11 +79,11 @@ def _clear_the_way(plan: Plan, out: Path) -> None:
     results = [out / name for name in ("model.npz", "metrics.csv", "summary.json", "report.html")]
     results += [*scores, *(out / "agents" / f"{name}.npz" for name in plan.shares)]
     results += [plan.incidents] if plan.incidents else []
-    files = plan.origin if isinstance(plan.origin, tuple) else ()
-    inputs = {Path(name).resolve() for name in (*files, plan.settings.reference)}
+    inputs = _inputs(plan)
     if clash := next((path for path in results if path.resolve() in inputs), None):
         raise SettingsError(f"the results would replace the input {clash}: choose another --out")
     make_folder(out)
+    previous.set_aside(out, inputs)
     for path in scores:
         path.unlink(missing_ok=True)
     if (incidents := out / "incidents.csv").resolve() not in inputs:
@@ -80,7 +91,8 @@ def _clear_the_way(plan: Plan, out: Path) -> None:
 
 
 def publish(outcome: Outcome, plan: Plan) -> Outcome:
-    if plan.settings.out is not None:
-        outcome.write(plan.settings.out)
-        write_report(outcome, plan.settings.out / "report.html")
+    if (out := plan.settings.out) is not None:
+        write_report(outcome, out / "report.html")
+        outcome.write(out)
+        previous.discard(out, _inputs(plan))
     return outcome

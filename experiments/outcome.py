@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 from grassroots.coordinator.machine import Coordinator
 from grassroots.coordinator.metrics import Sample, decibels, squared_distances
 from grassroots.coordinator.notices import of_the_rows
+from grassroots.coordinator.reach import strikes
 from grassroots.coordinator.status import status
 from grassroots.core.arrays import Array, Arrays
 from grassroots.core.errors import DataError
@@ -25,6 +26,9 @@ from grassroots.monitoring.monitor import mark_centred
 from grassroots.streams.tables.columns import listing
 
 _AGREED_DB = -40
+# An angle of about 18 degrees.
+_FAR_DB = -10
+_FAULTS_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,8 @@ class Outcome:
     """What `summary.json` holds."""
     traces: Mapping[str, dict[str, Any]] = field(default_factory=dict)
     """With `labels`, the scores that the report draws, in the summary's order of machines."""
+    opening: Sequence[Sample] = ()
+    """A simulation's first moments, in more detail than the agents' reports give."""
 
     @property
     def models(self) -> dict[str, Model]:
@@ -53,7 +59,7 @@ class Outcome:
     @property
     def points(self) -> dict[str, Array]:
         """Each agent's estimate on the method's manifold."""
-        return {name: _point(arrays) for name, arrays in self.estimates.items()}
+        return {name: point_of(arrays) for name, arrays in self.estimates.items()}
 
     def write(self, out: Path) -> None:
         _replace_files(out / "agents", ".npz", self.estimates)
@@ -78,7 +84,7 @@ def _replace_files(folder: Path, suffix: str, names: Collection[str]) -> None:
             path.unlink()
 
 
-def _point(arrays: Arrays) -> Array:
+def point_of(arrays: Arrays) -> Array:
     return arrays["point"] if "point" in arrays else arrays["components"].T
 
 
@@ -98,21 +104,21 @@ def conclude(
     metrics = coordinator.metrics
     if not found or metrics.manifold is None:
         raise DataError("the agents had no rows to learn from")
-    coordinator.sample(now)
+    metrics.sample(list(coordinator.graph), now - coordinator.origin, last=True)
     last = metrics.samples[-1] if metrics.samples else Sample(0, 0, 0, 0, 0, None, None, 0)
     # The final distances come from the saved models, not from the single-precision reports.
     points = [
-        _point(arrays) for name, arrays in found.items() if name in survivors or not survivors
+        point_of(arrays) for name, arrays in found.items() if name in survivors or not survivors
     ]
     reference = metrics.reference and metrics.reference(last.rows // len(plan.shares))
     spread, deviations = squared_distances(
-        metrics.manifold, points or [_point(a) for a in found.values()], reference
+        metrics.manifold, points or [point_of(a) for a in found.values()], reference
     )
     last = last._replace(
         disagreement_db=decibels(spread.mean()),
         msd_db=None if deviations is None else decibels(deviations.mean()),
     )
-    origin = plan.origin
+    origin, absent = plan.origin, [name for name in plan.shares if name not in survivors]
     summary = {
         "ending": ending,
         "simulated": simulated,
@@ -123,11 +129,10 @@ def conclude(
         "data": list(origin) if isinstance(origin, tuple) else origin.model_dump(mode="json"),
         "settings": plan.settings.model_dump(mode="json", exclude_defaults=True, exclude={"out"})
         | {"seed": plan.settings.seed},
-        "network": status(coordinator, now),
+        "network": status(coordinator, now, absent),
     }
-    summary["caveats"] = _caveats(
-        summary, [n for n in plan.shares if n not in survivors], next(iter(found))
-    )
+    summary["caveats"] = _caveats(summary, absent, next(iter(found)))
+    summary["caveats"] += _idle_faults(coordinator, now)
     if plan.empty:
         summary["caveats"].append(f"Left out, with no rows: {listing(plan.empty)}.")
     traces = {}
@@ -144,7 +149,38 @@ def conclude(
         summary["explained_variance_ratio"] = model.explained_variance_ratio.tolist()
         summary["error_db"] = float(model.extras[ERROR_DB]) if ERROR_DB in model.extras else None
         summary["caveats"][:0] = _model_caveats(model)
+    summary["converged"] = _has_converged(summary)
     return outcome
+
+
+def _has_converged(summary: dict[str, Any]) -> bool:
+    errors_db = [summary["disagreement_db"], summary.get("error_db") or -math.inf]
+    return max(errors_db) <= _AGREED_DB and not _is_far(summary)
+
+
+def _is_far(summary: dict[str, Any]) -> bool:
+    return summary["msd_db"] is not None and summary["msd_db"] > _FAR_DB
+
+
+def _idle_faults(coordinator: Coordinator, now: float) -> list[str]:
+    """A run that a fault never touched would pass for one that withstood it."""
+    elapsed_s, timeline, found = coordinator.elapsed_s(now), coordinator.timeline, []
+    # A crash changes the topology, so the last one says nothing of the links before it.
+    is_fixed = not any(fault.crash and fault.at <= elapsed_s for fault in timeline)
+    for fault in timeline:
+        if fault.at > elapsed_s:
+            why = f"it was due at {fault.at:g} s, and the run ended at {elapsed_s:.3g} s"
+        elif (
+            is_fixed
+            and not fault.pause
+            and not any(strikes(fault, *pair) for pair in coordinator.graph.edges)
+        ):
+            why = "the topology has no such link"
+        else:
+            continue
+        found.append(f"The fault “{fault.describe()}” never struck: {why}.")
+    others = len(found) - _FAULTS_SHOWN
+    return found[:_FAULTS_SHOWN] + [f"{others:,} more faults never struck."] * (others > 0)
 
 
 def _model_caveats(model: Model) -> Iterator[str]:
@@ -178,7 +214,11 @@ def _caveats(summary: dict[str, Any], absent: list[str], first: str) -> list[str
         if not account["present"] and account["rows"] < read.get(name := account["name"], 0):
             caveats.append(f"The model has {account['rows']:,} of the rows that {name} had read.")
     if network["parts"] > 1:
-        caveats.append(f"The topology is split into {network['parts']} parts.")
+        caveats.append(f"The network is split into {network['parts']} parts.")
     if summary["disagreement_db"] > _AGREED_DB:
         caveats.append(f"The agents do not agree, so the network's model is only {first}'s.")
+    if _is_far(summary):
+        caveats.append(
+            f"The result is far from the reference: its MSD is {summary['msd_db']:.1f} dB."
+        )
     return caveats + of_the_rows(network)

@@ -7,6 +7,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from grassroots.coordinator.metrics import Sample
+from grassroots.coordinator.notices import concerns
 from grassroots.coordinator.web.page import standalone
 from grassroots.coordinator.web.view import view
 from grassroots.core.files import write_atomically
@@ -30,16 +32,28 @@ def write_report(outcome: Outcome, path: Path) -> None:
     unused = () if settings["monitor"] else Monitoring.model_fields
     run = {
         "ending": summary["ending"],
+        "converged": summary["converged"],
         "simulated": summary["simulated"],
         "notes": [*_recipe_notes(summary), *summary["notes"][:_NOTES_MAX]],
         "settings": {name: value for name, value in settings.items() if name not in unused},
         "version": version("grassroots"),
         "recipe": recipe(summary),
     }
-    content = view(network, outcome.samples, model)
+    content = view(network, _history(outcome), model)
+    # An impairment that was asked for, and withstood, is no mark against the result.
+    links = [link | {"impaired": False} for link in network["links"]]
+    content["concerns"] = concerns(network | {"links": links})
     if "labels" in summary:
         content["labels"] = _labels(outcome)
     write_atomically(path, standalone(content | {"run": run, "notices": caveats(outcome)}))
+
+
+def _history(outcome: Outcome) -> list[Sample]:
+    """Reports lag behind the agents, so the two kinds of sample are not interleaved."""
+    *reported, last = outcome.samples
+    opening = [sample for sample in outcome.opening if sample.time_s < last.time_s]
+    after_s = opening[-1].time_s if opening else -1
+    return [*opening, *(sample for sample in reported if sample.time_s > after_s), last]
 
 
 def _labels(outcome: Outcome) -> dict[str, Any]:

@@ -24,6 +24,13 @@ _EARLY_MAX = 16
 _SMALL_BYTES = 2**14
 _BYTES_PER_S = 4e5
 _SESSION_TAGS = 65_521
+# More than the first few greetings on a link take.
+_TRIED_BYTES = 300
+
+
+def is_down(end: "Link | LinkReport") -> bool:
+    """A link that has only just been made is not up either, but has had no time to come up."""
+    return not end.up and end.bytes_sent > _TRIED_BYTES
 
 
 class Link(ABC):

@@ -10,7 +10,10 @@ from typing import Any
 from grassroots.core.errors import StorageError
 
 _STATIC = Path(__file__).with_name("static")
-_SCRIPTS = ("text.js", "layout.js", "charts.js", "tables.js", "labels.js", "page.js")
+_SCRIPTS = (
+    *("text.js", "patch.js", "layout.js", "plot.js", "charts.js", "tables.js", "alarms.js"),
+    *("labels.js", "live.js", "page.js"),
+)
 # plotly writes style attributes, and draws a heat map as a data: image.
 _POLICY = (
     "default-src 'none'; style-src 'unsafe-inline'; img-src data: blob:; "

@@ -5,7 +5,8 @@ import math
 import time
 from typing import Any
 
-from grassroots.coordinator.web.view import leading_sensors
+from grassroots.coordinator.web.names import abbreviate
+from grassroots.coordinator.web.view import NODE_CHARS, leading_sensors
 from grassroots.core.errors import GrassrootsError
 from grassroots.core.model import Model
 
@@ -26,7 +27,13 @@ def sensor_graph(model: Model) -> dict[str, Any]:
         return {"problem": str(error)}
     # More than two edges a sensor make a tangle.
     edges = graph.edges[: min(2 * len(graph.names), EDGES_MAX)]
-    return {"sensors": graph.names, "edges": edges, "found": len(graph.edges)}
+    return {
+        "sensors": graph.names,
+        "short_names": abbreviate(tuple(graph.names), NODE_CHARS),
+        "edges": edges,
+        "found": len(graph.edges),
+        "notes": graph.notes,
+    }
 
 
 class SensorGraph:

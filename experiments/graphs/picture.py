@@ -1,6 +1,7 @@
 """A picture of a learned graph: its strongest edges, with nodes coloured by community."""
 
 import math
+import unicodedata
 from collections.abc import Sequence
 
 import networkx as nx
@@ -10,8 +11,10 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from grassroots.coordinator.web.names import abbreviate
 from grassroots.core.arrays import Array
 from grassroots.experiments.files import escaped
+from grassroots.experiments.graphs.fonts import families_for
 from grassroots.learning.graphs.graph import Edge, Graph
 
 _EDGES_PER_NODE_MAX = 2.5
@@ -55,7 +58,7 @@ def add_legend(figure: Figure) -> None:
 
 def draw_graph(axes: Axes, graph: Graph) -> None:
     shown = _strongest(graph)
-    labels = [_shorten(escaped(name)) for name in graph.names]
+    labels = abbreviate(tuple(map(escaped, graph.names)), _LABEL_CHARS_MAX)
     numbers = {name: number for number, name in enumerate(graph.names)}
     pairs = np.array([(numbers[e.source], numbers[e.target]) for e in shown], int).reshape(-1, 2)
     values = np.array([edge.partial_correlation for edge in shown])
@@ -63,10 +66,11 @@ def draw_graph(axes: Axes, graph: Graph) -> None:
     places = _layout(len(labels), pairs, strengths)
     colours = [_colour(graph.network, name) for name in graph.names]
     if labelled := len(labels) <= _LABELLED_NODES_MAX:
-        places = _separate(places, labels, axes)
+        places, families = _separate(places, labels, axes), families_for(labels)
         for (x, y), label, colour in zip(places, labels, colours, strict=True):
             box = {"boxstyle": "round,pad=0.3", "facecolor": colour, "edgecolor": "white"}
-            axes.text(x, y, label, size=9, ha="center", va="center", bbox=box, parse_math=False)
+            text = axes.text(x, y, label, size=9, ha="center", va="center", bbox=box)
+            text.set(parse_math=False, fontfamily=families)
     else:
         x, y = places.T
         axes.scatter(x, y, s=30, c=colours, edgecolors=_POSITIVE, linewidths=0.3, zorder=2)
@@ -86,10 +90,9 @@ def draw_graph(axes: Axes, graph: Graph) -> None:
     axes.set_axis_off()
 
 
-def _shorten(label: str) -> str:
-    """Long names often differ only at their ends."""
-    half = _LABEL_CHARS_MAX // 2
-    return label if len(label) <= _LABEL_CHARS_MAX else f"{label[: half - 1]}…{label[-half:]}"
+def _width(label: str) -> int:
+    """In Latin letters."""
+    return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in label)
 
 
 def _colour(network: "nx.Graph[str]", name: str) -> str:
@@ -134,7 +137,7 @@ def _fill(places: Array) -> Array:
 def _separate(places: Array, labels: Sequence[str], axes: Axes) -> Array:
     """Push overlapping labels apart."""
     room_points = 0.85 * np.array(axes.bbox.size) * 72 / axes.figure.dpi
-    halves = np.array([(3.2 * len(label) + 7, 11) for label in labels]) / room_points
+    halves = np.array([(3.2 * _width(label) + 7, 11) for label in labels]) / room_points
     needed = halves[:, None] + halves
     places = places + np.random.default_rng(0).normal(0, 1e-4, places.shape)
     for _ in range(200):

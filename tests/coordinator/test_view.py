@@ -18,6 +18,9 @@ EMPTY = {
     "agents": [],
     "columns": [],
     "parts": 0,
+    "split": [],
+    "links": [],
+    "faults": [],
     "refused": [],
 }
 

@@ -30,7 +30,7 @@ SECRET = "a secret that was made beforehand"
 
 def test_the_dashboard_follows_the_network_and_shows_a_killed_agent(tmp_path):
     with Fleet(tmp_path) as fleet, browser_page() as page:
-        fleet.coordinator("-p", 2, "--http", "0.0.0.0:0", "--interval", "100ms")
+        fleet.coordinator("-p", 2, "--http", f"0.0.0.0:{free_port()}", "--interval", "100ms")
         url, secret = url_of(fleet, "coordinator"), (fleet.state / "http-secret").read_text()
         page.goto(url.replace("//", f"//anyone:{secret.strip()}@"))
         page.get_by_text("Waiting for the first agent").wait_for()
@@ -60,6 +60,15 @@ def test_the_dashboard_follows_the_network_and_shows_a_killed_agent(tmp_path):
 
         fleet.kill("coordinator")
         page.get_by_text("No answer since").wait_for()
+
+        (fleet.state / "http-secret").write_text(SECRET)
+        fleet.restart("coordinator")
+        page.get_by_text("Password needed").wait_for()
+        for given, answer in (("wrong", "not the present secret"), (SECRET, "Live: 1 dead")):
+            page.locator("#login input").fill(given)
+            page.get_by_role("button", name="Sign in").click()
+            page.get_by_text(answer).wait_for()
+        assert page.locator("#login").is_hidden()
 
 
 @pytest.fixture(scope="module")

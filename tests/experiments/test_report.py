@@ -67,7 +67,8 @@ def test_a_real_run_ends_healthy_and_shows_its_caveats(page, tmp_path):
     outcome = run(rows, components=1, agents=2)
     outcome.summary["caveats"].append("Rows skipped: 3.")
     show(page, outcome, tmp_path)
-    assert "2 of 2\nall well" in page.locator("#tiles").inner_text()
+    assert page.locator("#state").inner_text() == "Finished, with warnings"
+    assert "2 of 2\nbut see above" in page.locator("#tiles").inner_text()
     skipped, units = page.locator("#notices li").all_inner_texts()
     assert skipped == "Rows skipped: 3."
     assert units.startswith("x1 alone has 100.0% of the variance")

@@ -7,52 +7,7 @@ const EXACT_DB = -250;
 const FLOOR_DB = -100;
 const topologyLayout = new Layout();
 const sensorLayout = new Layout();
-const drawn = new WeakMap();
-
-const colour = (tone) => getComputedStyle(document.body).getPropertyValue(`--${tone}`).trim();
-
-function axis(options) {
-  const rule = colour("rule");
-  return { gridcolor: rule, zeroline: false, automargin: true, fixedrange: true, ...options };
-}
-
-/** Zooming by a drag would take scrolling away from a finger. */
-const zoomable = () => ({ fixedrange: !matchMedia("(pointer: fine)").matches });
-
-function plot(id, traces, layout) {
-  const target = find(`#${id} .plot`);
-  const full = {
-    width: target.clientWidth,
-    height: target.clientHeight,
-    margin: { l: 4, r: 4, t: 8, b: 4 },
-    font: { family: "system-ui, sans-serif", size: 12, color: colour("muted") },
-    hoverlabel: { bgcolor: colour("card"), font: { color: colour("ink") }, align: "left" },
-    paper_bgcolor: "transparent",
-    plot_bgcolor: "transparent",
-    showlegend: false,
-    uirevision: "kept",
-    ...layout,
-  };
-  // Drawing again would cost time, and take away the label under the pointer.
-  const key = JSON.stringify([traces, full]);
-  if (drawn.get(target) === key) return;
-  drawn.set(target, key);
-  delete target.dataset.empty;
-  Plotly.react(target, traces, full, { displayModeBar: false, typesetMath: false });
-}
-
-function showEmpty(id, message) {
-  const target = find(`#${id} .plot`);
-  if (drawn.delete(target)) Plotly.purge(target);
-  target.dataset.empty = message;
-  find(`#${id} .legend`)?.replaceChildren();
-}
-
-/** Each entry is [sign, tone, words]. */
-function legend(id, entries) {
-  const item = ([sign, tone, words]) => element("li", "", element("b", tone, sign), words);
-  fill(find(`#${id} .legend`), entries.map(item));
-}
+let curvesUnit = null;
 
 function edgeTrace(pairs, places, line) {
   const along = (i) => pairs.flatMap(([a, b]) => [places.get(a)[i], places.get(b)[i], null]);
@@ -66,18 +21,18 @@ function edgeLabels(pairs, places, hovertext) {
   return { mode: "markers", x: along(0), y: along(1), marker, hovertext, hoverinfo: "text" };
 }
 
-function nodeTrace(names, places, marker, hovertext, labelled) {
+function nodeTrace(names, places, marker, hovertext, labels) {
   const [x, y] = [0, 1].map((i) => names.map((name) => places.get(name)[i]));
   const halo = Array(4)
     .fill(`0 0 2px ${colour("card")}`)
     .join(", ");
   const middle = sum([...places.values()].map((point) => point[1])) / places.size;
   return {
-    mode: labelled ? "markers+text" : "markers",
+    mode: labels ? "markers+text" : "markers",
     x,
     y,
     marker: { line: { color: colour("card"), width: 1 }, ...marker },
-    text: labelled ? names.map((name) => plain(shorten(name, 15))) : [],
+    text: labels ? names.map((name) => plain(labels.get(name))) : [],
     textposition: y.map((height) => (height < middle ? "bottom center" : "top center")),
     textfont: { color: colour("ink"), size: places.size > 16 ? 10 : 12, shadow: halo },
     cliponaxis: false,
@@ -88,22 +43,22 @@ function nodeTrace(names, places, marker, hovertext, labelled) {
 
 function plotGraph(id, traces) {
   const hidden = { visible: false, ...zoomable() };
-  const margin = { l: 28, r: 28, t: 14, b: 14 };
+  const margin = { l: 40, r: 40, t: 14, b: 14 };
   plot(id, traces, { xaxis: hidden, yaxis: { ...hidden }, margin, hovermode: "closest" });
 }
 
 function describeAgent(agent) {
-  const lines = [`${agent.name}: ${agentState(agent)}`, ...agent.problems];
+  const lines = [`${agent.name}: ${agentStates(agent).join(", ")}`, ...agent.problems];
   if (agent.counters.rows != null) lines.push(counted(agent.counters.rows, "row"));
-  return lines.map((line) => plain(shorten(line, 60))).join("<br>");
+  return lines.map((line) => plain(shorten(line, 120))).join("<br>");
 }
 
 function describeLink(link) {
-  const ends = link.agents.map((name) => plain(shorten(name, 24))).join(" – ");
+  const ends = link.agents.map((name) => plain(name)).join(" – ");
   return `${ends}: ${link.state}<br>${bytes(sum(link.bytes_sent))} sent`;
 }
 
-function drawTopology({ agents, links }) {
+function drawTopology({ agents, links }, shortNames) {
   if (!agents.length) return showEmpty("topology", "No agent has joined yet.");
   const crowded = agents.length > 24;
   find("#topology .plot").style.minHeight = agents.length > 60 ? "400px" : "";
@@ -124,33 +79,38 @@ function drawTopology({ agents, links }) {
     entries.push([sign, tone, `${counted(some.length, "link")} ${state}`]);
   }
   const nodeEntries = [];
+  const labels = new Map(agents.map((agent, i) => [agent.name, shortNames[i]]));
   for (const [state, { tone, symbol, sign }] of Object.entries(AGENT_STATES).reverse()) {
     const some = agents.filter((agent) => agentState(agent) === state);
     if (!some.length) continue;
     const marker = {
       color: colour(tone),
       symbol,
-      size: state === "ok" ? size : Math.max(size, 13),
+      size: state === "ok" || some.length > 24 ? size : Math.max(size, 13),
+      ...(symbol.endsWith("-open") && { line: { width: 2 } }),
     };
     const labelled = !crowded || (state !== "ok" && some.length <= 6);
     const names = some.map((agent) => agent.name);
-    traces.push(nodeTrace(names, places, marker, some.map(describeAgent), labelled));
+    traces.push(nodeTrace(names, places, marker, some.map(describeAgent), labelled && labels));
     nodeEntries.push([sign, tone, countState(some.length, state)]);
   }
   legend("topology", [...nodeEntries, ...entries]);
   plotGraph("topology", traces);
 }
 
-function drawCurves(curves, status) {
+function drawCurves(curves, status, run) {
   const series = [
     ["msd_db", "good", "Deviation from the reference (MSD)"],
     ["disagreement_db", "blue", "Disagreement between agents"],
   ].filter(([field]) => curves[field].some((value) => value != null));
   if (!series.length) return showEmpty("curves", "No agent has an estimate yet.");
   const end = Math.max(status.time_s, curves.time_s.at(-1), 0.001);
-  const [unit, size] = timeUnit(end);
+  // A zoom is in the axis's unit, which therefore has to stay.
+  if (!zooms.has("curves")) curvesUnit = timeUnit(end);
+  const [unit, size] = curvesUnit;
+  const sparse = curves.time_s.length < 12;
   const traces = series.map(([field, tone, name]) => ({
-    mode: curves.time_s.length < 12 ? "lines+markers" : "lines",
+    mode: sparse ? "lines+markers" : "lines",
     x: curves.time_s.map((time) => time / size),
     y: withoutFalseStart(curves[field]).map((value) => value && Math.max(value, FLOOR_DB)),
     customdata: curves[field],
@@ -166,6 +126,7 @@ function drawCurves(curves, status) {
     ...series.map(([, tone, name]) => ["━━", tone, name]),
     ...named.map((fault, i) => [`F${i + 1}`, "bad", describeFault(fault)]),
     ...(others ? [["┊", "bad", `${counted(others, "earlier fault")}`]] : []),
+    ...(run && sparse ? [["", "", "The run was short: --report 5ms gives a finer curve."]] : []),
   ]);
   plot("curves", traces, {
     xaxis: axis({
@@ -174,7 +135,11 @@ function drawCurves(curves, status) {
       hoverformat: ".1f",
       ...zoomable(),
     }),
-    yaxis: axis({ ticksuffix: " dB ", labelalias: { "−100 dB ": "≤ −100 dB " } }),
+    yaxis: axis({
+      ticksuffix: " dB ",
+      labelalias: { "−100 dB ": "≤ −100 dB " },
+      rangemode: sparse ? "tozero" : "normal",
+    }),
     margin: { l: 4, r: 16, t: faults.length ? 22 : 8, b: 4 },
     hovermode: "x unified",
     shapes: faults.slice(-100).flatMap((fault) => faultShapes(fault, end, size)),
@@ -188,9 +153,10 @@ function withoutFalseStart(values) {
   return values.map((value, i) => (i < first ? null : value));
 }
 
-function describeFault({ at, duration: length, what }) {
+function describeFault({ at, duration: length, what, in_force }) {
   const when = at ? `from ${duration(at)}` : "from the start";
-  return `${shorten(what, 80)} (${when}${length == null ? "" : `, for ${duration(length)}`})`;
+  const lasting = length == null ? "" : `, for ${duration(length)}`;
+  return `${shorten(what, 80)} (${when}${lasting}${in_force ? "" : ", now over"})`;
 }
 
 /** A line where a fault starts. One that also ends is shaded until then. */
@@ -225,8 +191,7 @@ function faultLabels(faults, end, size) {
 function drawScree(model) {
   const { ratios, components, explained } = model;
   const shown = ratios.length < components ? ` The first ${ratios.length} are shown.` : "";
-  find("#scree .hint").textContent =
-    `${percent(explained)} in ${counted(components, "component")}.${shown}`;
+  write("#scree .hint", `${percent(explained)} in ${counted(components, "component")}.${shown}`);
   const x = ratios.map((_, i) => i + 1);
   const few = ratios.length <= 6;
   const bars = {
@@ -254,14 +219,16 @@ function drawScree(model) {
   });
 }
 
-function drawLoadings({ sensors, loadings }, columns) {
-  find("#loadings .hint").textContent =
+function drawLoadings({ sensors, short_names, loadings }, columns) {
+  write(
+    "#loadings .hint",
     sensors.length < columns
       ? `The ${sensors.length} sensors of ${whole(columns)} that weigh most.`
-      : "Each sensor's weight in each component.";
+      : "Each sensor's weight in each component.",
+  );
   find("#loadings .plot").style.minHeight = `${Math.max(280, 30 + 15 * sensors.length)}px`;
   // The scale stops short of its full colours, on which the figures could not be read.
-  const limit = 1.5 * Math.max(...loadings.flat().map(Math.abs));
+  const limit = 2 * Math.max(...loadings.flat().map(Math.abs));
   const name = (k) => `PC${k + 1}`;
   const cells = {
     type: "heatmap",
@@ -280,7 +247,7 @@ function drawLoadings({ sensors, loadings }, columns) {
     texttemplate: "%{z:.2f}",
     textfont: { size: loadings[0].length > 5 ? 9 : 11, color: colour("ink") },
     hovertext: loadings.map((row, i) =>
-      row.map((value, k) => `${plain(shorten(sensors[i], 60))}<br>${name(k)}: ${value}`),
+      row.map((value, k) => `${plain(sensors[i])}<br>${name(k)}: ${value}`),
     ),
     hoverinfo: "text",
   };
@@ -288,7 +255,7 @@ function drawLoadings({ sensors, loadings }, columns) {
     xaxis: axis({ side: "top", showgrid: false, ticks: "", tickangle: 0 }),
     yaxis: axis({
       tickvals: sensors.map((_, i) => i),
-      ticktext: sensors.map((sensor) => `${plain(shorten(sensor, 19))} `),
+      ticktext: short_names.map((sensor) => `${plain(sensor)} `),
       tickfont: { size: 11, color: colour("ink") },
       ticks: "",
       autorange: "reversed",
@@ -298,6 +265,11 @@ function drawLoadings({ sensors, loadings }, columns) {
 }
 
 function drawSensors(graph, columns) {
+  const sentence = (note) => `${note[0].toUpperCase()}${note.slice(1)}.`;
+  fill(
+    find("#sensors .notices"),
+    (graph?.notes ?? []).map((note) => element("li", "", sentence(note))),
+  );
   if (!graph) return showEmpty("sensors", "Fitting the graph…");
   if (graph.problem) return showEmpty("sensors", `No graph yet: ${graph.problem}`);
   if (!graph.edges.length) return showEmpty("sensors", "No dependence stands out from the noise.");
@@ -308,16 +280,16 @@ function drawSensors(graph, columns) {
   const names = sensors.filter((sensor) => linked.has(sensor));
   const places = sensorLayout.place(names, [...pairs].sort());
   const words = ([a, b, value]) =>
-    `${plain(shorten(a, 30))} – ${plain(shorten(b, 30))}<br>partial correlation ${value.toFixed(2)}`;
+    `${plain(a)} – ${plain(b)}<br>partial correlation ${value.toFixed(2)}`;
   const lines = edges.map(([, , value], i) => ({
     ...edgeTrace([pairs[i]], places, {
       color: colour(value > 0 ? "blue" : "warn"),
       width: 0.5 + 5 * Math.abs(value),
     }),
-    opacity: 0.6,
+    opacity: 0.8,
   }));
-  const hover = names.map((name) => plain(shorten(name, 60)));
-  const nodes = nodeTrace(names, places, { color: colour("ink"), size: 9 }, hover, true);
+  const labels = new Map(sensors.map((sensor, i) => [sensor, graph.short_names[i]]));
+  const nodes = nodeTrace(names, places, { color: colour("ink"), size: 9 }, names.map(plain), labels);
   plotGraph("sensors", [...lines, edgeLabels(pairs, places, edges.map(words)), nodes]);
   const alone = sensors.length - names.length;
   const remarks = [

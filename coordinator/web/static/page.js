@@ -1,36 +1,35 @@
 // Draws a view: once for a report, and every second for the dashboard.
 "use strict";
 
-const POLL_MS = 1000;
-const TIMEOUT_MS = 8000;
 // A busy machine resends a few messages that were only late.
 const RESENDING_SHARE = 0.3;
-const ENDINGS = {
-  finished: ["Finished", "good"],
-  timeout: ["Timed out", "warn"],
-  interrupted: ["Interrupted", "warn"],
-};
+const ENDINGS = { finished: "Finished", timeout: "Timed out", interrupted: "Interrupted" };
 
 let shown = null;
 let linkCounts = new Map();
 
-/** Give each link a state. Old counts fade, so a link that has healed stops being marked. */
-function judgeLinks(links) {
+/** Mark the links that are resending or impaired. A report judges them by the whole run. The
+ * dashboard goes by what it has itself seen lately, so old loss is not shown as present. */
+function judgeLinks(links, live) {
   const counts = new Map();
   for (const link of links) {
     const key = JSON.stringify([...link.agents].sort());
     const totals = [sum(link.sent), sum(link.resent)];
-    const old = linkCounts.get(key) ?? { totals: [0, 0], recent: [0, 0] };
-    const recent = totals.map((n, i) => 0.8 * old.recent[i] + Math.max(n - old.totals[i], 0));
-    counts.set(key, { totals, recent });
+    const old = linkCounts.get(key) ?? { totals: live ? totals : [0, 0], recent: [0, 0] };
+    const recent = totals.map((n, i) => 0.7 * old.recent[i] + Math.max(n - old.totals[i], 0));
+    // Until both ends have reported, the totals are only a part of the link's.
+    if (link.state !== "connecting") counts.set(key, { totals, recent });
     const [sent, resent] = recent;
-    link.state = !link.up ? "down" : resent > 2 + RESENDING_SHARE * sent ? "resending" : "up";
+    if (link.state !== "up") continue;
+    if (resent > 2 + RESENDING_SHARE * sent) link.state = "resending";
+    else if (link.impaired) link.state = "impaired";
   }
   linkCounts = counts;
 }
 
 function setState(text, tone) {
-  Object.assign(find("#state"), { textContent: text, className: `pill ${tone}` });
+  write("#state", text);
+  find("#state").className = `pill ${tone}`;
 }
 
 /** A total's growth per second over the last few seconds. */
@@ -44,39 +43,74 @@ function recentRate({ time_s: times, ...curves }, field, now) {
   return end > times[first] ? Math.max(growth, 0) / (end - times[first]) : 0;
 }
 
-function drawTiles({ status, curves, run }) {
+/** Every reason not to say that all is well. */
+function allConcerns({ status, concerns, run }) {
+  if (run) return concerns;
+  const resending = status.links.filter((link) => link.state === "resending" && !link.impaired);
+  return resending.length ? [...concerns, `${counted(resending.length, "link")} resending`] : concerns;
+}
+
+function gravestTone({ agents, parts }) {
+  const tones = agents.map((agent) => AGENT_STATES[agentState(agent)].tone);
+  return parts > 1 ? "bad" : (["bad", "alarm"].find((tone) => tones.includes(tone)) ?? "warn");
+}
+
+/** The one line that says how things stand. It is green only if nothing at all is amiss. */
+function drawVerdict(view) {
+  const { status, notices, run } = view;
+  const concerns = allConcerns(view);
+  const tone = concerns.length ? gravestTone(status) : notices.length ? "warn" : "good";
+  if (!run) {
+    const [first, ...others] = concerns.length ? concerns : notices.length ? ["see below"] : [];
+    setState(first ? `Live: ${first}${others.length ? ", and more" : ""}` : "Live", tone);
+    document.title = `${first ? "⚠ " : ""}${concerns[0] ?? "Live"} · Grassroots`;
+    return;
+  }
+  const ending = ENDINGS[run.ending];
+  if (!run.converged) setState(`${ending} without converging`, "bad");
+  else if (run.ending !== "finished") setState(ending, tone === "good" ? "warn" : tone);
+  else setState(tone === "good" ? ending : `${ending}, with warnings`, tone);
+  document.title = "Grassroots report";
+}
+
+/** Rows in the model, where the method counts them. Rows read go on through a reset. */
+function rowsTile({ model_rows, accounts, latest }, rate) {
+  if (model_rows == null && !accounts.length)
+    return ["Rows read", optional(latest?.rows, whole), latest ? rate : "not yet reported"];
+  const note = latest ? `read ${rate}` : "not yet reported";
+  return ["Rows learned", optional(model_rows, whole), note];
+}
+
+function drawTiles(view) {
+  const { status, curves, notices, run } = view;
   const { agents, time_s: now } = status;
-  const latest = status.latest ?? { rows: 0, rounds: 0, bytes_sent: 0 };
-  // An alarm is about the machine, so its agent counts under its own health too.
-  const count = (state) =>
-    agents.filter((agent) => agent.health === state || agentState(agent) === state).length;
-  const troubles = Object.keys(AGENT_STATES).filter((state) => state !== "ok" && count(state));
-  const words = (states) => states.map((state) => countState(count(state), state)).join(", ");
-  const unhealthy = words(troubles.filter((state) => state !== "alarm"));
-  const alarmed = words(troubles.filter((state) => state === "alarm"));
-  const calm = agents.length ? "all well" : "none has joined";
+  const latest = status.latest ?? {};
+  const healthy = agents.filter((agent) => agent.health === "ok").length;
+  const concerns = allConcerns(view);
+  const isCalm = !notices.length && (!run || (run.converged && run.ending === "finished"));
+  const calm = !agents.length ? "none has joined" : isCalm ? "all well" : "but see above";
   const rate = (field, format) =>
     run ? "by all agents" : `${format(recentRate(curves, field, now))} a second`;
+  // Rounds go on through a restart of the coordinator, whose own time does not.
+  const pace = run ? `in ${duration(now)}` : "an agent, on average";
   const tiles = [
     [
       "Agents healthy",
-      `${whole(count("ok"))} of ${whole(agents.length)}`,
-      [unhealthy, alarmed].filter(Boolean).join(" · ") || calm,
-      AGENT_STATES[troubles[0]]?.tone,
+      `${whole(healthy)} of ${whole(agents.length)}`,
+      concerns.join(" · ") || calm,
+      concerns.length ? gravestTone(status) : "",
     ],
-    ["Rows learned", whole(latest.rows), rate("rows", whole)],
-    ["Rounds", whole(latest.rounds), status.started ? `in ${duration(now)}` : "not started"],
-    ["Sent", bytes(latest.bytes_sent), rate("bytes_sent", bytes)],
+    rowsTile(status, rate("rows", whole)),
+    ["Rounds", optional(latest.rounds, whole), status.started ? pace : "not started"],
+    ["Sent", optional(latest.bytes_sent, bytes), rate("bytes_sent", bytes)],
     ["Disagreement", decibels(latest.disagreement_db), "between agents"],
   ];
   if (latest.msd_db != null)
     tiles.push(["Deviation", decibels(latest.msd_db), "from the reference"]);
   fill(find("#tiles"), tiles.map(tile));
-  document.title = run ? "Grassroots report" : `${tiles[0][1]} healthy · Grassroots`;
 }
 
-function drawRun({ ending, simulated, notes, settings, version, recipe }) {
-  setState(...ENDINGS[ending]);
+function drawRun({ simulated, notes, settings, version, recipe }) {
   find("#recipe .hint").textContent = simulated
     ? `With Grassroots ${version}, the same seed and data give the same result.`
     : `With Grassroots ${version}. Real processes differ a little in timing from run to run.`;
@@ -106,7 +140,7 @@ function draw(view) {
     ...(columns ? [counted(columns, "sensor")] : []),
     `${shorten(status.topology, 40)} topology`,
   ];
-  find("#subject").textContent = subject.join(" · ");
+  write("#subject", subject.join(" · "));
   fill(
     find("#notices"),
     view.notices.map((notice) => element("li", "", notice)),
@@ -114,8 +148,11 @@ function draw(view) {
   find("main").hidden = false;
   find("#download").hidden = !model;
   for (const section of document.querySelectorAll(".model")) section.hidden = !model;
+  judgeLinks(status.links, !run);
+  drawVerdict(view);
   drawTiles(view);
-  drawTables(status, !run);
+  drawAlarms(status, !run);
+  drawTables(status);
   drawPlots();
 }
 
@@ -123,40 +160,12 @@ function drawPlots() {
   if (!shown) return;
   const { status, curves, model, graph, columns, run, labels } = shown;
   if (labels) drawTraces(labels.traces);
-  drawTopology(status);
-  drawCurves(curves, status);
+  drawTopology(status, shown.short_names);
+  drawCurves(curves, status, run);
   if (!model) return;
   drawLoadings(model, columns);
   if (!run) drawSensors(graph, columns);
   drawScree(model);
-}
-
-async function fetchView() {
-  // A relative address would inherit a password typed into the page's own, which fetch refuses.
-  const address = new URL("api/view", location.origin + location.pathname);
-  const response = await fetch(address, { signal: AbortSignal.timeout(TIMEOUT_MS) });
-  return response.ok ? response.json() : null;
-}
-
-async function poll() {
-  let heard = new Date();
-  for (;;) {
-    if (!document.hidden) {
-      const view = await fetchView().catch(() => null);
-      document.body.classList.toggle("stale", !view);
-      if (view) {
-        heard = new Date();
-        setState("Live", "good");
-        judgeLinks(view.status.links);
-        // One view that cannot be drawn must not end the polling.
-        queueMicrotask(() => draw(view));
-      } else {
-        setState(`No answer since ${heard.toLocaleTimeString()}`, "bad");
-        document.title = "No answer · Grassroots";
-      }
-    }
-    await new Promise((resume) => setTimeout(resume, POLL_MS));
-  }
 }
 
 const resizes = new ResizeObserver(() => requestAnimationFrame(drawPlots));
@@ -165,7 +174,6 @@ matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawPlots)
 
 if (find("#view")) {
   const view = JSON.parse(find("#view").textContent);
-  judgeLinks(view.status.links);
   drawRun(view.run);
   if (view.labels) drawLabels(view.labels);
   draw(view);

@@ -1,4 +1,4 @@
-// The tables of agents, links and alarms. Each shows its first rows, and can be filtered.
+// The tables of agents and links. Each shows its first rows, and can be filtered.
 "use strict";
 
 const ROWS_SHOWN = 12;
@@ -7,9 +7,10 @@ const ROWS_MAX = 500;
 class Table {
   #expanded = false;
 
-  /** A column is [title, class, item => content]. `words` gives the text that the filter sees. */
-  constructor(id, columns, words) {
-    Object.assign(this, { columns, words, items: [] });
+  /** A column is [title, class, item => content]. `words` gives the text that the filter sees,
+   * and `key` what makes an item the same one in the next view. */
+  constructor(id, columns, words, key = words, rowsShown = ROWS_SHOWN) {
+    Object.assign(this, { columns, words, key, rowsShown, items: [] });
     for (const part of ["table", "input", "button"]) this[part] = find(`#${id} ${part}`);
     this.input.addEventListener("input", () => this.show(this.items));
     this.button.addEventListener("click", () => {
@@ -23,14 +24,16 @@ class Table {
     const wanted = this.input.value.trim().toLowerCase();
     const found = items.filter((item) => this.words(item).join(" ").toLowerCase().includes(wanted));
     const row = (cell) => element("tr", "", ...this.columns.map(cell));
-    const rows = found
-      .slice(0, this.#expanded ? ROWS_MAX : ROWS_SHOWN)
-      .map((item) => row(([, kind, content]) => element("td", kind, ...[content(item)].flat())));
-    const head = row(([title, kind]) => element("th", kind, title));
+    const rows = found.slice(0, this.#expanded ? ROWS_MAX : this.rowsShown).map((item) => {
+      const made = row(([, kind, content]) => element("td", kind, ...[content(item)].flat()));
+      made.dataset.key = this.key(item);
+      return made;
+    });
+    const head = row(([title, kind]) => element("th", kind, title.call?.() ?? title));
     const none = wanted ? [element("caption", "hint", "Nothing matches the filter.")] : [];
     fill(this.table, rows.length ? [head, ...rows] : none);
-    this.input.hidden = !wanted && items.length <= ROWS_SHOWN;
-    this.button.hidden = found.length <= ROWS_SHOWN;
+    this.input.hidden = !wanted && items.length <= this.rowsShown;
+    this.button.hidden = found.length <= this.rowsShown;
     const more = `${found.length > ROWS_MAX ? `${ROWS_MAX} of` : "all"} ${whole(found.length)}`;
     this.button.textContent = this.#expanded ? "Show fewer" : `Show ${more}`;
   }
@@ -47,13 +50,19 @@ function tile([title, value, note, tone]) {
 
 function nameCell(name) {
   // Isolated, so that a name written from right to left does not reorder what is around it.
-  return Object.assign(element("bdi", "name", shorten(name, 32)), { title: name });
+  return element("bdi", "name", name);
 }
 
-function healthCell(agent) {
-  const state = agentState(agent);
-  return [pill(state, AGENT_STATES[state].tone), ...agent.problems.map(remark)];
+function statePills(agent) {
+  const words = {
+    standing: `${whole(agent.standing)} standing`,
+    muted: `muted for ${duration(Math.ceil(agent.muted_for_s))}`,
+  };
+  const one = (state) => pill(words[state] ?? state, AGENT_STATES[state].tone);
+  return agentStates(agent).flatMap((state) => [one(state), " "]);
 }
+
+const healthCell = (agent) => [...statePills(agent), ...agent.problems.map(remark)];
 
 function trafficCell(link) {
   const bar = element("span", "bar");
@@ -76,8 +85,10 @@ const agentTable = new Table(
     ["Rounds", "number optional", (agent) => optional(agent.counters.rounds, whole)],
     ["Sent", "number optional", (agent) => optional(agent.counters.bytes_sent, bytes)],
     ["Distance", "number optional", (a) => optional(a.distance, (d) => d.toExponential(1))],
+    ["Version", "word optional", (agent) => agent.version ?? "–"],
   ],
-  (agent) => [agent.name, agentState(agent), ...agent.problems],
+  (agent) => [agent.name, ...agentStates(agent), ...agent.problems, agent.version],
+  (agent) => agent.name,
 );
 
 const linkTable = new Table(
@@ -90,29 +101,10 @@ const linkTable = new Table(
     ["Traffic", "number", trafficCell],
   ],
   (link) => [...link.agents, link.state],
+  (link) => JSON.stringify(link.agents),
 );
 
-const EVENT_TONES = { raised: "alarm", standing: "warn" };
-
-function causeCell({ cause, sensors, detail }) {
-  const remarks = [shorten(sensors.join(", "), 120), shorten(detail ?? "", 400)];
-  return [cause, ...remarks.filter(Boolean).map(remark)];
-}
-
-const alarmTable = new Table(
-  "alarms",
-  [
-    ["When", "word", (alarm) => alarm.when],
-    ["Agent", "", (alarm) => nameCell(alarm.agent)],
-    ["Event", "", ({ event }) => pill(event, EVENT_TONES[event] ?? "good")],
-    ["Cause", "", causeCell],
-  ],
-  (alarm) => [alarm.agent, alarm.event, alarm.cause, ...alarm.sensors, alarm.detail],
-);
-
-function drawTables({ agents, accounts, links, alarms, settings, time_s }, live) {
-  const rank = (states, state) => Object.keys(states).indexOf(state);
-  const agentRank = (agent) => rank(AGENT_STATES, agentState(agent));
+function drawTables({ agents, accounts, links }) {
   const counted = new Map(accounts.map(({ name, rows }) => [name, rows]));
   const members = agents.map((agent) => ({ ...agent, counted: counted.get(agent.name) }));
   agentTable.show(members.sort((a, b) => agentRank(a) - agentRank(b)));
@@ -120,12 +112,6 @@ function drawTables({ agents, accounts, links, alarms, settings, time_s }, live)
   const rows = links.map((link) => ({ ...link, traffic: sum(link.bytes_sent) }));
   const most = rows.reduce((top, link) => Math.max(top, link.traffic), 1);
   for (const link of rows) link.share = link.traffic / most;
-  const linkRank = (link) => rank(LINK_STATES, link.state);
+  const linkRank = (link) => Object.keys(LINK_STATES).indexOf(link.state);
   linkTable.show(rows.sort((a, b) => linkRank(a) - linkRank(b) || b.traffic - a.traffic));
-
-  const when = (at) =>
-    live ? `${duration(Math.max(1, Math.round(time_s - at)))} ago` : duration(at);
-  alarmTable.show(alarms.map((alarm) => ({ ...alarm, when: when(alarm.time_s) })).reverse());
-  find("#alarms").hidden = !settings.monitor;
-  find("#alarms .hint").textContent = alarms.length ? "The latest first." : "None has been raised.";
 }

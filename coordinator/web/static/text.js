@@ -24,15 +24,6 @@ function shorten(text, length) {
   return `${letters.slice(0, length - 1 - half).join("")}…${letters.slice(-half).join("")}`;
 }
 
-/** Replace an element's children, unless nothing changed or a person is selecting text there. */
-function fill(parent, children) {
-  const selection = getSelection();
-  if (!selection.isCollapsed && parent.contains(selection.anchorNode)) return;
-  const old = parent.childNodes;
-  if (old.length === children.length && children.every((c, i) => c.isEqualNode(old[i]))) return;
-  parent.replaceChildren(...children);
-}
-
 const numbers = (options) => new Intl.NumberFormat("en", options).format;
 const whole = numbers({ maximumFractionDigits: 0 });
 const rough = numbers({ maximumSignificantDigits: 3 });
@@ -67,16 +58,38 @@ const AGENT_STATES = {
   suspect: { tone: "bad", symbol: "diamond", sign: "◆" },
   alarm: { tone: "alarm", symbol: "square", sign: "■" },
   unwell: { tone: "warn", symbol: "triangle-up", sign: "▲" },
+  standing: { tone: "warn", symbol: "star", sign: "★" },
   left: { tone: "muted", symbol: "circle-open", sign: "○" },
+  muted: { tone: "blue", symbol: "square-open", sign: "□" },
+  "warming up": { tone: "blue", symbol: "hexagon", sign: "⬢" },
+  "yet to report": { tone: "muted", symbol: "diamond-open", sign: "◇" },
   ok: { tone: "good", symbol: "circle", sign: "●" },
 };
 const LINK_STATES = {
   down: { tone: "bad", dash: "dot", sign: "┈┈" },
   resending: { tone: "warn", dash: "dash", sign: "╍╍" },
+  impaired: { tone: "warn", dash: "dashdot", sign: "╍┈" },
+  connecting: { tone: "muted", dash: "dot", sign: "┈┈" },
   up: { tone: "link", dash: "solid", sign: "━━" },
 };
 
 const isPresent = (agent) => agent.health === "ok" || agent.health === "unwell";
-const agentState = (agent) => (agent.alarm && isPresent(agent) ? "alarm" : agent.health);
+
+/** All that holds of an agent and its machine, the gravest first. */
+function agentStates(agent) {
+  const holds = {
+    [agent.health]: agent.health !== "ok",
+    alarm: agent.alarm,
+    standing: agent.standing,
+    muted: agent.muted_for_s,
+    "warming up": isPresent(agent) && agent.warming_up,
+    "yet to report": isPresent(agent) && !agent.reported,
+  };
+  const states = Object.keys(AGENT_STATES).filter((state) => holds[state]);
+  return states.length ? states : ["ok"];
+}
+
+const agentState = (agent) => agentStates(agent)[0];
+const agentRank = (agent) => Object.keys(AGENT_STATES).indexOf(agentState(agent));
 const countState = (count, state) => `${whole(count)} ${state === "alarm" ? "in alarm" : state}`;
 const sum = (values) => values.reduce((total, value) => total + value, 0);
