@@ -77,7 +77,7 @@ function drawVerdict(view) {
 function rowsTile({ model_rows, accounts, latest }, rate) {
   if (model_rows == null && !accounts.length)
     return ["Rows read", optional(latest?.rows, whole), latest ? rate : "not yet reported"];
-  const note = latest ? `read ${rate}` : "not yet reported";
+  const note = latest ? `${whole(latest.rows)} read, ${rate}` : "not yet reported";
   return ["Rows learned", optional(model_rows, whole), note];
 }
 
