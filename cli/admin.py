@@ -9,6 +9,7 @@ import click
 from grassroots.cli.options import PATH, gather, options
 from grassroots.coordinator.client import command
 from grassroots.coordinator.store import issue_token
+from grassroots.core.errors import SettingsError
 from grassroots.core.folder import make_folder
 from grassroots.core.settings.faults import Fault
 from grassroots.protocol.addresses import COORDINATOR_PORT, dialable
@@ -95,3 +96,35 @@ def reset(state: Path) -> None:
 def accept(state: Path, name: str) -> None:
     """Take a machine's present state as normal, which ends its alarm and its findings."""
     _perform(state, "accept", name=name)
+
+
+@admin.command()
+@state_option
+@click.argument("name")
+@click.option("--for", "duration", required=True, metavar="TIME", help="How long, such as 2h.")
+def mute(state: Path, name: str, duration: str) -> None:
+    """For maintenance: record a machine's events, but tell nobody and learn nothing."""
+    _perform(state, "mute", name=name, duration=duration)
+
+
+@admin.command()
+@state_option
+@click.argument("name")
+def unmute(state: Path, name: str) -> None:
+    """End a mute early."""
+    _perform(state, "unmute", name=name)
+
+
+@admin.command("set")
+@state_option
+@click.argument("pairs", metavar="KEY=VALUE...", nargs=-1, required=True)
+@click.option("--agent", metavar="NAME", help="Change an alarm setting for this agent only.")
+def set_(state: Path, pairs: tuple[str, ...], agent: str | None) -> None:
+    """Change settings on the running fleet. They outlast a restart. KEY= undoes a change."""
+    values = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not (key.strip() and equals):
+            raise SettingsError(f"give KEY=VALUE, such as alarm-shift=4, not {pair!r}")
+        values[key.strip()] = value.strip()
+    _perform(state, "configure", values=values, agent=agent)

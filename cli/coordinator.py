@@ -12,7 +12,14 @@ from grassroots.core.settings.network import Coordinating
 
 
 @click.command(cls=Sectioned)
-@options(Coordinating)
+@options(Coordinating, skip=("notify",))
+@click.option(
+    "--notify",
+    multiple=True,
+    metavar="URL",
+    envvar="GRASSROOTS_NOTIFY",
+    help=f"{Coordinating.model_fields['notify'].description} It may be repeated.",
+)
 @logs.option
 def coordinator(**values: Any) -> None:
     """Hand out the settings and the topology, and collect metrics, until stopped."""

@@ -3,9 +3,18 @@
 from collections.abc import Callable
 from typing import Any
 
+from pydantic import Field
+
+from grassroots.coordinator.events import iso
 from grassroots.coordinator.machine import Coordinator
+from grassroots.coordinator.tuning import set_agent, set_fleet
 from grassroots.core.errors import NetworkError, SettingsError
+from grassroots.core.settings.base import Duration, Settings
 from grassroots.core.settings.faults import FAULTS_MAX, Fault
+
+
+class _Mute(Settings):
+    duration: Duration = Field(gt=0, alias="for")
 
 
 def revoke(coordinator: Coordinator, now: float, name: str) -> str:
@@ -50,6 +59,32 @@ def accept(coordinator: Coordinator, now: float, name: str) -> str:
     return f"{name} will take its present state as normal."
 
 
+def mute(coordinator: Coordinator, now: float, name: str, duration: str | float) -> str:
+    member = coordinator.membership.named(name)
+    coordinator.mute(member, _Mute.parse({"for": duration}).duration, now)
+    until = iso(member.muted_until_s)[:19].replace("T", " ")
+    return (
+        f"{name} is muted until {until} UTC. "
+        "Its events are recorded, nobody is told, and it learns nothing."
+    )
+
+
+def unmute(coordinator: Coordinator, now: float, name: str) -> str:
+    member = coordinator.membership.named(name)
+    if not coordinator.is_muted(member, now):
+        return f"{name} is not muted."
+    coordinator.mute(member, 0, now)
+    return f"{name} is no longer muted. Whatever is still open will be told."
+
+
+def configure(
+    coordinator: Coordinator, now: float, values: dict[str, str], agent: str | None = None
+) -> str:
+    if agent is None:
+        return set_fleet(coordinator, values, now)
+    return set_agent(coordinator, coordinator.membership.named(agent), values, now)
+
+
 def inject(coordinator: Coordinator, now: float, fault: dict[str, Any]) -> str:
     _check_allowed(coordinator)
     parsed, elapsed_s = Fault.parse(fault), coordinator.elapsed_s(now)
@@ -83,5 +118,6 @@ def _check_allowed(coordinator: Coordinator) -> None:
 
 
 ACTIONS: dict[str, Callable[..., str]] = {
-    action.__name__: action for action in (revoke, free, forget, reset, accept, inject, clear)
+    action.__name__: action
+    for action in (revoke, free, forget, reset, accept, mute, unmute, configure, inject, clear)
 }

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from grassroots.coordinator.store import Store
-from grassroots.core.errors import NetworkError
+from grassroots.core.errors import NetworkError, SettingsError
 from grassroots.protocol.codec import decode, encode
 from grassroots.protocol.messages import Command, Reply
 from grassroots.protocol.transport import Transport
@@ -20,10 +20,14 @@ async def command(state: Path, action: str, **arguments: Any) -> str:
     Whoever can read the coordinator's own key is an operator.
     """
     address, keys = Store(state).find()
+    try:
+        frame = encode(Command(action, arguments))
+    except UnicodeEncodeError:
+        raise SettingsError("an argument is not valid UTF-8") from None
     answers: asyncio.Queue[bytes] = asyncio.Queue()
     with closing(Transport(keys, lambda key, frame: answers.put_nowait(frame))) as transport:
         transport.know({keys.public: address}, server=keys.public)
-        transport.send([(keys.public, encode(Command(action, arguments)))])
+        transport.send([(keys.public, frame)])
         try:
             reply = decode(await asyncio.wait_for(answers.get(), TIMEOUT_S))
         except TimeoutError:

@@ -21,7 +21,7 @@ FLEET = "fleet"
 FLEET_WIDE = "fleet-wide"
 LATEST_MAX = 200
 OPENING = ("raised", "standing", "dead", "left")
-PRESENCE = ("dead", "left", "returned")
+PRESENCE = ("dead", "left", "returned", "removed")
 """The kinds that concern an agent itself, and not its machine."""
 # Alarms are one event if they strike this many agents, and over half of them...
 _TOGETHER_MIN = 3
@@ -173,7 +173,7 @@ class Events:
         """An agent is no longer a member."""
         self._close(name, self.open.get(name, ()), "removed", at)
         if record := self.absent.pop(name, None):
-            end = _record(f"{record['id']}/end", name, "resolved", "removed")
+            end = _record(f"{record['id']}/end", name, "removed", "operator")
             self._finish([record], end | _time(at))
         for by_name in (self.open, self._raised):
             by_name.pop(name, None)
@@ -233,7 +233,7 @@ class Events:
         for record in records:
             if record["muted"] and "unmuted" not in record and record["event"] != "left":
                 self._change(record, unmuted=iso(at.now_s))
-                self._news.append(record | {"muted": False})
+                self._news.append(record)
 
     def _close(self, name: str, records: Iterable[Record], cause: str, at: Moment) -> None:
         """End what the agent itself cannot."""

@@ -1,19 +1,27 @@
 """The coordinator on an asyncio loop: a socket, a state folder and a clock."""
 
+import asyncio
+import itertools
 import json
 import logging
+import math
 import socket
 import time
-from collections.abc import AsyncIterator, Callable, Collection
-from contextlib import AsyncExitStack, asynccontextmanager, closing
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
 from typing import Any, Self
 
 from grassroots.coordinator.admin import ACTIONS
 from grassroots.coordinator.continuity import continue_model
+from grassroots.coordinator.courier import Courier
+from grassroots.coordinator.destinations import destinations
+from grassroots.coordinator.events import Write
 from grassroots.coordinator.machine import Coordinator, Save
 from grassroots.coordinator.metrics import Reference
+from grassroots.coordinator.recorder import Recorder
 from grassroots.coordinator.status import status
 from grassroots.coordinator.store import Store, issue_token
+from grassroots.coordinator.tuning import with_changes
 from grassroots.core.errors import GrassrootsError, MessageError, SettingsError, StorageError
 from grassroots.core.folder import hold
 from grassroots.core.pump import Pump
@@ -29,6 +37,8 @@ from grassroots.protocol.transport import Transport
 log = logging.getLogger(__name__)
 # Reserved for documentation, so the route to it is the default route.
 _ELSEWHERE = Address("192.0.2.1", 9)
+_EXPIRY_PERIOD_S = 3600.0
+_RETRY_S = 2.0
 
 
 class LiveCoordinator:
@@ -51,6 +61,10 @@ class LiveCoordinator:
         self.on_step: Callable[[float], None] = lambda now: None
         self._planned, self._columns, self._reference = planned, columns, reference
         self._store = Store(settings.state)
+        self._destinations = destinations(settings.notify)
+        self._couriers: list[Courier] = []
+        self._unwritten: list[Write] = []
+        self._expire_at = self._retry_at = -math.inf
         self._pump = Pump(self._step)
         self._throttle = Throttle(60)
 
@@ -62,7 +76,11 @@ class LiveCoordinator:
         async with AsyncExitStack() as stack:
             stack.enter_context(hold(settings.state))
             membership = self._store.load()
-            network = continue_model(membership, settings, time.time(), reset=settings.reset)
+            network = with_changes(settings, membership)
+            network = continue_model(membership, network, time.time(), reset=settings.reset)
+            recorder = Recorder(settings.state, [one.digest for one in self._destinations])
+            self._recorder = stack.enter_context(closing(recorder))
+            self._couriers = [Courier(one, recorder) for one in self._destinations]
             membership.columns = membership.columns or self._columns
             self.machine = Coordinator(
                 network,
@@ -73,6 +91,7 @@ class LiveCoordinator:
                 quorum=settings.agents,
                 planned=self._planned,
                 reference=self._reference,
+                history=recorder.history(),
             )
             key = (settings.secrets or settings.state) / "key"
             self._keys = KeyPair.load(key) if settings.secrets else KeyPair.load_or_create(key)
@@ -89,15 +108,31 @@ class LiveCoordinator:
             yield self
 
     async def run(self) -> None:
-        await self._pump.run()
+        tasks = [asyncio.create_task(self._carry(courier)) for courier in self._couriers]
+        try:
+            await self._pump.run()
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+            self._record(self.machine.events.unwritten(), time.monotonic())
 
     def stop(self) -> None:
         """Agents are no longer heard, so `machine` keeps the network as it was at this moment."""
         self._pump.stop()
 
     def status(self) -> dict[str, Any]:
-        wrong_keys = self._transport.failed_handshakes()
-        return status(self.machine, time.monotonic()) | {"failed_handshakes": wrong_keys}
+        return status(self.machine, time.monotonic()) | {
+            "failed_handshakes": self._transport.failed_handshakes(),
+            "notify": [courier.status() for courier in self._couriers],
+        }
+
+    async def _carry(self, courier: Courier) -> None:
+        try:
+            await courier.run()
+        except Exception as error:
+            # A coordinator that has silently stopped telling anyone is worse than one that is down.
+            self._pump.fail(error)
 
     def _token(self, listening: Address) -> Token:
         settings = self.settings
@@ -159,15 +194,39 @@ class LiveCoordinator:
 
     def _step(self, now: float) -> float:
         effects, wake = self.machine.advance(now)
+        may_send = self._record([effect for effect in effects if isinstance(effect, Write)], now)
         for effect in effects:
-            if isinstance(effect, Send):
+            if isinstance(effect, Save):
+                with self._despite_the_disk(now):
+                    self._store.save(effect.membership)
+            elif isinstance(effect, Send) and may_send:
                 self._transport.send(effect.frames)
-            if not isinstance(effect, Save):
-                continue
-            try:
-                self._store.save(effect.membership)
-            except StorageError as error:
-                if self._throttle.allows("storage", now):
-                    log.error("%s", error)
+        if now >= self._expire_at:
+            self._expire_at = now + _EXPIRY_PERIOD_S
+            with self._despite_the_disk(now):
+                self._recorder.expire(time.time() - self.settings.retention_s)
         self.on_step(now)
         return wake
+
+    def _record(self, writes: list[Write], now: float) -> bool:
+        """Returns false if this step's receipts may acknowledge events that were not stored."""
+        events, was_stalled = self.machine.events, self.machine.events.is_stalled
+        for write, courier in itertools.product(writes, self._couriers):
+            courier.hear(write, now)
+        if was_stalled and now < self._retry_at:
+            self._unwritten += writes
+            return True
+        writes, self._unwritten = [*self._unwritten, *writes], []
+        events.is_stalled, self._retry_at = True, now + _RETRY_S
+        with self._despite_the_disk(now):
+            self._recorder.write(writes)
+            events.is_stalled = False
+        return was_stalled or not events.is_stalled
+
+    @contextmanager
+    def _despite_the_disk(self, now: float) -> Iterator[None]:
+        try:
+            yield
+        except StorageError as error:
+            if self._throttle.allows("storage", now):
+                log.error("%s", error)

@@ -14,7 +14,7 @@ from grassroots.learning.registry import make_learner
 from grassroots.protocol.addresses import Address
 from grassroots.protocol.keys import KeyPair, Token
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def issue_token(folder: Path, keys: KeyPair, address: Address) -> Token:
@@ -61,8 +61,9 @@ class Store:
             return Membership()
         try:
             record = json.loads(self._membership.read_bytes())
-            if (version := record.pop("format_version")) not in (1, FORMAT_VERSION):
+            if (version := record.pop("format_version")) not in range(1, FORMAT_VERSION + 1):
                 raise ValueError(f"it has format version {version}: upgrade Grassroots")
+            # Version 3 added mutes and changed settings, whose defaults are that there are none.
             membership = TypeAdapter(Membership).validate_python(record)
             return _from_version_1(membership) if version == 1 else membership
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:

@@ -51,7 +51,10 @@ def single(name: str, text: str, value: float | None) -> Metric:
     return family(name, text, [], [([], value)])
 
 
-def agent_families(agents: Mapping[str, Figures]) -> Iterator[Metric]:
+def agent_families(
+    agents: Mapping[str, Figures], causes: Mapping[str, tuple[str, str]] | None = None
+) -> Iterator[Metric]:
+    """`causes` gives the cause and the first sensor of each agent's alarm, where they are known."""
     each = agents.items()
     for field, (name, text) in _COUNTERS.items():
         rows = (([agent], getattr(seen.counters, field)) for agent, seen in each)
@@ -68,12 +71,12 @@ def agent_families(agents: Mapping[str, Figures]) -> Iterator[Metric]:
         ["agent"],
         (([agent], seen.source == "silent") for agent, seen in each),
     )
-    yield family(
-        "agent_alarm",
-        "Whether the agent's rows are anomalous.",
-        ["agent"],
-        (([agent], seen.alarm) for agent, seen in each),
-    )
+    alarm = family("agent_alarm", "Whether the agent's rows are anomalous.", [], [])
+    for agent, seen in each:
+        about = (causes or {}).get(agent, ()) if seen.alarm else ()
+        labels = zip(("agent", "cause", "sensor"), (agent, *about), strict=False)
+        alarm.add_sample(alarm.name, {k: v for k, v in labels if v}, seen.alarm)
+    yield alarm
     yield family(
         "agent_standing_findings",
         "How many standing findings the agent has open.",

@@ -30,7 +30,28 @@ def families(coordinator: Coordinator, status: dict[str, Any]) -> Iterator[Metri
         ["agent"],
         (([name], coordinator.events.counts[name]) for name in observed),
     )
-    return chain(_network(status), _health(status), [events], agent_families(figures))
+    # Of an alarm that has grown, the first event: a change of labels would be a new alert.
+    causes = {
+        name: (record["cause"], next(iter(record["sensors"]), ""))
+        for name, records in coordinator.events.open.items()
+        for record in reversed(records)
+        if record["event"] == "raised"
+    }
+    members = coordinator.membership.members.values()
+    muted = family(
+        "agent_muted",
+        "Whether an operator has muted the agent.",
+        ["agent"],
+        (([member.name], member.muted_until_s > 0) for member in members),
+    )
+    undelivered = family(
+        "notify_failing",
+        "Whether the last notice to this destination was not taken.",
+        ["destination"],
+        (([one["destination"]], bool(one["problem"])) for one in status.get("notify", ())),
+    )
+    own = [events, muted, undelivered]
+    return chain(_network(status), _health(status), own, agent_families(figures, causes))
 
 
 def _network(status: dict[str, Any]) -> Iterator[Metric]:

@@ -1,9 +1,9 @@
 """The settings of the two roles in a network."""
 
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from grassroots.core.limits import AGENTS_MAX
 from grassroots.core.settings.base import Duration, Settings
@@ -14,6 +14,16 @@ from grassroots.core.settings.sending import Sending
 
 # The length of a round when a delay is given in rounds and no deadline is.
 ROUND_S = 0.01
+# The same month of last year is still there to compare with.
+_KEPT_DAYS = 400
+
+
+def _to_urls(value: Any) -> Any:
+    """A URL may hold commas, but no blank. It may hold a secret too, so no error repeats it."""
+    urls = [value] if isinstance(value, str) else value
+    if not isinstance(urls, list | tuple) or not all(isinstance(url, str) for url in urls):
+        raise ValueError("give a URL, or a list of them")
+    return [url for several in urls for url in several.split()]
 
 
 class Network(Faults, Learning):
@@ -47,7 +57,9 @@ class Serving(Settings):
 
 
 class Coordinating(Serving, Network):
-    state: Path = Field(description="The folder for its key, the token and the membership.")
+    state: Path = Field(
+        description="The folder for its key, the token, the members and the events."
+    )
     secrets: Path | None = Field(
         None, description="A read-only folder with the key and the token from `admin init`."
     )
@@ -61,6 +73,16 @@ class Coordinating(Serving, Network):
     reset: bool = Field(
         False, description="If the settings no longer fit the fleet's model, start a new model."
     )
+    notify: Annotated[tuple[str, ...], BeforeValidator(_to_urls)] = Field(
+        (), repr=False, description="Tell this webhook or Apprise URL of alarms and dead agents."
+    )
+    retention: Duration | None = Field(
+        None, ge=1, description=f"How long events stay in the record.  [default: {_KEPT_DAYS}d]"
+    )
+
+    @property
+    def retention_s(self) -> float:
+        return self.retention or _KEPT_DAYS * 86_400
 
 
 class Joining(Serving, Sending, Reading):
