@@ -282,6 +282,11 @@ class Events:
         for record in near:
             if "part_of" not in record:
                 self._change(record, part_of=whole["id"])
+        # Files are read at any speed, so some of the alarms may have ended already.
+        parts = {record["id"] for record in near if record["part_of"] == whole["id"]}
+        for end in self.latest:
+            if "part_of" not in end and parts.intersection(end.get("ends", ())):
+                self._change(end, part_of=whole["id"])
         names = sorted({*whole.get("agents", ()), *(record["agent"] for record in near)})
         sensors = Counter(sensor for record in near for sensor in record["sensors"])
         self._change(

@@ -1,5 +1,6 @@
 """What each version of the formats stored must open, whole, in this release."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -29,6 +30,14 @@ def test_a_model_opens_and_scores(network, tmp_path):
     lines = grassroots("score", path, tmp_path / "rows.csv").stdout.splitlines()
     alarms = np.genfromtxt(lines, delimiter=",", names=True)["alarm"]
     assert (alarms[:200].max(), alarms[-1]) == (0, 1)
+
+
+@stored
+def test_a_record_of_events_is_listed(network, tmp_path):
+    shutil.copytree(network / "coordinator", tmp_path, dirs_exist_ok=True)
+    events = json.loads(grassroots("alarms", "--state", tmp_path, "--json").stdout)
+    left = sorted(event["agent"] for event in events if event["event"] == "left")
+    assert left == list(NAMES) * (tmp_path / "events.sqlite").exists()
 
 
 @stored

@@ -50,8 +50,11 @@ def learn(fleet, case, count):
         return before == after and [counters.get("rows") for counters in after] == [count] * 2
 
     eventually(is_done)
-    for name in (*NAMES, "coordinator"):
+    for name in NAMES:
         assert fleet.kill(name, signal.SIGTERM) == 0
+    # Their departures are events in the record.
+    eventually(lambda: all(agent["health"] == "left" for agent in fleet.agents().values()))
+    assert fleet.kill("coordinator", signal.SIGTERM) == 0
 
 
 def write(target):

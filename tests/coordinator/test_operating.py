@@ -1,0 +1,162 @@
+"""Being told, looking back, muting and changing settings."""
+
+import json
+import math
+import subprocess
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import numpy as np
+import pytest
+
+from grassroots.coordinator import admin
+from grassroots.coordinator.events import Events, Moment, seconds
+from grassroots.coordinator.paging import FLAPS, Notice, Pager
+from grassroots.coordinator.tuning import with_changes
+from grassroots.core.errors import SettingsError
+from grassroots.protocol.messages import Event
+from support.fleet import Fleet, eventually
+from support.machines import machine
+from support.shell import grassroots
+from support.simulated import model_of, operate, simulation, status_of
+
+
+@pytest.fixture
+def hook():
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            notice = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            is_up = server.is_up
+            (server.taken if is_up else server.refused).append(notice)
+            self.send_response(200 if is_up else 503)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.is_up, server.taken, server.refused = True, [], []
+        threading.Thread(target=server.serve_forever).start()
+        yield server
+        server.shutdown()
+
+
+def test_faults_are_told_and_listed_through_a_mute_and_outages(hook, tmp_path):
+    rows, began = machine("gaussian", 800), time.time()
+    rows[700:, 2] += 12
+
+    def feed(name, part):
+        np.savetxt(fleet.processes[name].stdin, part, delimiter=",")
+        fleet.processes[name].stdin.flush()
+
+    def told(notices):
+        return {notice["agent"] for notice in notices if notice["event"] == "raised"}
+
+    def listed():
+        events = json.loads(grassroots("alarms", "--state", fleet.state, "--json").stdout)
+        return [event for event in events if event["event"] == "raised"]
+
+    with Fleet(tmp_path) as fleet:
+        url = f"http://127.0.0.1:{hook.server_port}/s3cret"
+        fleet.coordinator("-p", 2, "--monitor", "--notify", url)
+        for name in "abc":
+            fleet.agent(name, "--source", "-", stdin=subprocess.PIPE)
+        for name in "abc":
+            feed(name, rows[:700])
+        eventually(
+            lambda: [a["counters"].get("rows") for a in fleet.agents().values()] == [700] * 3
+        )
+        grassroots("admin", "mute", "b", "--for", "2h", "--state", fleet.state)
+        feed("b", rows[700:])
+        feed("a", rows[700:])
+        eventually(lambda: told(hook.taken), seconds=5)
+
+        hook.is_up = False
+        fleet.kill("coordinator")
+        feed("c", rows[700:])
+        eventually(lambda: "raised" in fleet.log("c"))
+        restarted = time.time()
+        fleet.restart("coordinator")
+        eventually(lambda: "c" in told(hook.refused))
+        fleet.kill("coordinator")
+        events = listed()
+        assert sorted((e["agent"], e["muted"]) for e in events) == [
+            ("a", False),
+            ("b", True),
+            ("c", False),
+        ]
+        assert all(began < seconds(event["time"]) < restarted for event in events)
+
+        hook.is_up = True
+        fleet.restart("coordinator")
+        eventually(lambda: told(hook.taken) == {"a", "c"})
+        assert len(fleet.status()["open"]) == len(listed()) == 3
+        grassroots("admin", "unmute", "b", "--state", fleet.state)
+        eventually(lambda: "b" in told(hook.taken))
+        assert "[muted] row 7" in grassroots("alarms", "--state", fleet.state).stdout
+        assert "s3cret" not in fleet.log("coordinator")
+
+
+def notices(script):
+    """What a receiver gets, if each step of the script is done to the events in its second."""
+    events, pager, sent = Events(), Pager(), []
+    for now in range(len(script) + 1000):
+        if now < len(script):
+            script[now](events)
+        for write in events.unwritten():
+            pager.hear(write.news, write.records, now)
+        while isinstance(notice := pager.next(now), Notice):
+            pager.settled(notice, now)
+            sent += [notice.body] if notice.body else []
+    assert pager.next(1e6) == math.inf
+    return [(notice["event"], notice["cause"]) for notice in sent]
+
+
+def test_a_flapping_alarm_is_left_open_until_it_is_calm():
+    flaps = [Event(1, n + 1, ("raised", "cleared")[n % 2], "shift") for n in range(200)]
+    script = [lambda events, flap=flap: events.add("a", flap, 1, 0) for flap in flaps]
+    assert notices(script) == [("raised", "shift"), ("cleared", "shift")] * FLAPS
+
+
+def test_a_storm_is_one_notice():
+    def alarm(events):
+        for name in range(200):
+            events.add(str(name), Event(1, 1, "raised", "shift"), 200, 0)
+
+    def die(events):
+        for name in range(200):
+            events.depart(str(name), None, Moment(0, 1), left=False, muted=False)
+
+    assert notices([alarm, die]) == [("raised", "fleet-wide"), ("dead", "several")]
+
+
+def test_a_muted_agent_learns_nothing():
+    network = simulation([machine("gaussian", 2000)], rate=100)
+    operate(network, 5, admin.mute, "a0", "10s")
+    network.run()
+    assert model_of(network, "a0").rows == pytest.approx(1000, abs=100)
+
+
+def test_a_reset_closes_an_alarm():
+    rows = machine("gaussian", 1000)
+    rows[700:, 2] += 12
+    network = simulation([rows], rate=100, monitor=True)
+    operate(network, 8, admin.reset)
+    network.run()
+    last = status_of(network)["alarms"][-1]
+    assert (last["event"], last["cause"]) == ("cleared", "reset")
+
+
+def test_settings_change_on_the_running_fleet():
+    rows = machine("gaussian", 1500)
+    rows[1000:1100, 2] += 12
+    network = simulation([rows, rows], rate=100, monitor=True)
+    started = network.coordinator.settings
+    operate(network, 6, admin.configure, {"components": "3"})
+    operate(network, 7, admin.configure, {"alarm-shift": "1000"}, "a1")
+    network.run()
+    coordinator = network.coordinator
+    assert len(model_of(network, "a0").components) == 3
+    assert {event["agent"] for event in status_of(network)["alarms"]} == {"a0"}
+    assert with_changes(started, coordinator.membership).components == 3
+    for values, cause in [({"robust": "true"}, "robust was False"), ({"sede": "1"}, "mean seed")]:
+        with pytest.raises(SettingsError, match=cause):
+            admin.configure(coordinator, network.now, values)
