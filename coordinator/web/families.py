@@ -59,7 +59,9 @@ def _network(status: dict[str, Any]) -> Iterator[Metric]:
     yield single(
         "started", "Whether enough agents joined for learning to start.", status["started"]
     )
-    yield single("topology_parts", "Groups of agents with no link between them.", status["parts"])
+    yield single(
+        "topology_parts", "Groups of agents with no working link between them.", status["parts"]
+    )
     yield single(
         "disagreement_decibels",
         "The mean squared distance from the agents' estimates to their centre.",

@@ -6,20 +6,24 @@ import subprocess
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
+import networkx as nx
 import numpy as np
 import pytest
 
+from grassroots.agents.cadence import Cadence
 from grassroots.coordinator import admin
 from grassroots.coordinator.events import Events, Moment, seconds
 from grassroots.coordinator.paging import FLAPS, Notice, Pager
+from grassroots.coordinator.speaker import Speaker
 from grassroots.coordinator.tuning import with_changes
 from grassroots.core.errors import SettingsError
 from grassroots.protocol.messages import Event
 from support.fleet import Fleet, eventually
 from support.machines import machine
 from support.shell import grassroots
-from support.simulated import model_of, operate, simulation, status_of
+from support.simulated import look, model_of, operate, simulation, status_of
 
 
 @pytest.fixture
@@ -147,16 +151,35 @@ def test_a_reset_closes_an_alarm():
 
 def test_settings_change_on_the_running_fleet():
     rows = machine("gaussian", 1500)
-    rows[1000:1100, 2] += 12
     network = simulation([rows, rows], rate=100, monitor=True)
     started = network.coordinator.settings
     operate(network, 6, admin.configure, {"components": "3"})
-    operate(network, 7, admin.configure, {"alarm-shift": "1000"}, "a1")
+    operate(network, 7, admin.configure, {"alarm-window": "40"}, "a1")
+    midway = look(network, 9, lambda: status_of(network))
     network.run()
     coordinator = network.coordinator
     assert len(model_of(network, "a0").components) == 3
-    assert {event["agent"] for event in status_of(network)["alarms"]} == {"a0"}
+    # Another window needs another warm-up.
+    assert [agent["warming_up"] for agent in midway[0]["agents"]] == [False, True]
     assert with_changes(started, coordinator.membership).components == 3
     for values, cause in [({"robust": "true"}, "robust was False"), ({"sede": "1"}, "mean seed")]:
         with pytest.raises(SettingsError, match=cause):
             admin.configure(coordinator, network.now, values)
+
+
+def test_an_agent_that_is_cut_off_does_not_speak_for_the_network():
+    graph, speaker = nx.complete_graph("abc"), Speaker()
+    speaker.name, agents = "a", {}
+    for name in graph:
+        links = [SimpleNamespace(peer=peer, up="a" not in (name, peer)) for peer in graph[name]]
+        agents[name] = SimpleNamespace(links=links, point=np.eye(1))
+        speaker.hear(name, agents[name])
+    speaker.review(graph, agents)
+    assert speaker.name == "b"
+
+
+def test_a_source_that_speaks_once_a_minute_is_not_silent():
+    cadence = Cadence()
+    for now in range(0, 600, 60):
+        cadence.hear(now)
+        assert 60 < cadence.silent_after_s <= 180
