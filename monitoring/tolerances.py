@@ -36,8 +36,8 @@ _LEVEL_OF_SCALE, _LEVEL_OF_SHIFT, _RELATION_OF_SHIFT = 0.5, 2 / 3, 1 / 3
 
 # The scale of a sensor's errors is its peak in this share of windows...
 _SCALE_SHARE = 0.25
-# ...but no less than these shares of its whole spread, of its movement, and of a constant's value.
-_OF_SPREAD, _OF_MOVEMENT, _OF_CONSTANT = 0.05, 0.5, 1e-4
+# ...but no less than these shares of its spread, `alarm_shift` movements, and a constant's value.
+_OF_SPREAD, _OF_SHIFT, _OF_CONSTANT = 0.05, 1 / 6, 1e-4
 # One that often spikes, or that wanders, must not take over the joint channel.
 _OFTEN_SHARE, _OF_OFTEN, _OF_LEVEL = 0.07, 0.25, 0.35
 
@@ -100,7 +100,9 @@ class Peaks(Stored):
         """`movement` is each sensor's usual spread within a window."""
         sensors = Tolerances.of(baseline, self._window).sensors
         constant = np.where(baseline.constant, _OF_CONSTANT * np.abs(baseline.mean), 0)
-        scale = np.maximum(_OF_SPREAD * baseline.scale, np.fmax(constant, _OF_MOVEMENT * movement))
+        scale = np.maximum(
+            _OF_SPREAD * baseline.scale, np.fmax(constant, _OF_SHIFT * shift * movement)
+        )
         if not len(self._joint):
             return Tolerances(sensors, np.maximum(scale, baseline.scale), np.inf)
         usual, often, rare = _rare(self._spikes, _SCALE_SHARE, _OFTEN_SHARE, _SPIKE_SHARE)

@@ -234,6 +234,13 @@ def test_a_restart_within_the_long_blocks_of_a_quiet_machine_changes_nothing():
     np.testing.assert_allclose(cut[2], learn)
 
 
+@pytest.mark.parametrize(("least", "is_raised"), [(8, True), (40, False), (1000, False)])
+def test_a_shift_below_the_least_that_was_asked_for_raises_no_alarm(least, is_raised):
+    rows = machine("gaussian", 1000)
+    rows[700:900, 3] += 12
+    assert watch(rows, alarm_shift=least).table["alarm"].any() == is_raised
+
+
 def test_units_do_not_matter():
     rows = machine("heavy", 1200)
     rows[800:, 0] += 9

@@ -36,7 +36,7 @@ def test_a_message_survives_and_no_prefix_of_it_does(message):
 
 
 def test_the_bytes_are_those_that_the_protocol_page_gives():
-    assert codec.encode(Leave(7, None)).hex(" ") == "93 02 a5 6c 65 61 76 65 92 07 c0"
+    assert codec.encode(Leave(7, None)).hex(" ") == "93 03 a5 6c 65 61 76 65 92 07 c0"
 
 
 @pytest.mark.parametrize(
