@@ -118,7 +118,7 @@ class Intake:
         if self._restored is not None:
             self._restored = padded(self._restored, n)
         if self.stage:
-            self.stage.widen(names, self._fleet)
+            self.stage.widen(names)
 
     def pace(self, batch_rows: Callable[[], int], block_rows: int) -> None:
         """`batch_rows` gives the most that the learner wants in a round."""

@@ -163,7 +163,7 @@ class Monitor(Stored, Stage):
             self._share_baseline(self._phase, 0)
         return []
 
-    def widen(self, names: Sequence[str], fleet: Fleet) -> None:
+    def widen(self, names: Sequence[str]) -> None:
         count = len(names) - len(self._names)
         self._phase.pad(count)
         self.pad(count)

@@ -150,7 +150,7 @@ class Stage(ABC):
         """Go on under other settings."""
 
     @abstractmethod
-    def widen(self, names: Sequence[str], fleet: Fleet) -> None:
+    def widen(self, names: Sequence[str]) -> None:
         """Go on with these sensors, which are the old ones and then some more."""
 
     @abstractmethod

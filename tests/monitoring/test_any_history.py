@@ -42,7 +42,7 @@ def test_what_is_open_is_what_was_begun_and_not_ended(seed):
                 watcher.muted = not watcher.muted
             case 2 if n < width:
                 n += 1
-                watcher.widen([f"s{index}" for index in range(n)], lambda: model)
+                watcher.widen([f"s{index}" for index in range(n)])
             case 3:
                 options["alarm_shift"] = float(rng.uniform(2, 4))
                 events += watcher.configure(Learning.parse(options), lambda: model)

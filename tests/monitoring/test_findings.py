@@ -234,7 +234,7 @@ def test_a_sensor_that_comes_is_soon_learned_and_watched_and_resets_nothing(kind
     rows[-200:, 7] += 10
     watcher.observe(rows[:at, :6], no_fleet)
     standing = watcher.standing
-    watcher.widen([f"s{index}" for index in range(8)], no_fleet)
+    watcher.widen([f"s{index}" for index in range(8)])
     assert watcher.standing == standing == (at > 1500)
     seen = watcher.observe(rows[at:], no_fleet)
     assert story(seen)[-1] == ("raised", "shift", ("s7",))
