@@ -1,4 +1,4 @@
-"""Names for the array types that every package shares."""
+"""The array types, and the few operations on them, that every package shares."""
 
 from collections.abc import Mapping
 from typing import Any, TypeAlias
@@ -7,6 +7,11 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 Arrays: TypeAlias = Mapping[str, Array]
+
+
+def adjoint(matrices: Array) -> Array:
+    """The conjugate transpose of (..., m, n) matrices. Of real ones it is a view."""
+    return matrices.conj().mT
 
 
 def nest(prefix: str, arrays: Arrays) -> dict[str, Array]:

@@ -52,6 +52,12 @@ class _Secant(NamedTuple):
     curvature: float
 
 
+def _dot(first: Array, second: Array) -> float:
+    """The real inner product, in which a complex number is a pair of real ones."""
+    product: float = np.vdot(first, second).real
+    return product
+
+
 def minimise(
     geometry: Geometry, cost: Cost, start: Array, tolerance: float, iterations_max: int
 ) -> Minimum:
@@ -68,13 +74,13 @@ def minimise(
         found = _search(geometry, visit, here, _direction(geometry, here, secants))
         if found is None:
             if not secants:
-                sound = math.isfinite(here.value + np.vdot(here.slope, here.slope))
+                sound = math.isfinite(here.value + _dot(here.slope, here.slope))
                 return Minimum(here.point, here.value, iteration, sound)
             secants.clear()
             continue
         there, step = found
         change = there.slope - geometry.projection(there.point, here.slope)
-        if (curvature := float(np.vdot(step, change))) > 0:
+        if (curvature := _dot(step, change)) > 0:
             secants.append(_Secant(step, change, curvature))
         here = there
         values.append(here.value)
@@ -87,16 +93,16 @@ def _direction(geometry: Geometry, here: _Visit, secants: Sequence[_Secant]) -> 
     """The two-loop recursion. Without a history, steepest descent of at most unit length."""
     if not secants:
         gradient = geometry.gradient(here.point, here.slope)
-        return -gradient / math.sqrt(max(1.0, float(np.vdot(gradient, here.slope))))
+        return -gradient / math.sqrt(max(1.0, _dot(gradient, here.slope)))
     slope, shares = -here.slope, []
     for step, change, curvature in reversed(secants):
-        shares.append(np.vdot(step, slope) / curvature)
+        shares.append(_dot(step, slope) / curvature)
         slope -= shares[-1] * change
     last = secants[-1]
-    length = last.curvature / np.vdot(last.change, geometry.gradient(here.point, last.change))
+    length = last.curvature / _dot(last.change, geometry.gradient(here.point, last.change))
     direction = length * geometry.gradient(here.point, slope)
     for (step, change, curvature), share in zip(secants, reversed(shares), strict=True):
-        direction += (share - np.vdot(change, direction) / curvature) * step
+        direction += (share - _dot(change, direction) / curvature) * step
     return geometry.projection(here.point, direction)
 
 
@@ -104,7 +110,7 @@ def _search(
     geometry: Geometry, visit: Callable[[Array], _Visit], here: _Visit, direction: Array
 ) -> tuple[_Visit, Array] | None:
     """Bracket a step that meets the weak Wolfe conditions, which suit costs with sharp bends."""
-    rate = float(np.vdot(here.slope, direction))
+    rate = _dot(here.slope, direction)
     if not rate < 0:
         return None
     found, low, high, length = None, 0.0, math.inf, 1.0
@@ -115,7 +121,7 @@ def _search(
         there = visit(geometry.retraction(here.point, step))
         if there.value < here.value + _SUFFICIENT_DECREASE * length * rate:
             found, low = (there, step), length
-            if np.vdot(there.slope, direction) >= _SUFFICIENT_CURVATURE * rate:
+            if _dot(there.slope, direction) >= _SUFFICIENT_CURVATURE * rate:
                 break
         else:
             high = length

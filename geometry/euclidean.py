@@ -9,8 +9,8 @@ from grassroots.geometry.manifold import Manifold
 class Euclidean(Manifold):
     """Points and tangent vectors are any arrays of the given shape."""
 
-    def __init__(self, *shape: int) -> None:
-        self.shape = shape
+    def __init__(self, *shape: int, dtype: type[float] | type[complex] = float) -> None:
+        self.shape, self.dtype = shape, dtype
 
     def projection(self, point: Array, vector: Array) -> Array:
         return vector
@@ -24,7 +24,7 @@ class Euclidean(Manifold):
         return tangent_vector
 
     def random_point(self, rng: "np.random.Generator") -> Array:
-        return rng.standard_normal(self.shape)
+        return self.random_array(rng)
 
     def contains(self, point: Array) -> bool:
         return True

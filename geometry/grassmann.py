@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from grassroots.core.arrays import Array
+from grassroots.core.arrays import Array, adjoint
 from grassroots.geometry.manifold import Manifold
 from grassroots.geometry.subspace_mean import mean_coefficients
 
@@ -21,24 +21,24 @@ def orthonormal(matrix: Array) -> Array:
     is kept for columns that are far from dependent.
     """
     try:
-        inverse = np.linalg.inv(np.linalg.cholesky(matrix.mT @ matrix))
+        inverse = np.linalg.inv(np.linalg.cholesky(adjoint(matrix) @ matrix))
     except np.linalg.LinAlgError:
         return polar(matrix)
     # Few bases are this skewed, so the sum over a batch is a cheap first test.
-    if np.vdot(inverse, inverse) > 1e4 and np.abs(inverse).max() > 100:
+    if np.vdot(inverse, inverse).real > 1e4 and np.abs(inverse).max() > 100:
         return polar(matrix)
-    basis: Array = (inverse @ matrix.mT).mT
+    basis: Array = (inverse.conj() @ matrix.mT).mT
     return basis
 
 
 def is_orthonormal(basis: Array, identity: Array) -> bool:
     # `vdot` overflows silently, where the matrix product would warn.
     entries = basis.ravel("K")
-    if np.vdot(entries, entries) > 2 * entries.size:
+    if not np.vdot(entries, entries).real <= 2 * entries.size:
         return False
     # Every message is checked, and `dot` costs a third of `@` on one small matrix.
-    error = (basis.T.dot(basis) if basis.ndim == 2 else basis.mT @ basis) - identity
-    return bool(np.vdot(error, error) < 1e-10)
+    error = (basis.conj().T.dot(basis) if basis.ndim == 2 else adjoint(basis) @ basis) - identity
+    return bool(np.vdot(error, error).real < 1e-10)
 
 
 def stack(points: Array) -> Array:
@@ -56,22 +56,22 @@ def _align(point: Array, other: Array) -> tuple[Array, Array, Array]:
     normal to `point` (..., n, p), and the rotation (..., p, p) back to `point`'s own basis.
     Taking each angle from its sine and its cosine keeps it accurate from 0 to 90°.
     """
-    overlap = point.mT @ other
+    overlap = adjoint(point) @ other
     left, cosines, right = np.linalg.svd(overlap)
-    normals = (other - point @ overlap) @ right.mT
-    return np.arctan2(np.linalg.norm(normals, axis=-2), cosines), normals, left.mT
+    normals = (other - point @ overlap) @ adjoint(right)
+    return np.arctan2(np.linalg.norm(normals, axis=-2), cosines), normals, adjoint(left)
 
 
 class Grassmann(Manifold):
     """Points are (n, p) with orthonormal columns; tangent vectors are normal to them."""
 
-    def __init__(self, n: int, p: int) -> None:
-        self.shape = (n, p)
+    def __init__(self, n: int, p: int, dtype: type[float] | type[complex] = float) -> None:
+        self.shape, self.dtype = (n, p), dtype
         self._identity = np.eye(p)
 
     def projection(self, point: Array, vector: Array) -> Array:
         """Equation 4."""
-        tangent_vector: Array = vector - point @ (point.mT @ vector)
+        tangent_vector: Array = vector - point @ (adjoint(point) @ vector)
         return tangent_vector
 
     def retraction(self, point: Array, tangent_vector: Array) -> Array:
@@ -79,12 +79,12 @@ class Grassmann(Manifold):
         return polar(point + tangent_vector)
 
     def exp(self, point: Array, tangent_vector: Array) -> Array:
-        squares, axes = np.linalg.eigh(tangent_vector.mT @ tangent_vector)
+        squares, axes = np.linalg.eigh(adjoint(tangent_vector) @ tangent_vector)
         angles = np.sqrt(np.maximum(squares, 0))[..., None, :]
         moved = point @ axes * np.cos(angles) + tangent_vector @ axes * np.sinc(angles / np.pi)
-        end = moved @ axes.mT
+        end = moved @ adjoint(axes)
         # One Newton step towards orthonormality keeps rounding from building up over a stream.
-        corrected: Array = 1.5 * end - 0.5 * end @ (end.mT @ end)
+        corrected: Array = 1.5 * end - 0.5 * end @ (adjoint(end) @ end)
         return corrected
 
     def log(self, point: Array, other: Array) -> Array:
@@ -92,10 +92,19 @@ class Grassmann(Manifold):
         tangent_vector: Array = normals / np.sinc(angles / np.pi)[..., None, :] @ rotation
         return tangent_vector
 
+    def transport(self, point: Array, target: Array, tangent_vector: Array) -> Array:
+        """Parallel transport, which turns each principal vector of `point` into `target`'s."""
+        left, cosines, right = np.linalg.svd(adjoint(point) @ target)
+        ours, theirs = point @ left, target @ adjoint(right)
+        bisectors = (ours + theirs) / (1 + cosines[..., None, :])
+        turned = tangent_vector - bisectors @ (adjoint(theirs) @ tangent_vector)
+        carried: Array = turned @ (left @ right)
+        return carried
+
     def distance(self, point: Array, other: Array) -> Array:
         """Equation 3: the norm of the principal angles."""
         normals = self.projection(point, other)
-        squared_sines = np.linalg.eigvalsh(normals.mT @ normals).clip(0, 1)
+        squared_sines = np.linalg.eigvalsh(adjoint(normals) @ normals).clip(0, 1)
         angles = np.arcsin(np.sqrt(squared_sines))
         # Sines are much cheaper than the full alignment, but cannot resolve angles near 90°.
         steep = squared_sines[..., -1] > 0.9999
@@ -106,7 +115,7 @@ class Grassmann(Manifold):
         return distance
 
     def random_point(self, rng: "np.random.Generator") -> Array:
-        return polar(rng.standard_normal(self.shape))
+        return polar(self.random_array(rng))
 
     def contains(self, point: Array) -> bool:
         return is_orthonormal(point, self._identity)
@@ -134,6 +143,6 @@ class Grassmann(Manifold):
     def chordal_mean(self, start: Array, points: Array, weights: Array) -> Array:
         """`orth(Σ weights · U Uᵀ start)`: close to the Fréchet mean, and much cheaper."""
         vectors = stack(points)
-        overlaps = vectors @ start
+        overlaps = vectors.conj() @ start
         overlaps *= weights.repeat(self.shape[1], axis=-1)[..., None]
         return orthonormal((overlaps.mT @ vectors).mT)

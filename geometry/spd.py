@@ -1,4 +1,4 @@
-"""Symmetric positive-definite matrices, with the affine-invariant metric.
+"""Positive-definite matrices, symmetric or Hermitian, with the affine-invariant metric.
 
 With `point = L Lᵀ`, the map `X → L⁻¹ X L⁻ᵀ` is an isometry that takes `point` to the identity,
 where the exponential and the logarithm are those of matrices.
@@ -8,12 +8,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from grassroots.core.arrays import Array
+from grassroots.core.arrays import Array, adjoint
 from grassroots.geometry.manifold import Manifold
 
 
 def symmetric(matrix: Array) -> Array:
-    part: Array = (matrix + matrix.mT) / 2
+    part: Array = (matrix + adjoint(matrix)) / 2
     return part
 
 
@@ -21,7 +21,7 @@ def _whiten(point: Array, matrix: Array) -> tuple[Array, Array]:
     """`L` and `L⁻¹ matrix L⁻ᵀ`."""
     root = np.linalg.cholesky(point)
     inverse = np.linalg.inv(root)
-    return root, inverse @ matrix @ inverse.mT
+    return root, inverse @ matrix @ adjoint(inverse)
 
 
 def _apply(function: Callable[[Array], Array], point: Array, matrix: Array) -> Array:
@@ -29,14 +29,14 @@ def _apply(function: Callable[[Array], Array], point: Array, matrix: Array) -> A
     root, white = _whiten(point, matrix)
     values, axes = np.linalg.eigh(white)
     axes = root @ axes
-    return symmetric(axes * function(values)[..., None, :] @ axes.mT)
+    return symmetric(axes * function(values)[..., None, :] @ adjoint(axes))
 
 
 class SPD(Manifold):
     """Points are positive-definite (n, n) matrices; tangent vectors are symmetric ones."""
 
-    def __init__(self, n: int) -> None:
-        self.shape = (n, n)
+    def __init__(self, n: int, dtype: type[float] | type[complex] = float) -> None:
+        self.shape, self.dtype = (n, n), dtype
 
     def projection(self, point: Array, vector: Array) -> Array:
         return symmetric(vector)
@@ -44,7 +44,7 @@ class SPD(Manifold):
     def inner_product(self, point: Array, first: Array, second: Array) -> Array:
         """`tr(point⁻¹ first point⁻¹ second)`."""
         inverse = np.linalg.inv(np.linalg.cholesky(point))
-        white = [inverse @ vector @ inverse.mT for vector in (first, second)]
+        white = [inverse @ vector @ adjoint(inverse) for vector in (first, second)]
         return super().inner_product(point, *white)
 
     def gradient(self, point: Array, euclidean_gradient: Array) -> Array:
@@ -61,6 +61,11 @@ class SPD(Manifold):
     def log(self, point: Array, other: Array) -> Array:
         return _apply(np.log, point, other)
 
+    def transport(self, point: Array, target: Array, tangent_vector: Array) -> Array:
+        """Parallel transport: `E tangent_vector Eᵀ`, with `E = (target point⁻¹)^½`."""
+        carrier = np.linalg.solve(point, _apply(np.sqrt, point, target))
+        return symmetric(adjoint(carrier) @ tangent_vector @ carrier)
+
     def distance(self, point: Array, other: Array) -> Array:
         logs = np.log(np.linalg.eigvalsh(_whiten(point, other)[1]))
         distance: Array = np.linalg.norm(logs, axis=-1)
@@ -68,10 +73,11 @@ class SPD(Manifold):
 
     def random_point(self, rng: "np.random.Generator") -> Array:
         n = self.shape[0]
-        return self.exp(np.eye(n), symmetric(rng.standard_normal(self.shape)) / np.sqrt(2 * n))
+        return self.exp(np.eye(n), symmetric(self.random_array(rng)) / np.sqrt(2 * n))
 
     def contains(self, point: Array) -> bool:
-        if np.abs(point - point.mT).max() > 1e-6 * np.abs(point).max():
+        largest = np.abs(point).max(axis=(-2, -1), keepdims=True)
+        if (np.abs(point - adjoint(point)) > 1e-6 * largest).any():
             return False
         try:
             np.linalg.cholesky(point)

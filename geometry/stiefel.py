@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from grassroots.core.arrays import Array
+from grassroots.core.arrays import Array, adjoint
 from grassroots.geometry.grassmann import is_orthonormal, polar
 from grassroots.geometry.manifold import Manifold
 
@@ -12,20 +12,20 @@ _SHOTS_MAX = 200
 def _rotation(skew: Array) -> Array:
     """The exponential of a skew-symmetric matrix, which is Hermitian when multiplied by i."""
     angles, axes = np.linalg.eigh(1j * skew)
-    rotation: Array = (axes * np.exp(-1j * angles)[..., None, :] @ axes.conj().mT).real
-    return rotation
+    rotation: Array = axes * np.exp(-1j * angles)[..., None, :] @ adjoint(axes)
+    return rotation if np.iscomplexobj(skew) else rotation.real
 
 
 class Stiefel(Manifold):
     """Points are (n, p) with orthonormal columns; `pointᵀ tangent_vector` is skew-symmetric."""
 
-    def __init__(self, n: int, p: int) -> None:
-        self.shape = (n, p)
+    def __init__(self, n: int, p: int, dtype: type[float] | type[complex] = float) -> None:
+        self.shape, self.dtype = (n, p), dtype
         self._identity = np.eye(p)
 
     def projection(self, point: Array, vector: Array) -> Array:
-        overlap = point.mT @ vector
-        tangent_vector: Array = vector - point @ ((overlap + overlap.mT) / 2)
+        overlap = adjoint(point) @ vector
+        tangent_vector: Array = vector - point @ ((overlap + adjoint(overlap)) / 2)
         return tangent_vector
 
     def retraction(self, point: Array, tangent_vector: Array) -> Array:
@@ -34,9 +34,10 @@ class Stiefel(Manifold):
     def exp(self, point: Array, tangent_vector: Array) -> Array:
         """`expm(ξUᵀ − Uξᵀ) U expm(−Uᵀξ)`, worked out in the span of U and ξ."""
         span = np.linalg.qr(np.concatenate(np.broadcast_arrays(point, tangent_vector), axis=-1)).Q
-        frame, velocity = span.mT @ point, span.mT @ tangent_vector
-        turn = velocity @ frame.mT
-        return polar(span @ _rotation(turn - turn.mT) @ frame @ _rotation(-frame.mT @ velocity))
+        frame, velocity = adjoint(span) @ point, adjoint(span) @ tangent_vector
+        turn = velocity @ adjoint(frame)
+        twist = _rotation(-adjoint(frame) @ velocity)
+        return polar(span @ _rotation(turn - adjoint(turn)) @ frame @ twist)
 
     def log(self, point: Array, other: Array) -> Array:
         """There is no closed form, so this shoots and corrects its aim.
@@ -56,7 +57,7 @@ class Stiefel(Manifold):
         return np.maximum(super().distance(point, other), self.norm(point, other - point))
 
     def random_point(self, rng: "np.random.Generator") -> Array:
-        return polar(rng.standard_normal(self.shape))
+        return polar(self.random_array(rng))
 
     def contains(self, point: Array) -> bool:
         return is_orthonormal(point, self._identity)

@@ -13,7 +13,7 @@ from functools import cache
 
 import numpy as np
 
-from grassroots.core.arrays import Array
+from grassroots.core.arrays import Array, adjoint
 from grassroots.geometry.manifold import MEAN_ITERATIONS_MAX, MEAN_TOLERANCE
 
 # The squared sine, of about 36°, up to which the polynomial holds.
@@ -29,10 +29,11 @@ def mean_coefficients(start: Array, vectors: Array, weights: Array) -> tuple[Arr
     (b,) flags for the problems that were not solved, because their subspaces are far apart.
     """
     (b, k), p = weights.shape, start.shape[-1]
-    factors = [vectors @ vectors.mT] if k <= _PAIRED_MAX else [vectors.mT, vectors]
+    adjoints = vectors.conj()
+    factors = [adjoints @ vectors.mT] if k <= _PAIRED_MAX else [vectors.mT, adjoints]
     weights = weights[..., None, None]
     # Taking g as 1 gives the chordal mean, which is a cheap first iteration.
-    coefficients = (weights * (vectors @ start).reshape(b, k, p, p)).reshape(b, -1, p)
+    coefficients = (weights * (adjoints @ start).reshape(b, k, p, p)).reshape(b, -1, p)
     solved, far = coefficients, np.zeros(b, bool)
     unsolved: Array = np.arange(b)
     previous = np.ones((b, 1, 1, 1))
@@ -41,8 +42,8 @@ def mean_coefficients(start: Array, vectors: Array, weights: Array) -> tuple[Arr
         for factor in factors:
             overlaps = factor @ overlaps
         # The inverse Gram matrix stands in for making the mean's basis orthonormal.
-        duals = (overlaps @ np.linalg.inv(coefficients.mT @ overlaps)).reshape(-1, k, p, p)
-        sines = np.eye(p) - duals @ overlaps.reshape(-1, k, p, p).mT
+        duals = (overlaps @ np.linalg.inv(adjoint(coefficients) @ overlaps)).reshape(-1, k, p, p)
+        sines = np.eye(p) - duals @ adjoint(overlaps.reshape(-1, k, p, p))
         widest = _largest(sines)
         close = widest <= _CLOSE
         far[unsolved] = ~close
@@ -63,13 +64,13 @@ def mean_coefficients(start: Array, vectors: Array, weights: Array) -> tuple[Arr
 def _largest(matrices: Array) -> Array:
     """(b, k, p, p) to each problem's largest Frobenius norm."""
     flat = matrices.reshape(*matrices.shape[:2], -1)
-    largest: Array = np.sqrt(np.maximum.reduce(np.vecdot(flat, flat), axis=1))
+    largest: Array = np.sqrt(np.maximum.reduce(np.vecdot(flat, flat).real, axis=1))
     return largest
 
 
 def _stretch(sines: Array) -> Array:
     """`g(E)`, as a quadratic in E⁴ whose coefficients are cubics in E (Paterson–Stockmeyer)."""
-    powers = np.empty((4, *sines.shape))
+    powers = np.empty((4, *sines.shape), np.result_type(sines, float))
     powers[0], powers[1] = np.eye(sines.shape[-1]), sines
     np.matmul(sines, sines, out=powers[2])
     np.matmul(sines, powers[2], out=powers[3])

@@ -79,3 +79,14 @@ def test_the_sphere_reaches_its_antipode(gap):
 def test_opposite_frames_are_not_taken_for_equal():
     frame = np.eye(4, 2)
     assert Stiefel(4, 2).distance(frame, -frame) > 2
+
+
+def test_transport_between_subspaces_does_not_depend_on_their_bases():
+    grassmann, rng = Grassmann(6, 3, complex), np.random.default_rng(0)
+    point, target = grassmann.random_point(rng), grassmann.random_point(rng)
+    vector = grassmann.projection(point, grassmann.random_array(rng))
+    first, second = (polar(grassmann.random_array(rng)[:3]) for _ in range(2))
+    turned = grassmann.transport(point @ first, target @ second, vector @ first)
+    np.testing.assert_allclose(
+        turned, grassmann.transport(point, target, vector) @ second, atol=1e-12
+    )

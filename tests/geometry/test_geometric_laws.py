@@ -9,6 +9,7 @@ from pymanopt import manifolds as peers
 
 from grassroots.geometry.euclidean import Euclidean
 from grassroots.geometry.grassmann import Grassmann
+from grassroots.geometry.product import Power, Product
 from grassroots.geometry.spd import SPD
 from grassroots.geometry.sphere import Sphere
 from grassroots.geometry.stiefel import Stiefel
@@ -21,13 +22,19 @@ PAIRS = {
     "grassmann": (Grassmann(7, 3), peers.Grassmann(7, 3)),
     "grassmann-wide": (Grassmann(5, 4), peers.Grassmann(5, 4)),
     "grassmann-line": (Grassmann(3, 1), peers.Grassmann(3, 1)),
+    "grassmann-complex": (Grassmann(7, 3, complex), peers.ComplexGrassmann(7, 3)),
+    "hermitian": (SPD(3, complex), peers.HermitianPositiveDefinite(3)),
+    "spd-power": (Power(SPD(3), 2), peers.SymmetricPositiveDefinite(3, k=2)),
+    "sphere-complex": (Sphere(3, complex), None),
+    "stiefel-complex": (Stiefel(4, 2, complex), None),
+    "product": (Product(Sphere(3), Euclidean(2), Power(Grassmann(4, 2), 2), SPD(2)), None),
 }
 seeds = st.integers(0, 2**32)
 pytestmark = pytest.mark.parametrize("manifold", [pair[0] for pair in PAIRS.values()], ids=PAIRS)
 
 
 def tangent(manifold, point, rng, length=1.0):
-    vector = manifold.projection(point, rng.standard_normal(manifold.shape))
+    vector = manifold.projection(point, manifold.random_array(rng))
     return vector * (length / manifold.norm(point, vector))
 
 
@@ -46,9 +53,9 @@ def cluster(manifold, seed, radius, count=4):
 @given(seed=seeds)
 def test_projection_is_idempotent_and_orthogonal(manifold, seed):
     point, vector, rng = draw(manifold, seed)
-    ambient = rng.standard_normal(manifold.shape)
+    ambient = manifold.random_array(rng)
     assert_allclose(manifold.projection(point, vector), vector, atol=1e-12)
-    assert abs(np.vdot(ambient - manifold.projection(point, ambient), vector)) < 1e-11
+    assert abs(np.vdot(ambient - manifold.projection(point, ambient), vector).real) < 1e-11
 
 
 @given(seed=seeds, length=st.floats(0, 5))
@@ -83,8 +90,8 @@ def test_retraction_follows_exp_to_second_order(manifold, seed):
 @given(seed=seeds)
 def test_gradient_gives_the_slope(manifold, seed):
     point, vector, rng = draw(manifold, seed, 1e-5)
-    linear = rng.standard_normal(manifold.shape)
-    rise = np.vdot(linear, manifold.exp(point, vector) - manifold.exp(point, -vector)) / 2
+    linear = manifold.random_array(rng)
+    rise = np.vdot(linear, manifold.exp(point, vector) - manifold.exp(point, -vector)).real / 2
     slope = manifold.inner_product(point, manifold.gradient(point, linear), vector)
     assert slope == pytest.approx(rise, abs=1e-12)
 
@@ -105,6 +112,48 @@ def test_the_chordal_mean_nears_the_frechet_mean(manifold, seed):
     assert manifold.distance(*means) < 1e-5
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_transport_keeps_vectors_tangent_and_is_parallel_where_it_can_be(manifold, seed):
+    point, velocity, rng = draw(manifold, seed, 0.9)
+    vector, end = tangent(manifold, point, rng), manifold.exp(point, velocity)
+    carried = manifold.transport(point, end, vector)
+    assert_allclose(manifold.projection(end, carried), carried, atol=1e-12)
+    assert_allclose(manifold.transport(point, point, vector), vector, atol=1e-12)
+    if isinstance(manifold, Stiefel):
+        return
+    assert manifold.norm(end, carried) == pytest.approx(1, abs=1e-12)
+    assert_allclose(manifold.transport(point, end, velocity), -manifold.log(end, point), atol=1e-10)
+    # In a symmetric space, reflection in the midpoint reverses a parallel field.
+    middle = manifold.exp(point, velocity / 2)
+    mirrored = manifold.exp(middle, -manifold.log(middle, manifold.exp(point, vector / 10)))
+    assert manifold.distance(mirrored, manifold.exp(end, -carried / 10)) < 1e-10
+
+
+def test_a_fixed_number_of_steps_leads_to_the_frechet_mean(manifold):
+    points, weights = cluster(manifold, 0, 0.3)
+    start = points[0]
+    first = manifold.exp(start, np.tensordot(weights, manifold.log(start, points), 1))
+    assert_allclose(manifold.frechet_steps(start, points, weights, 1), first, atol=1e-12)
+    last = manifold.frechet_steps(start, points, weights, 12)
+    assert manifold.distance(last, manifold.frechet_mean(start, points, weights)) < 1e-9
+
+
+@pytest.mark.parametrize("radius", [1e-4, 0.3])
+def test_the_median_balances_the_directions_to_the_points(manifold, radius):
+    points, _ = cluster(manifold, 1, radius, count=7)
+    median = manifold.median(points[0], points, np.ones(7))
+    headings = [manifold.log(median, each) / manifold.distance(median, each) for each in points]
+    assert manifold.contains(median)
+    assert manifold.norm(median, np.mean(headings, axis=0)) < 1e-5
+
+
+def test_the_median_is_a_point_that_holds_most_of_the_weight(manifold):
+    points, _ = cluster(manifold, 2, 0.3)
+    points = points[[0, 1, 2, 3, 3]]
+    weights = np.array([0.15, 0.15, 0.15, 0.3, 0.25])
+    assert manifold.distance(manifold.median(points, points, weights), points[3]).max() < 1e-9
+
+
 def test_batches_equal_single_calls(manifold):
     clusters = [cluster(manifold, seed, 0.1 * seed) for seed in range(6)]
     points, weights = (np.array(part) for part in zip(*clusters, strict=True))
@@ -116,6 +165,7 @@ def test_batches_equal_single_calls(manifold):
         "exp": (first, vectors),
         "retraction": (first, vectors),
         "projection": (first, second),
+        "transport": (first, second, vectors),
         "norm": (first, vectors),
         "pull": (first, points, weights),
     }.items():
@@ -142,9 +192,10 @@ def test_points_off_the_manifold_are_told_apart(manifold):
 
 @given(seed=seeds)
 def test_pymanopt_agrees(manifold, seed):
-    peer = dict(PAIRS.values())[manifold]
+    if (peer := dict(PAIRS.values())[manifold]) is None:
+        pytest.skip("pymanopt has no such manifold")
     point, vector, rng = draw(manifold, seed, 0.7)
-    ambient, end = rng.standard_normal(manifold.shape), manifold.exp(point, vector)
+    ambient, end = manifold.random_array(rng), manifold.exp(point, vector)
     assert_allclose(
         manifold.projection(point, ambient), peer.projection(point, ambient), atol=1e-12
     )
