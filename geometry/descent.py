@@ -54,8 +54,7 @@ class _Secant(NamedTuple):
 
 def _dot(first: Array, second: Array) -> float:
     """The real inner product, in which a complex number is a pair of real ones."""
-    product: float = np.vdot(first, second).real
-    return product
+    return float(np.vdot(first, second).real)
 
 
 def minimise(
@@ -99,7 +98,7 @@ def _direction(geometry: Geometry, here: _Visit, secants: Sequence[_Secant]) -> 
         shares.append(_dot(step, slope) / curvature)
         slope -= shares[-1] * change
     last = secants[-1]
-    length = last.curvature / _dot(last.change, geometry.gradient(here.point, last.change))
+    length = last.curvature / np.vdot(last.change, geometry.gradient(here.point, last.change)).real
     direction = length * geometry.gradient(here.point, slope)
     for (step, change, curvature), share in zip(secants, reversed(shares), strict=True):
         direction += (share - _dot(change, direction) / curvature) * step
