@@ -10,14 +10,17 @@ time `elapse`, and has it `combine` them.
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
+
 from grassroots.core.arrays import Array, Arrays
-from grassroots.core.errors import SettingsError
+from grassroots.core.errors import MessageError, SettingsError
 from grassroots.core.model import Model
 from grassroots.core.settings.learning import Learning
 from grassroots.geometry.manifold import Manifold
+from grassroots.learning.lies import Lie
 from grassroots.learning.refinement import Refinement
 
 
@@ -37,6 +40,8 @@ class Neighbour(NamedTuple):
     """The link's combination weight. Under `Learner.conserves`, the fraction that it gave away."""
     age: int = 0
     """How many rounds late the message is."""
+    sender: str = ""
+    """The neighbour's name."""
 
 
 class Learner(ABC):
@@ -46,11 +51,20 @@ class Learner(ABC):
     """Whether a message is a parcel of the sender's weight, to be merged exactly once.
     Otherwise it is a copy of the sender's estimate, and a newer one replaces it."""
 
+    tracks = False
+    """Whether it needs every link to count alike at its two ends. `combine` then gets, in every
+    round, the latest message of each neighbour whose link is up, however old. A network whose
+    weights are not symmetric is refused."""
+
     tolerance = 0.0
     """The `difference` up to which two messages agree."""
 
     refinement: Refinement | None = None
     """Under `conserves`: how to get back what merging its messages loses, if it loses anything."""
+
+    reference: Callable[[Array], Array] | None = None
+    """From all the agents' (m, n) rows, with NaN for a missing cell, to the point that deviation is
+    measured from. Without it, a learner of a subspace is held against the pooled PCA."""
 
     manifold: Manifold
     """Where `point` lies. Disagreement and deviation are distances on it."""
@@ -133,6 +147,32 @@ class Learner(ABC):
         The arrays are known to be finite, and nothing else.
         """
 
+    def repaired(self, message: Arrays) -> Arrays:
+        """A message that passes `check`, near one that lossy compression has perturbed.
+
+        The arrays are known to be finite, and nothing else. `MessageError` says that they are past
+        repair.
+        """
+        return message
+
+    def lie(self, kind: Lie, message: Arrays, rng: "np.random.Generator") -> Arrays:
+        """What a faulty agent sends in place of its `message`. It passes a receiver's `check`.
+
+        By default each array of floats is negated, or replaced by noise of its own size.
+        """
+        false = dict(message)
+        for name, array in message.items():
+            if array.dtype.kind == "f" and array.size:
+                noise = rng.uniform(-1, 1, array.shape) * np.abs(array).max()
+                false[name] = np.asarray(noise if kind == "random" else -array, array.dtype)
+        try:
+            self.check(told := self.repaired(false))
+        except MessageError as error:
+            raise SettingsError(
+                f"{self.settings.method} needs its own `lie`: it refuses the default one ({error})"
+            ) from None
+        return told
+
     @abstractmethod
     def agrees(self, first: Arrays, second: Arrays) -> bool:
         """Whether two messages are so alike that exchanging them would teach nothing.
@@ -166,6 +206,17 @@ class Learner(ABC):
     def model(self) -> Model | None:
         """The current principal components. None for a learner of something else."""
         return None
+
+    def estimate(self) -> Arrays | None:
+        """What this agent's model file holds: the `model`, or else at least the `point`."""
+        if (model := self.model()) is not None:
+            return model.to_arrays()
+        return None if (point := self.point()) is None else {"point": point}
+
+    def metrics(self) -> Mapping[str, float]:
+        """This agent's own measurements, such as its loss. A run records each one's mean over the
+        agents. This runs for every report, and must not change what is learned."""
+        return {}
 
     @abstractmethod
     def state(self) -> Arrays:

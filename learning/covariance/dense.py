@@ -117,6 +117,17 @@ class Dense(Form):
         bounds = np.sqrt(variance * 1.001 + 1e-300)
         return not np.count_nonzero(np.abs(spread) > bounds * bounds[:, None])
 
+    def bounded(self, spread: Array, variance: Array) -> Array:
+        if spread.ndim == 3:
+            return pairwise.bounded(spread.clip(*np.reshape(_PAIRWISE_BOUNDS, (2, 4, 1, 1))))
+        bounds = np.outer(np.sqrt(variance), np.sqrt(variance))
+        return spread.clip(-bounds, bounds)
+
+    def flipped(self, spread: Array, signs: Array) -> Array:
+        both = np.outer(signs, signs)
+        factors = both if spread.ndim == 2 else np.broadcast_arrays(1, signs[:, None], 1, both)
+        return np.asarray(spread * factors)
+
     def difference(self, first: Summary, second: Summary, units: Array) -> float:
         squares = units * units[:, None]
         if first.spread.ndim == second.spread.ndim == 2:

@@ -30,6 +30,7 @@ from grassroots.learning.covariance.robust import Judge
 from grassroots.learning.covariance.summary import VARIANCE, Summary
 from grassroots.learning.covariance.widening import widen_dated
 from grassroots.learning.learner import Learner, Neighbour, count_components
+from grassroots.learning.lies import Lie
 from grassroots.learning.rows import check_rows
 
 _BATCH_CELLS_MAX = 2**17
@@ -181,7 +182,7 @@ class CovarianceLearner(Learner):
             self._held, self._queue = self._layout.nothing._replace(date_s=self._held.date_s), []
 
     def combine(self, neighbours: Sequence[Neighbour]) -> None:
-        parts = [self._layout.unpack(state).part(fraction) for state, fraction, _ in neighbours]
+        parts = [self._layout.unpack(heard.state).part(heard.weight) for heard in neighbours]
         parts = [part for part in (self._merged(), *parts) if part.rows or part.summary.weight]
         if not (neighbours and parts):
             return
@@ -199,6 +200,15 @@ class CovarianceLearner(Learner):
 
     def check(self, message: Arrays) -> None:
         self._layout.check(message)
+
+    def repaired(self, message: Arrays) -> Arrays:
+        return self._layout.repaired(message)
+
+    def lie(self, kind: Lie, message: Arrays, rng: "np.random.Generator") -> Arrays:
+        """Some columns change sign: at random, or every second one by its variance."""
+        ranks = message["columns"][VARIANCE].argsort().argsort()
+        turned = rng.integers(2, size=len(ranks)) if kind == "random" else ranks % 2
+        return self._layout.flipped(message, 1.0 - 2 * turned)
 
     def agrees(self, first: Arrays, second: Arrays) -> bool:
         return self.difference(first, second) <= self.tolerance

@@ -181,6 +181,13 @@ class LowRank(Form):
     def is_valid(self, spread: Array, variance: Array) -> bool:
         return bool(np.einsum("ij,ij->j", spread, spread).max() < 1.1)
 
+    def bounded(self, spread: Array, variance: Array) -> Array:
+        lengths = np.linalg.norm(spread.astype(float), axis=0)
+        return np.asarray(spread / np.maximum(lengths, 1), np.float32)
+
+    def flipped(self, spread: Array, signs: Array) -> Array:
+        return np.asarray(spread * signs, np.float32)
+
     def difference(self, first: Summary, second: Summary, units: Array) -> float:
         """Compare what the covariances do to the leading axes. The last axes never quite settle."""
         gains = self._emphasis(units) * reciprocal(units)

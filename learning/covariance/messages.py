@@ -17,6 +17,7 @@ from grassroots.learning.covariance.dense import Dense
 from grassroots.learning.covariance.summary import COVERAGE, MEAN, VARIANCE, Form, Summary
 
 _TOTAL_MAX = 1e30
+_MISFIT = "the arrays do not suit these features and settings"
 PACES = np.append(0, 2.0 ** np.arange(-26, 18))
 """Of an age profile, per second: none, and then by doublings from once in two years to 8 µs."""
 
@@ -106,10 +107,7 @@ class Layout:
     def check(self, message: Arrays) -> None:
         """Refuse what no learner with this form could have sent."""
         self.check_frame(message)
-        rest = {k: (a.shape, a.dtype) for k, a in message.items() if k not in self._frame}
-        spread = {"spread": (self.form.packed_shape(message["columns"]), self.form.blank.dtype)}
-        if rest != spread | {k: kind for k, kind in self._optional.items() if k in rest}:
-            raise MessageError("shape", "the arrays do not suit these features and settings")
+        self._check_rest(message)
         dated = self.unpack(message)
         if not (0 <= dated.error <= _TOTAL_MAX and 0 <= dated.refined <= 1):
             raise MessageError("off-manifold", "the error is out of range")
@@ -118,12 +116,7 @@ class Layout:
 
     def check_frame(self, arrays: Arrays) -> tuple[float, float, Array | None]:
         """Check all but the spread, and return the weight, the date and the age profile."""
-        for name, shape in self._frame.items():
-            if name not in arrays or (arrays[name].shape, arrays[name].dtype) != (
-                shape,
-                np.dtype(float),
-            ):
-                raise MessageError("shape", "the arrays do not suit these features and settings")
+        self._check_frame_shapes(arrays)
         (weight, rows, date_s), columns, ages = arrays["totals"].tolist(), arrays["columns"], None
         totals = [weight, rows, abs(date_s)]
         if "ages" in self._frame:
@@ -133,6 +126,37 @@ class Layout:
         if np.count_nonzero(columns < self._lowest) or np.count_nonzero(columns > self._highest):
             raise MessageError("off-manifold", "a coverage, mean or variance is out of range")
         return weight, date_s, ages
+
+    def repaired(self, message: Arrays) -> Arrays:
+        """With the columns and the spread in their ranges. Weights must have come whole."""
+        self._check_frame_shapes(message)
+        message = {**message, "columns": message["columns"].clip(self._lowest, self._highest)}
+        self._check_rest(message)
+        dated = self.unpack(message)
+        spread = self.form.bounded(dated.summary.spread, message["columns"][VARIANCE])
+        mended = self.pack(dated._replace(summary=dated.summary._replace(spread=spread)))
+        self.check(mended)
+        return mended
+
+    def flipped(self, message: Arrays, signs: Array) -> Arrays:
+        """The message of the same rows, with each column times its one of these (n,) signs."""
+        dated = self.unpack(message)
+        weight, columns, spread = dated.summary
+        columns = columns.copy()
+        columns[MEAN] *= signs
+        summary = Summary(weight, columns, self.form.flipped(spread, signs))
+        return self.pack(dated._replace(summary=summary))
+
+    def _check_frame_shapes(self, arrays: Arrays) -> None:
+        found = {k: a.shape for k, a in arrays.items() if k in self._frame and a.dtype == float}
+        if found != self._frame:
+            raise MessageError("shape", _MISFIT)
+
+    def _check_rest(self, message: Arrays) -> None:
+        rest = {k: (a.shape, a.dtype) for k, a in message.items() if k not in self._frame}
+        spread = {"spread": (self.form.packed_shape(message["columns"]), self.form.blank.dtype)}
+        if rest != spread | {k: kind for k, kind in self._optional.items() if k in rest}:
+            raise MessageError("shape", _MISFIT)
 
     def difference(self, first: Arrays, second: Arrays) -> float:
         """The largest difference in any mean, variance or correlation, in standard deviations.

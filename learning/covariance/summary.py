@@ -195,5 +195,13 @@ class Form(ABC):
         """Whether the spread stays within what these variances allow."""
 
     @abstractmethod
+    def bounded(self, spread: Array, variance: Array) -> Array:
+        """A spread near this one that `is_valid`."""
+
+    @abstractmethod
+    def flipped(self, spread: Array, signs: Array) -> Array:
+        """The spread of the same rows, with each column times its one of these (n,) signs."""
+
+    @abstractmethod
     def difference(self, first: Summary, second: Summary, units: Array) -> float:
         """How far apart the spreads are, with the columns in these units."""

@@ -10,17 +10,19 @@ tells a newcomer's estimate, which is still near the random start, from those wo
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from grassroots.core.arrays import Array, Arrays, nest, unnest
 from grassroots.core.errors import MessageError, SettingsError
-from grassroots.core.limits import MESSAGE_BYTES_MAX
+from grassroots.core.limits import MAGNITUDE_MAX, MESSAGE_BYTES_MAX
 from grassroots.core.settings.learning import Learning
 from grassroots.geometry.manifold import Manifold
 from grassroots.learning.diffusion.combining import guarded
 from grassroots.learning.learner import Learner, Neighbour
+from grassroots.learning.lies import Lie, false_point
 from grassroots.learning.registry import find_combiner
 
 Order: TypeAlias = Literal["atc", "cta"]
@@ -35,6 +37,15 @@ def seeded_start(manifold: Manifold, seed: int) -> Array:
     """The point that every agent of a network with this seed starts from."""
     # The second word keeps the start independent of data that was drawn from the same seed.
     return manifold.random_point(np.random.default_rng([seed, 0xA7C]))
+
+
+def nearest(manifold: Manifold, array: Array) -> Array:
+    """A point near an array that lies close to the manifold. Raises `MessageError` if it is far."""
+    with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
+        point = manifold.retraction(array, np.zeros_like(array))
+        if np.abs(point).max() <= MAGNITUDE_MAX and manifold.contains(point):
+            return point
+    raise MessageError("off-manifold", "the point is too far from the manifold to be repaired")
 
 
 class DiffusionLearner(Learner):
@@ -67,12 +78,20 @@ class DiffusionLearner(Learner):
         return np.asarray(missing.any(axis=1))
 
     def _combine(self, points: Array, weights: Array, ages: Array) -> Array:
-        return self._rule(self.manifold, points, weights, ages)
+        return self._laid(self._rule(self.manifold, self._laid(points), weights, ages))
 
     def _merge(self, point: Array, points: Array, summaries: Array, weights: Array) -> Array:
         """A new summary for `point`, from those of the neighbourhood's `points`."""
         summary: Array = weights @ summaries
         return summary
+
+    def _laid(self, points: Array) -> Array:
+        """Points as a message lays them out to points as the manifold does, and back."""
+        return points
+
+    def _bounded(self, summary: Array) -> Array:
+        """A copy, with every entry in its range."""
+        return summary.copy()
 
     def _contains(self, point: Array, summary: Array) -> bool:
         return self.manifold.contains(point)
@@ -105,7 +124,7 @@ class DiffusionLearner(Learner):
         if not neighbours:
             self._combined = self._current
             return
-        states, links, lags = zip(*neighbours, strict=True)
+        states, links, lags, _ = zip(*neighbours, strict=True)
         states = (self._current, *states)
         points = np.array([state["point"] for state in states])
         summaries = np.array([state["summary"] for state in states])
@@ -121,15 +140,34 @@ class DiffusionLearner(Learner):
         summary[0] = maturity
         self._combined = self._current = {"point": point, "summary": summary}
 
-    def check(self, message: Arrays) -> None:
+    def _parts(self, message: Arrays) -> tuple[Array, Array]:
         point, summary = message.get("point"), message.get("summary")
         if point is None or summary is None or len(message) > 2:
             raise MessageError("shape", "an estimate is a point and a summary")
         if (point.shape, point.dtype, summary.shape, summary.dtype) != self._form:
             shapes = f"{self._form[0]} and {self._form[2]}"
             raise MessageError("shape", f"an estimate is float64 arrays of shapes {shapes}")
+        return point, summary
+
+    def check(self, message: Arrays) -> None:
+        point, summary = self._parts(message)
         if not (0 <= summary[0] <= _MATURITY_MAX and self._contains(point, summary)):
             raise MessageError("off-manifold", "no agent could have reached this estimate")
+
+    def repaired(self, message: Arrays) -> Arrays:
+        point, summary = self._parts(message)
+        summary = self._bounded(summary)
+        summary[0] = np.clip(summary[0].round(), 0, _MATURITY_MAX)
+        mended = {
+            "point": self._laid(nearest(self.manifold, self._laid(point))),
+            "summary": summary,
+        }
+        self.check(mended)
+        return mended
+
+    def lie(self, kind: Lie, message: Arrays, rng: "np.random.Generator") -> Arrays:
+        point = false_point(kind, self.manifold, self._laid(message["point"]), rng)
+        return {**message, "point": self._laid(point)}
 
     def state(self) -> Arrays:
         return nest("current", self._current) | nest("adapted", self._adapted)

@@ -1,7 +1,7 @@
 """Diffusion of a user's own stochastic gradient on a user's own manifold."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,6 +29,10 @@ class Diffusion:
     order: Order = "atc"
     start: Array | None = None
     """Where every agent starts. By default a random point that the settings' seed fixes."""
+    metrics: Callable[[Array, Array], Mapping[str, float]] | None = None
+    """From an agent's point and its latest rows to named numbers. See `Learner.metrics`."""
+    reference: Callable[[Array], Array] | None = None
+    """From all the agents' complete rows to the point that deviation is measured from."""
 
     def __post_init__(self) -> None:
         if self.order not in ("atc", "cta"):
@@ -49,7 +53,10 @@ class _GradientLearner(DiffusionLearner):
         manifold = method.manifold
         self.manifold = manifold if isinstance(manifold, Manifold) else manifold(len(feature_names))
         self._check_size(math.prod(self.manifold.shape))
-        self._gradient = method.gradient
+        self._gradient, self._metrics = method.gradient, method.metrics
+        self._latest: Array | None = None
+        if reference := method.reference:
+            self.reference = lambda rows: reference(rows[~np.isnan(rows).any(axis=1)])
         self._step = settings.step or method.step
         start = seeded_start(self.manifold, settings.seed) if method.start is None else method.start
         start = np.array(start, dtype=float)
@@ -60,6 +67,7 @@ class _GradientLearner(DiffusionLearner):
     def _adapt(self, rows: Array, missing: Array | None) -> tuple[Array, Array]:
         """Equation 7."""
         point, summary = self._current["point"], self._current["summary"].copy()
+        self._latest = rows.copy() if self._metrics else None
         gradient = np.asarray(self._gradient(point, rows), dtype=float)
         if gradient.shape != point.shape:
             raise SettingsError(
@@ -90,3 +98,8 @@ class _GradientLearner(DiffusionLearner):
     def point(self) -> Array | None:
         estimate = self._estimate
         return None if estimate is None else estimate["point"]
+
+    def metrics(self) -> Mapping[str, float]:
+        if self._metrics is None or self._latest is None or (point := self.point()) is None:
+            return {}
+        return {name: float(value) for name, value in self._metrics(point, self._latest).items()}

@@ -18,6 +18,7 @@ import numpy as np
 
 from grassroots.core.arrays import Array
 from grassroots.geometry.grassmann import stack
+from grassroots.learning.lies import Lie
 
 # Keeps 0 / 0 at 0 for a feature that nobody has read yet.
 _TINY = 1e-300
@@ -25,6 +26,8 @@ _TINY = 1e-300
 _SCATTER_KEPT_PER_ROW = 0.999
 # Counts, and means and sums of squares of values within the limit of magnitude.
 _COUNT_MAX, _MEAN_MAX, _SQUARES_MAX = 1e18, 1e101, 1e230
+# Far enough that a false mean would pass for a principal component.
+_LIE_DEVIATIONS = 3
 
 
 class Moments:
@@ -45,6 +48,17 @@ class Moments:
 
     def contains(self, summary: Array) -> bool:
         return not np.count_nonzero((summary < self._lowest) | (summary > self._highest))
+
+    def bounded(self, summary: Array) -> Array:
+        return summary.clip(self._lowest, self._highest)
+
+    def falsified(self, kind: Lie, summary: Array, rng: "np.random.Generator") -> Array:
+        """With each mean negated, or some deviations away. The counts stay true."""
+        false, mean = summary.copy(), summary[self.mean]
+        if self._center:
+            noise = rng.standard_normal(len(mean)) * np.sqrt(self.variance(summary))
+            false[self.mean] = mean + _LIE_DEVIATIONS * noise if kind == "random" else -mean
+        return self.bounded(false)
 
     def variance(self, summary: Array) -> Array:
         variance: Array = summary[self.squares] / (summary[self.cells] + 1e-30)

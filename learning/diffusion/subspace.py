@@ -13,6 +13,7 @@ from grassroots.learning.diffusion.ascent import ascend
 from grassroots.learning.diffusion.cycle import AGREEMENT, DiffusionLearner, seeded_start
 from grassroots.learning.diffusion.moments import Moments
 from grassroots.learning.learner import count_components
+from grassroots.learning.lies import Lie
 from grassroots.learning.registry import refuse
 from grassroots.learning.seeded import orient
 
@@ -91,8 +92,15 @@ class SubspaceLearner(DiffusionLearner):
             precision = np.eye(len(axes)) + evidence @ loadings
             rows[index, gaps] = loadings[gaps] @ np.linalg.solve(precision, evidence @ rows[index])
 
-    def _combine(self, points: Array, weights: Array, ages: Array) -> Array:
-        return self._rule(self.manifold, points.mT, weights, ages).T
+    def _laid(self, points: Array) -> Array:
+        return points.mT
+
+    def _bounded(self, summary: Array) -> Array:
+        return self._moments.bounded(summary)
+
+    def lie(self, kind: Lie, message: Arrays, rng: "np.random.Generator") -> Arrays:
+        summary = self._moments.falsified(kind, message["summary"], rng)
+        return {**super().lie(kind, message, rng), "summary": summary}
 
     def _merge(self, point: Array, points: Array, summaries: Array, weights: Array) -> Array:
         return self._moments.merge(point.T, points.mT, summaries, weights)

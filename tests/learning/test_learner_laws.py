@@ -135,6 +135,34 @@ def test_a_misshapen_message_is_refused(make_pair):
             learner.check({key: array for key, array in message.items() if key != name})
 
 
+@pytest.mark.parametrize("kind", ["random", "opposite"])
+def test_a_lie_is_false_and_passes_the_check(make_pair, kind):
+    liar, hearer = pair = make_pair()
+    truth = copied(play(pair, 10)[0])
+    lie = liar.lie(kind, truth, np.random.default_rng(0))
+    hearer.check(lie)
+    assert not hearer.agrees(lie, truth)
+    hearer.combine([Neighbour(copied(lie), 0.5)])
+    hearer.check(hearer.message())
+
+
+def test_a_perturbed_message_is_repaired_and_any_other_is_repaired_or_refused(make_pair):
+    learner, _ = pair = make_pair()
+    message, rng = copied(play(pair, 10)[0]), np.random.default_rng(0)
+    assert learner.agrees(learner.repaired(message), message)
+    name = max(message, key=lambda name: (name in ("point", "spread"), message[name].size))
+    noise = 1 + 0.01 * rng.normal(size=message[name].shape).astype(message[name].dtype)
+    learner.check(learner.repaired(message | {name: frozen(message[name] * noise)}))
+    for name, array in message.items():
+        largest = np.finfo(array.dtype).max
+        for wild in (0 * array, largest * rng.uniform(-1, 1, array.shape), np.zeros((2, 7, 3))):
+            try:
+                mended = learner.repaired(message | {name: frozen(wild.astype(array.dtype))})
+            except MessageError:
+                continue
+            learner.check(mended)
+
+
 def test_one_seed_gives_one_result(make_pair):
     before = np.random.get_state()[1].copy()
     first, second = make_pair(seed=5), make_pair(seed=5)
