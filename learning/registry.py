@@ -4,6 +4,8 @@ Settings, which may come from the network, only ever pick from these tables: wha
 what this process registered, and what installed packages declare as entry points.
 """
 
+import difflib
+import functools
 import pkgutil
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -13,6 +15,7 @@ from grassroots.core.errors import SettingsError
 from grassroots.core.limits import BLOCK_CELLS_MAX
 from grassroots.core.settings.learning import Learning
 from grassroots.learning.learner import Learner
+from grassroots.learning.options import Options
 
 if TYPE_CHECKING:
     from grassroots.learning.diffusion.combining import Combiner
@@ -21,6 +24,10 @@ Method: TypeAlias = Callable[[Learning, Sequence[str]], Learner]
 """Makes a learner from the settings and the feature names: a `Learner` class or a `Diffusion`.
 If it has a `check_settings(settings)`, that runs before any agent starts."""
 Registered: TypeAlias = Mapping[str, Mapping[str, Any]]
+
+
+def _has_options(code: object) -> bool:
+    return isinstance(code, type) and issubclass(code, Options)
 
 
 class _Table:
@@ -48,6 +55,20 @@ class _Table:
             self._loaded[name] = pkgutil.resolve_name(path) if path else self._installed(name)
         return self._loaded[name]
 
+    def option_names(self, name: str) -> set[str]:
+        code = self.find(name)
+        return set(code.model_fields) if _has_options(code) else set()
+
+    def build(self, name: str, options: Mapping[str, Any]) -> Any:
+        """The code of this name, with those of the options that are its own."""
+        if not _has_options(code := self.find(name)):
+            return code
+        try:
+            chosen = code.parse({k: v for k, v in options.items() if k in code.model_fields})
+        except SettingsError as error:
+            raise SettingsError(f"in the options of {name}, {error}") from None
+        return chosen.build()
+
     def _installed(self, name: str) -> Any:
         # Importing this and reading every package's metadata would slow each agent's start.
         from importlib.metadata import entry_points
@@ -72,22 +93,25 @@ _METHODS = _Table(
         "drsgd": "grassroots.learning.diffusion.consensus:ConsensusLearner",
     },
 )
+# The built-in methods that use no rule.
+_OWN_COMBINATION = {"covariance", "drsgd"}
 _COMBINERS = _Table(
     "combine",
     "grassroots.combiners",
     {
-        name: f"grassroots.learning.diffusion.combining:{name}"
-        for name in ("frechet", "chordal", "step")
+        "frechet": "grassroots.learning.diffusion.combining:Frechet",
+        "chordal": "grassroots.learning.diffusion.combining:chordal",
+        "step": "grassroots.learning.diffusion.combining:step",
     },
 )
 
 
-def register_method(name: str, method: Method) -> None:
+def register_method(name: str, method: Method | type[Options]) -> None:
     """Make `method=name` available to this process and to the local agents that it starts."""
     _METHODS.register(name, method)
 
 
-def register_combiner(name: str, rule: "Combiner") -> None:
+def register_combiner(name: str, rule: "Combiner | type[Options]") -> None:
     """Make `combine=name` available to this process and to the local agents that it starts."""
     _COMBINERS.register(name, rule)
 
@@ -103,9 +127,15 @@ def adopt(plugins: Registered) -> None:
         table.registered.update(plugins[table.group])
 
 
-def find_combiner(name: str) -> "Combiner":
-    rule: Combiner = _COMBINERS.find(name)
+def find_combiner(name: str, options: Mapping[str, Any] | None = None) -> "Combiner":
+    rule: Combiner = _COMBINERS.build(name, options or {})
     return rule
+
+
+def option_names(method: str, combine: str) -> set[str]:
+    """The keys that `options` may have under this method and this rule."""
+    combines = method not in _OWN_COMBINATION
+    return _METHODS.option_names(method) | (_COMBINERS.option_names(combine) if combines else set())
 
 
 def refuse(settings: Learning, *names: str) -> None:
@@ -121,15 +151,28 @@ def refuse(settings: Learning, *names: str) -> None:
 def check_names(settings: Learning) -> None:
     """Raise `SettingsError` if the settings name code that is not installed, or ask of their
     method what it cannot do."""
-    method = _METHODS.find(settings.method)
-    if settings.combine not in _COMBINERS.built_in:
-        find_combiner(settings.combine)
+    _check_option_names(settings)
+    method: object = find_method(settings)
+    if settings.method not in _OWN_COMBINATION:
+        find_combiner(settings.combine, settings.options)
+    elif settings.combine != Learning.model_fields["combine"].default:
+        raise SettingsError(f"{settings.method} has its own way to combine: leave combine out")
+    method = method.func if isinstance(method, functools.partial) else method
     if check_settings := getattr(method, "check_settings", None):
         check_settings(settings)
 
 
+def _check_option_names(settings: Learning) -> None:
+    known = sorted(option_names(settings.method, settings.combine))
+    if unknown := sorted(settings.options.keys() - known):
+        close = difflib.get_close_matches(unknown[0], known, n=1)
+        hint = f"did you mean {close[0]}?" if close else f"it has {', '.join(known) or 'none'}"
+        problem = f"has no option {unknown[0]} ({hint})".replace("_", "-")
+        raise SettingsError(f"options: {settings.method} {problem}")
+
+
 def find_method(settings: Learning) -> Method:
-    method: Method = _METHODS.find(settings.method)
+    method: Method = _METHODS.build(settings.method, settings.options)
     return method
 
 

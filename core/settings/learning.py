@@ -1,7 +1,10 @@
 """What a network learns and how its rounds are paced. The coordinator hands these out."""
 
+import json
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
 from grassroots.core.settings.base import Duration, split_unit, to_seconds
@@ -34,6 +37,28 @@ def _to_half_life(value: Any) -> Any:
     return number if unit in ("", "rows") else f"{to_seconds(value)}s"
 
 
+def _to_options(value: Any) -> Any:
+    """Text such as `a=1,b=2` becomes a table. Its values stay text until the method reads them."""
+    if isinstance(value, str):
+        pairs = [pair.partition("=") for pair in value.split(",") if pair.strip()]
+        if not all(sign for _, sign, _ in pairs):
+            raise ValueError(f"give NAME=VALUE, with commas between several, not {value!r}")
+        value = {name.strip(): text.strip() for name, _, text in pairs}
+    if not isinstance(value, Mapping):
+        return value
+    try:
+        plain = json.loads(json.dumps(dict(value), allow_nan=False, default=_to_plain))
+    except (TypeError, ValueError):
+        raise ValueError("give finite numbers, text, true or false, or lists of those") from None
+    return {name.replace("-", "_"): option for name, option in plain.items()}
+
+
+def _to_plain(value: Any) -> Any:
+    if not isinstance(value, np.generic | np.ndarray):
+        raise TypeError
+    return value.tolist()
+
+
 class Learning(Sending, Monitoring):
     components: Annotated[int | float, BeforeValidator(_to_components)] = Field(
         description="How many components to learn, or the share of variance to keep, such as 0.9."
@@ -43,6 +68,9 @@ class Learning(Sending, Monitoring):
     )
     combine: str = Field(
         "frechet", description="How atc and cta combine: frechet, chordal, step or a plug-in."
+    )
+    options: Annotated[dict[str, Any], BeforeValidator(_to_options)] = Field(
+        {}, description="The method's and the rule's own settings, such as iterations=3,trim=0.2."
     )
     step: float | None = Field(
         None, gt=0, description="The step size of atc and cta. By default it suits the data."

@@ -8,10 +8,12 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
+from pydantic import Field
 
 from grassroots.core.arrays import Array
 from grassroots.core.errors import SettingsError
 from grassroots.geometry.manifold import Manifold
+from grassroots.learning.options import Options
 
 Combiner: TypeAlias = Callable[[Manifold, Array, Array, Array], Array]
 
@@ -23,6 +25,19 @@ def own(manifold: Manifold, points: Array) -> Array:
 def frechet(manifold: Manifold, points: Array, weights: Array, ages: Array) -> Array:
     """The weighted Fréchet mean of equations 8 and 10."""
     return manifold.frechet_mean(own(manifold, points), points, weights)
+
+
+class Frechet(Options):
+    iterations: int | None = Field(
+        None, ge=1, le=1000, description="Take just this many descent steps. By default, converge."
+    )
+
+    def build(self) -> Combiner:
+        if (count := self.iterations) is None:
+            return frechet
+        return lambda manifold, points, weights, ages: manifold.frechet_steps(
+            own(manifold, points), points, weights, count
+        )
 
 
 def step(manifold: Manifold, points: Array, weights: Array, ages: Array) -> Array:
@@ -38,7 +53,7 @@ def chordal(manifold: Manifold, points: Array, weights: Array, ages: Array) -> A
 
 def guarded(name: str, rule: Combiner) -> Combiner:
     """A user's rule, with its result checked, so that a mistake stops at the agent that made it."""
-    if rule in (frechet, step, chordal):
+    if getattr(rule, "__module__", None) == __name__:
         return rule
 
     def checked(manifold: Manifold, points: Array, weights: Array, ages: Array) -> Array:

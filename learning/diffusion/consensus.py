@@ -9,7 +9,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from grassroots.core.arrays import Array, Arrays
-from grassroots.core.errors import SettingsError
 from grassroots.core.settings.learning import Learning
 from grassroots.geometry.stiefel import Stiefel
 from grassroots.learning.diffusion.ascent import direction
@@ -27,12 +26,6 @@ class ConsensusLearner(SubspaceLearner):
     def __init__(self, settings: Learning, feature_names: Sequence[str]) -> None:
         super().__init__(settings, feature_names)
         self._ascent = np.zeros(self.manifold.shape)
-
-    @staticmethod
-    def check_settings(settings: Learning) -> None:
-        SubspaceLearner.check_settings(settings)
-        if settings.combine != Learning.model_fields["combine"].default:
-            raise SettingsError(f"{settings.method} has its own way to combine: leave combine out")
 
     def _ascend(self, basis: Array, rows: Array, step: float) -> Array:
         self._ascent = self._ascent + step * direction(basis, rows)

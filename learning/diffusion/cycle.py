@@ -54,7 +54,7 @@ class DiffusionLearner(Learner):
     def __init__(self, settings: Learning, feature_names: Sequence[str], order: Order) -> None:
         super().__init__(settings, feature_names)
         self._order = order
-        self._rule = guarded(settings.combine, find_combiner(settings.combine))
+        self._rule = guarded(settings.combine, find_combiner(settings.combine, settings.options))
 
     def _check_size(self, numbers: int) -> None:
         """Refuse an estimate of this many numbers if no message could carry it."""
