@@ -8,7 +8,7 @@ import logging
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from grassroots.agents.checkpoint import Checkpoint
 from grassroots.agents.clock import Clock
@@ -21,6 +21,7 @@ from grassroots.agents.reporting import Reporter
 from grassroots.agents.rounds import Rounds
 from grassroots.agents.saving import Schedule
 from grassroots.agents.session import Identity, Session
+from grassroots.agents.views import Glance, Health
 from grassroots.core.arrays import Array, Arrays
 from grassroots.core.errors import MessageError, NetworkError, SettingsError
 from grassroots.core.model import Model
@@ -54,17 +55,6 @@ log = logging.getLogger(__name__)
 _RESUME_S = 3.0
 _LINK_HEARTBEAT_S = 60.0
 _ALARM_SETTINGS = Monitoring.model_fields.keys() - {"monitor"}
-
-
-class Health(NamedTuple):
-    joined: bool
-    lost: bool
-    """Whether the coordinator has not answered for a while."""
-    misfit: str | None
-    """How the source's columns differ from the model's."""
-    scores: bool | None
-    """Whether rows are scored, once that is known."""
-    problems: list[str]
 
 
 def _but_alarms(roster: Roster) -> dict[str, Any]:
@@ -255,11 +245,19 @@ class Agent:
         return self._intake.stage.export(model) if model and self._intake.stage else model
 
     def model_arrays(self, now: float) -> dict[str, Array] | None:
-        """The content of a model file. A learner that has no components gives its point."""
+        """The content of a model file. A learner that has no components gives its estimate."""
         if model := self.model(now):
             return model.to_arrays()
-        point = self._rounds.exchange.shown(now).point() if self._rounds else None
-        return None if point is None else {"point": point}
+        estimate = self._rounds.exchange.shown(now).estimate() if self._rounds else None
+        return dict(estimate) if estimate else None
+
+    @property
+    def rounds_ended(self) -> int:
+        return self._rounds.exchange.rounds - self._rounds.open if self._rounds else 0
+
+    def glance(self, now: float) -> Glance:
+        counters = self._reporter.counters(self._rounds)._replace(rounds=self.rounds_ended)
+        return Glance(counters, self._rounds.exchange.shown(now) if self._rounds else None)
 
     def figures(self, now: float) -> Figures:
         rounds, stage, reporter = self._rounds, self._intake.stage, self._reporter

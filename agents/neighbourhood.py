@@ -8,8 +8,9 @@ from grassroots.core.errors import MessageError
 from grassroots.protocol.budget import Budget
 from grassroots.protocol.codec import decode, encode
 from grassroots.protocol.faults import Injector
-from grassroots.protocol.link import Link
-from grassroots.protocol.messages import Message, Packet, Peer, Ping
+from grassroots.protocol.items import Packet, Ping
+from grassroots.protocol.link import SILENT_AFTER_S, Link
+from grassroots.protocol.messages import Message, Peer
 
 # An agent's sessions are its incarnation times this, plus a count of the links that it has made.
 _SESSIONS = 2**20
@@ -48,6 +49,11 @@ class Neighbourhood:
         """Goes up when a link comes, goes, falls silent or answers again."""
         self.budget = budget
         self._injector, self._session = injector, incarnation * _SESSIONS % 2**62
+
+    @property
+    def greeting_s(self) -> float:
+        """A new link that is not up after this long is not worth waiting for."""
+        return self._injector.stretched_s(SILENT_AFTER_S)
 
     def serve(self, subscriber: Subscriber, epoch: int, width: int, heartbeat_s: float) -> None:
         """Drop every link, and make those of the next `rewire` for a new user."""

@@ -1,7 +1,8 @@
 """What an agent tells the coordinator about itself. A report carries only what has changed."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,13 @@ from grassroots.agents.neighbourhood import Neighbourhood
 from grassroots.agents.rounds import Rounds
 from grassroots.agents.session import Identity, Session
 from grassroots.core.arrays import Array, Arrays
-from grassroots.core.limits import MESSAGE_BYTES_MAX
+from grassroots.core.errors import SettingsError
+from grassroots.core.limits import MESSAGE_BYTES_MAX, NAME_CHARS_MAX
 from grassroots.protocol.codec import encode, encode_arrays
 from grassroots.protocol.drops import Drops
 from grassroots.protocol.link import is_down
 from grassroots.protocol.messages import (
+    METRICS_MAX,
     Counters,
     Join,
     LinkReport,
@@ -39,6 +42,17 @@ def _compact(array: Array) -> Array:
     """Single precision for a large array, where its values allow it."""
     fits = array.size > 1024 and 1e-15 < float(np.abs(array).max()) < 1e15
     return array.astype(np.float32 if fits else np.float64)
+
+
+def reportable(metrics: Mapping[str, float]) -> dict[str, float]:
+    """A learner's metrics as a report carries them, less any that is not finite for now."""
+    if len(metrics) > METRICS_MAX:
+        raise SettingsError(f"the method has {len(metrics)} metrics: the limit is {METRICS_MAX}")
+    for name, value in metrics.items():
+        is_named = isinstance(name, str) and name.isprintable() and 0 < len(name) <= NAME_CHARS_MAX
+        if not (is_named and isinstance(value, Real)):
+            raise SettingsError(f"the method's metric {name!r} is not a short name with a number")
+    return {name: float(value) for name, value in metrics.items() if math.isfinite(value)}
 
 
 class Reporter:
@@ -155,6 +169,7 @@ class Reporter:
             "notes": tuple(map(printable, exchange.learner.notes))[:8],
             "profile": self._profile_revision((self._intake.stage or exchange).profile()),
             "point": exchange.revision,
+            "metrics": reportable(exchange.shown(now).metrics()),
         }
         if session.wants_model and now >= self._model_at + _MODEL_PERIOD_S:
             fields["model"] = exchange.revision

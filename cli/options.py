@@ -19,6 +19,7 @@ _METAVARS = {
     "_to_names": "A,B",
     "_to_half_life": "ROWS|TIME",
     "_to_budget": "SIZE/day",
+    "_to_options": "NAME=VALUE,…",
     "Path": "PATH",
 }
 

@@ -10,7 +10,8 @@ from typing import Any
 from grassroots.coordinator.membership import Account, Membership
 from grassroots.coordinator.topology import natural
 from grassroots.core.limits import ACCOUNTS_MAX
-from grassroots.protocol.messages import Books, Version, is_ahead
+from grassroots.protocol.items import Version, is_ahead
+from grassroots.protocol.messages import Books
 
 
 class Accounts:

@@ -8,6 +8,9 @@ import math
 from collections.abc import Collection
 
 from grassroots.coordinator.machine import Coordinator
+from grassroots.coordinator.reach import strikes
+from grassroots.core.settings.faults import Fault
+from grassroots.protocol.link import is_down
 
 
 class Ending:
@@ -84,3 +87,40 @@ class Ending:
             for fault in self._coordinator.timeline
             if fault.until == math.inf and fault.cuts and fault.at <= self._elapsed_s
         )
+
+
+class Stall:
+    """Tells when a fault that never ends lets so little through that a run would never finish."""
+
+    def __init__(self, coordinator: Coordinator, patience_s: float) -> None:
+        self.cause: str | None = None
+        """For a person, once the run has stalled."""
+        self._coordinator, self._patience_s = coordinator, patience_s
+        self._progress, self._look_at = (0, 0), -math.inf
+
+    def reached(self, now: float) -> bool:
+        """Whether no row was read and no item delivered between two looks, with a link down."""
+        if now >= self._look_at and self.cause is None:
+            agents = self._coordinator.metrics.agents.values()
+            delivered = sum(link.received for seen in agents for link in seen.links)
+            progress = sum(seen.counters.rows for seen in agents), delivered
+            if progress == self._progress and (fault := self._culprit(now)):
+                self.cause = (
+                    f"The run was ended early: under the fault “{fault.describe()}”, links were "
+                    f"down and nothing got through for {self._patience_s:g} s."
+                )
+            self._progress, self._look_at = progress, now + self._patience_s
+        return self.cause is not None
+
+    def _culprit(self, now: float) -> Fault | None:
+        coordinator = self._coordinator
+        timeline, since_s = coordinator.timeline, coordinator.elapsed_s(now) - self._patience_s
+        if any(since_s < moment < math.inf for f in timeline for moment in (f.at, f.until)):
+            return None
+        lasting = [fault for fault in timeline if fault.until == math.inf]
+        for name, seen in coordinator.metrics.agents.items():
+            for peer in (link.peer for link in seen.links if is_down(link)):
+                faults = [fault for fault in lasting if strikes(fault, name, peer)]
+                if faults and not any(fault.cuts for fault in faults):
+                    return max(faults, key=lambda fault: max(fault.loss, fault.corrupt))
+        return None

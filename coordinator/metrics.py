@@ -15,7 +15,7 @@ from grassroots.geometry.grassmann import Grassmann
 from grassroots.geometry.manifold import Manifold
 from grassroots.monitoring.monitor import mark_centred
 from grassroots.protocol.codec import decode_arrays
-from grassroots.protocol.messages import Counters, LinkReport, Report, Shortfall
+from grassroots.protocol.messages import METRICS_MAX, Counters, LinkReport, Report, Shortfall
 
 Reference: TypeAlias = Callable[[int], Array]
 """The right answer once each agent has read this many rows."""
@@ -44,6 +44,8 @@ class Sample(NamedTuple):
     """The mean squared distance to the reference, if there is one."""
     mean_age: float
     """Of the messages used so far, in rounds."""
+    metrics: Mapping[str, float] = {}
+    """The learner's own, each as its mean over the honest agents that have it."""
 
 
 @dataclass
@@ -58,6 +60,7 @@ class Observed:
     problems: Sequence[str] = ()
     notes: Sequence[str] = ()
     shortfall: Shortfall = field(default_factory=Shortfall)
+    metrics: Mapping[str, float] = field(default_factory=dict)
     point: Array | None = None
     distance: float | None = None
     """From the centre, at the last sample."""
@@ -82,6 +85,12 @@ def squared_distances(
     return manifold.distance(centre, stack) ** 2, deviations
 
 
+def mean_metrics(agents: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    names = list(dict.fromkeys(name for metrics in agents for name in metrics))[:METRICS_MAX]
+    values = {name: [metrics[name] for metrics in agents if name in metrics] for name in names}
+    return {name: sum(value / len(some) for value in some) for name, some in values.items()}
+
+
 class Metrics:
     def __init__(self, reference: Reference | None = None, *, centred: bool = False) -> None:
         """`centred` says that each agent learns its rows less their own mean."""
@@ -93,6 +102,8 @@ class Metrics:
         """One agent's, which stands for the network's."""
         self.manifold: Manifold | None = None
         self.reference = reference
+        self.liars: set[str] = set()
+        """The agents that a fault has made lie. The distances are those of the others."""
         self.latest: Sample | None = None
         """The last sample, unless it is of a model that has been reset."""
 
@@ -116,7 +127,7 @@ class Metrics:
         if report.incarnation != seen.report.incarnation:
             seen.earlier_bytes += seen.counters.bytes_sent
         seen.report = report._replace(profile=None, point=None, model=None)
-        for part in ("counters", "drops", "links", "problems", "notes", "shortfall"):
+        for part in ("counters", "drops", "links", "problems", "notes", "shortfall", "metrics"):
             if (value := getattr(report, part)) is not None:
                 setattr(seen, part, value)
         if report.point is not None:
@@ -146,6 +157,8 @@ class Metrics:
         here = [self.agents[name] for name in present if name in self.agents]
         if not here or (self.latest is None and len(here) < len(present) and not last):
             return
+        honest = [name for name in present if name not in self.liars]
+        judged = [self.agents[name] for name in honest if name in self.agents]
         counters = [seen.counters for seen in here]
         rows = sum(seen.counters.rows for seen in everyone)
         self.samples.append(
@@ -155,8 +168,9 @@ class Metrics:
                 sum(c.rounds for c in counters) / len(counters),
                 rows,
                 sum(seen.earlier_bytes + seen.counters.bytes_sent for seen in everyone),
-                *self._distances(here, len(present), rows // len(everyone)),
+                *self._distances(judged, len(honest), rows // len(everyone)),
                 sum(c.age_total for c in counters) / (sum(c.messages_used for c in counters) or 1),
+                mean_metrics([seen.metrics for seen in judged]),
             )
         )
         self.latest = self.samples[-1]
@@ -169,7 +183,7 @@ class Metrics:
     ) -> tuple[float | None, float | None]:
         here = [seen for seen in here if seen.point is not None]
         # The first agent to report agrees with itself, which says nothing of the network.
-        if len(here) < min(present, 2) or self.manifold is None:
+        if not here or len(here) < min(present, 2) or self.manifold is None:
             return None, None
         points = [seen.point for seen in here if seen.point is not None]
         reference = self.reference(rows) if self.reference else None

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from grassroots.coordinator.ending import Ending
+from grassroots.coordinator.ending import Ending, Stall
 from grassroots.coordinator.runtime import LiveCoordinator
 from grassroots.core.errors import NetworkError
 from grassroots.core.files import read_archive
@@ -24,6 +24,8 @@ from grassroots.streams.opening import blocks
 from grassroots.streams.source import join
 
 _TICK_S = 0.02
+# A link that has been down for this long is tried only every few seconds.
+_STALL_S = 20.0
 
 
 class Cluster:
@@ -59,6 +61,7 @@ class Cluster:
     async def run(self) -> Outcome:
         """Raises `NetworkError`, with the agent's own message, if an agent fails."""
         async with self.coordinator.listening():
+            self._stall = Stall(self.coordinator.machine, _STALL_S)
             self.on_start(self.coordinator)
             tasks = [asyncio.create_task(self._listen()), asyncio.create_task(self._supervise())]
             try:
@@ -76,9 +79,11 @@ class Cluster:
         files = {name: self._folder(name) / "model.npz" for name in self.plan.shares}
         estimates = {name: read_archive(path) for name, path in files.items() if path.exists()}
         machine = self.coordinator.machine
-        return conclude(
+        outcome = conclude(
             self.plan, machine, estimates, survivors, now, ending=self._ending, simulated=False
         )
+        outcome.summary["caveats"][:0] = filter(None, [self._stall.cause])
+        return outcome
 
     async def _supervise(self) -> None:
         """Start each agent when the faults allow it, and watch for the end."""
@@ -99,7 +104,7 @@ class Cluster:
                 waited_s = elapsed_s if machine.membership.columns else now - joined_at
                 if whole and ending.reached(self._running, now):
                     self._end("finished")
-                elif timeout is not None and waited_s > timeout:
+                elif (timeout is not None and waited_s > timeout) or self._stall.reached(now):
                     self._end("timeout")
                 await asyncio.sleep(_TICK_S)
         finally:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Any
 
-from grassroots.coordinator.ending import Ending
+from grassroots.coordinator.ending import Ending, Stall
 from grassroots.coordinator.machine import Coordinator
 from grassroots.coordinator.membership import Membership
 from grassroots.core.errors import SettingsError, StorageError
@@ -22,6 +22,8 @@ from grassroots.protocol.effects import Send
 
 # About what a message takes on a local network.
 LATENCY_S = 0.0005
+# Virtual time is cheap, so even very lossy links get their chance.
+_STALL_S = 300.0
 
 
 class Simulation:
@@ -40,7 +42,7 @@ class Simulation:
         }
         self._down = set(self._survivors)
         self._reference = plan.reference()
-        self._finished = self._interrupted = self._coordinator_is_up = False
+        self._finished = self._interrupted = self._is_over = self._coordinator_is_up = False
         self._not_before = 0.0
         self._start_coordinator()
 
@@ -52,14 +54,14 @@ class Simulation:
                 if device.name in self._survivors:
                     self._at(return_time(settings.timeline, device.name, 0), self._boot, device)
             heap, end = self._heap, math.inf if settings.timeout is None else settings.timeout
-            while not (self._finished or self._interrupted) and heap[0][0] <= end:
+            while not self._is_over and heap[0][0] <= end:
                 self.now, _, action, argument = heapq.heappop(heap)
                 action(argument)
         return self._conclude()
 
     def interrupt(self) -> None:
         """Stop at the next event, and keep what has been learned."""
-        self._interrupted = True
+        self._interrupted = self._is_over = True
 
     def at(self, time: float, action: Callable[[], None]) -> None:
         """Do something to the network then. It does not finish before."""
@@ -99,7 +101,7 @@ class Simulation:
         )
         if previous is not None:
             self.coordinator.origin = previous.origin
-        self._ending = Ending(self.coordinator)
+        self._ending, self._stall = Ending(self.coordinator), Stall(self.coordinator, _STALL_S)
         self._coordinator_is_up, self._coordinator_at, self._sampled = True, self.now, 0
         self._at(self.now, self._wake_coordinator)
 
@@ -127,6 +129,7 @@ class Simulation:
             self.on_sample(coordinator)
         is_whole = not self._down and now > self._not_before
         self._finished = is_whole and self._ending.reached(self._survivors, now)
+        self._is_over |= self._finished or (is_whole and self._stall.reached(now))
 
     def _boot(self, device: Device) -> None:
         device.boot(self.now)
@@ -183,6 +186,8 @@ class Simulation:
                 estimates[name] = device.agent.model_arrays(self.now)
         ending = "finished" if self._finished else "interrupted" if self._interrupted else "timeout"
         running = self._survivors - self._down
-        return conclude(
+        outcome = conclude(
             self.plan, self.coordinator, estimates, running, self.now, ending=ending, simulated=True
         )
+        outcome.summary["caveats"][:0] = filter(None, [self._stall.cause])
+        return outcome

@@ -10,17 +10,18 @@ import numpy as np
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from grassroots.core.arrays import Array, Arrays
-from grassroots.core.errors import MessageError
+from grassroots.core.errors import MessageError, SettingsError
 from grassroots.core.limits import FEATURES_MAX, MESSAGE_BYTES_MAX
 from grassroots.protocol.messages import Message, Refusal
 
-VERSION = 3
+VERSION = 4
 # An envelope is far smaller than this, so arrays within the limit always fit in a frame.
 FRAME_BYTES_MAX = MESSAGE_BYTES_MAX + 2**16
 
 _KINDS = {kind.__name__.lower(): kind for kind in get_args(Message)}
 _NAMES = {kind: name for name, kind in _KINDS.items()}
-_DTYPES = {code: np.dtype(code) for code in ("<f4", "<f8", "<i8")}
+_NUMBERS = ("b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16")
+_DTYPES = {dtype.str: dtype for dtype in (np.dtype(f"<{code}") for code in _NUMBERS)}
 _CODES = {dtype: code for code, dtype in _DTYPES.items()}
 # One packer keeps its buffer, where each new one would fault in fresh pages.
 _pack: Callable[[object], bytes] = msgpack.Packer().pack
@@ -61,7 +62,17 @@ def decode(frame: bytes) -> Message:
 
 
 def encode_arrays(arrays: Arrays) -> bytes:
-    return _pack({name: (_CODES[a.dtype], a.shape, a.tobytes()) for name, a in arrays.items()})
+    """Raises `SettingsError` for what a plug-in should not have put in a message."""
+    return _pack({name: (_code(name, a), a.shape, a.tobytes()) for name, a in arrays.items()})
+
+
+def _code(name: str, array: Array) -> str:
+    if (dtype := getattr(array, "dtype", None)) in _CODES:
+        return _CODES[array.dtype]
+    raise SettingsError(
+        f"{name!r} in the method's message is {type(array).__name__ if dtype is None else dtype}: "
+        "a message holds NumPy arrays of booleans, or of little-endian numbers of up to 64 bits"
+    )
 
 
 def decode_arrays(packed: bytes) -> dict[str, Array]:
@@ -72,13 +83,18 @@ def decode_arrays(packed: bytes) -> dict[str, Array]:
             array = np.frombuffer(content, _DTYPES[code]).reshape(shape)
             if array.shape != shape or type(name) is not str:
                 raise ValueError
-            # A finite sum of squares proves every entry finite, and is the quicker test.
-            if not (math.isfinite(np.vdot(array, array)) or np.isfinite(array).all()):
+            if not is_finite(array):
                 raise MessageError("non-finite", f"{name[:50]!r} holds NaN or infinity")
             arrays[name] = array
     except (AttributeError, KeyError, TypeError, ValueError):
         raise MessageError("shape", "an array's type, shape and bytes do not agree") from None
     return arrays
+
+
+def is_finite(array: Array) -> bool:
+    # A finite sum of squares proves every entry finite, and is the quicker test.
+    is_proved = array.dtype.char in "fd" and math.isfinite(np.vdot(array, array))
+    return is_proved or bool(np.isfinite(array).all())
 
 
 def prepare() -> None:

@@ -15,6 +15,10 @@ from grassroots.core.settings.faults import Fault
 QUEUE_S_MAX = 5.0
 HELD_BYTES_MAX = 64 * 2**20
 REORDER_S = 0.02
+# Two agents are ready to exchange after about this many messages, one after another.
+_GREETING_TRIPS = 6
+# However lossy the links are, a greeting is given no more than this many times as long.
+_STRETCH_MAX = 10
 
 
 class _Channel:
@@ -97,6 +101,13 @@ class Injector:
     @property
     def due(self) -> float:
         return min(self._changes_at, self._held[0][0]) if self._held else self._changes_at
+
+    def stretched_s(self, greeting_s: float) -> float:
+        """How long a greeting may take under the faults in force, if it takes this long without."""
+        faults = [fault for fault in self._active if not fault.cuts]
+        delay_s = sum(fault.delay_s(self._round_s) + fault.jitter for fault in faults)
+        arriving = math.prod((1 - fault.loss) * (1 - fault.corrupt) for fault in faults)
+        return (greeting_s + _GREETING_TRIPS * delay_s) / max(arriving**2, 1 / _STRETCH_MAX)
 
     def send(self, name: str, key: str, frame: bytes, now: float) -> bool:
         """Whether the frame goes out untouched. If not, `poll` gives whatever is left of it."""

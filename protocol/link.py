@@ -13,7 +13,8 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from grassroots.core.errors import MessageError
-from grassroots.protocol.messages import LinkReport, Packet, Peer, Ping
+from grassroots.protocol.items import Packet, Ping
+from grassroots.protocol.messages import LinkReport, Peer
 
 # An acknowledgement waits this long for an item to ride on.
 ACK_DELAY_S = 0.02

@@ -1,8 +1,9 @@
 """The ways of exchanging: conserving and latest-wins, each with or without lockstep."""
 
 from grassroots.agents.exchange.base import Exchange, Surroundings
-from grassroots.agents.exchange.conserving import Conserving, ConservingInLockstep
-from grassroots.agents.exchange.latest import LatestInLockstep, LatestInTime
+from grassroots.agents.exchange.conserving import Conserving
+from grassroots.agents.exchange.latest import LatestInTime
+from grassroots.agents.exchange.lockstep import ConservingInLockstep, LatestInLockstep
 from grassroots.learning.learner import Learner
 
 

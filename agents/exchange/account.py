@@ -15,7 +15,7 @@ from grassroots.agents.exchange.mass import Mass, Scales
 from grassroots.agents.intake import Intake, Place
 from grassroots.core.arrays import Array
 from grassroots.learning.learner import Learner
-from grassroots.protocol.messages import Version
+from grassroots.protocol.items import Version
 
 _UNPOURED_MAX = 0.05
 # Under a half-life, also this share of what the own summary still weighs.

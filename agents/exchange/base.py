@@ -10,8 +10,9 @@ from grassroots.agents.neighbourhood import Neighbourhood
 from grassroots.core.arrays import Array, Arrays
 from grassroots.learning.learner import Learner
 from grassroots.protocol.codec import decode_arrays
+from grassroots.protocol.items import Version
 from grassroots.protocol.link import Link
-from grassroots.protocol.messages import Books, Message, Roster, Version
+from grassroots.protocol.messages import Books, Message, Roster
 
 # Unless rows are piling up, rounds come no faster than this by default.
 INTERVAL_S = 0.05
@@ -39,6 +40,7 @@ class Exchange(ABC):
         """Whether what is about to be sent must not leave ahead of a checkpoint."""
         self.starved_until = -math.inf
         """When the budget will pay for what it last stopped."""
+        self._greeted_by = math.inf
         self._name, self._incarnation, self._clock, self._intake, self._links = surroundings
 
     # A round.
@@ -59,8 +61,15 @@ class Exchange(ABC):
         """Whether there are rows to learn, or anything that a neighbour should hear."""
 
     def ready_at(self, now: float) -> float:
-        """When that work can begin."""
-        return now
+        """When that work can begin. The first round waits for the links, but not for ever."""
+        if self.rounds or self._can_begin():
+            return now
+        self._greeted_by = min(self._greeted_by, now + self._links.greeting_s)
+        return self._greeted_by
+
+    @abstractmethod
+    def _can_begin(self) -> bool:
+        """Whether a first round would not be wasted."""
 
     @abstractmethod
     def adapt(self, now: float) -> None: ...

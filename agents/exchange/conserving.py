@@ -36,20 +36,9 @@ from grassroots.core.errors import MessageError
 from grassroots.core.limits import AGENTS_MAX
 from grassroots.learning.learner import Learner
 from grassroots.protocol.codec import decode_arrays
+from grassroots.protocol.items import Call, Claim, Decline, Deposit, Echo, Notice, Parcel, Version
 from grassroots.protocol.link import InOrder, Link
-from grassroots.protocol.messages import (
-    Books,
-    Call,
-    Claim,
-    Decline,
-    Deposit,
-    Echo,
-    Message,
-    Notice,
-    Parcel,
-    Roster,
-    Version,
-)
+from grassroots.protocol.messages import Books, Message, Roster
 
 _CALM_TOLERANCE_MIN = 1e-8
 # A count is taken as mixed after this many rounds, if new rows never let it come to rest.
@@ -96,6 +85,11 @@ class Conserving(Exchange):
 
     def has_work(self, now: float) -> bool:
         return self._has_rows() or any(self._is_due(pair, now) for pair in self._gossip.turns)
+
+    def _can_begin(self) -> bool:
+        """Rows that are learned alone lose nothing, unless they use up the `rounds`."""
+        label = self._count.counting.label
+        return self.settings.rounds is None or all(p.is_ready(label) for p in self._gossip.turns)
 
     def adapt(self, now: float) -> None:
         if self._has_rows():
@@ -382,20 +376,3 @@ class Conserving(Exchange):
         self._count.counting.doubt(now)
         self._is_new, self._count.is_resumed = False, True
         self.revision += 1
-
-
-class ConservingInLockstep(Conserving):
-    """An agent takes its next rows only once every neighbour has taken as many rounds' worth.
-    One that has none keeps pace with its neighbours, so that it holds nobody up."""
-
-    def _has_rows(self) -> bool:
-        return super()._has_rows() and min(self._steps(), default=self._step) >= self._step
-
-    def _told_step(self) -> int:
-        is_idle = self.exhausted or not (self._intake.has_rows or self._intake.is_behind)
-        if is_idle and (steps := self._steps()):
-            self._step = max(self._step, min(min(steps) + 1, max(steps)))
-        return self._step
-
-    def _steps(self) -> list[int]:
-        return [pair.heard.round if pair.heard else -1 for pair in self._gossip.turns]

@@ -18,8 +18,8 @@ from grassroots.agents.exchange.wave import Wave
 from grassroots.agents.neighbourhood import Neighbourhood
 from grassroots.learning.learner import Learner
 from grassroots.protocol.codec import encode
+from grassroots.protocol.items import Notice
 from grassroots.protocol.link import SILENT_AFTER_S, Link
-from grassroots.protocol.messages import Notice
 
 # This far from any source that is still giving rows, agents agree as finely as the learner can.
 _CALM_HOPS = 5

@@ -12,7 +12,7 @@ that flaps for good causes one count an hour.
 import math
 from typing import NamedTuple
 
-from grassroots.protocol.messages import Notice
+from grassroots.protocol.items import Notice
 
 _HOUR_S = 3600.0
 # The wait is an hour at this heat, and halves for every `_HEAT_PER_DOUBLING` below it. So it is

@@ -13,8 +13,8 @@ from collections.abc import Callable
 from grassroots.agents.exchange.ledger import Copy, Ledger
 from grassroots.agents.neighbourhood import Neighbourhood
 from grassroots.protocol.codec import encode, encode_arrays
+from grassroots.protocol.items import Claim, Deposit, Version, is_ahead
 from grassroots.protocol.link import Link
-from grassroots.protocol.messages import Claim, Deposit, Version, is_ahead
 
 KEEPERS, _KEEPERS_OF_LARGE, _LARGE_BYTES = 4, 2, 2**16
 # The share of an agent's released rows that the freshest copy may lack.

@@ -9,8 +9,8 @@ from grassroots.agents.exchange.mass import Mass, Scales
 from grassroots.agents.exchange.pair import Pair
 from grassroots.agents.neighbourhood import Neighbourhood
 from grassroots.protocol.codec import encode, encode_arrays
+from grassroots.protocol.items import Decline, Parcel
 from grassroots.protocol.link import Link
-from grassroots.protocol.messages import Decline, Parcel
 
 
 class Gossip:

@@ -3,6 +3,9 @@
 Nothing is conserved, so a lost message or a restart needs no repair: the weight of a neighbour that
 goes unheard stays with the agent. An agent sends when its estimate has moved, and answers a
 neighbour whose estimate has.
+
+A learner *iterates* if its estimate moves with neither rows nor neighbours, as one that holds its
+rows does. Its rounds then follow one another as if rows kept coming.
 """
 
 import math
@@ -10,30 +13,31 @@ from abc import abstractmethod
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from grassroots.agents.exchange.base import Exchange, Surroundings
 from grassroots.core.arrays import Arrays
 from grassroots.core.errors import MessageError
 from grassroots.learning.learner import Learner, Neighbour
 from grassroots.protocol.codec import encode, encode_arrays
-from grassroots.protocol.link import SILENT_AFTER_S, InOrder, Link, Newest
-from grassroots.protocol.messages import Estimate, Message
+from grassroots.protocol.items import Estimate
+from grassroots.protocol.link import Link, Newest
+from grassroots.protocol.messages import Message
 
 _DEADLINE_MARGIN_S = 0.01
-# A peer that keeps to lockstep is never more than two estimates ahead.
-_INBOX_MAX = 4
 
 
-class _Heard(NamedTuple):
+class Heard(NamedTuple):
     round: int
     news: bool
     state: Arrays
 
 
-@dataclass
-class _Peer:
+@dataclass(eq=False)
+class Partner:
     link: Link
-    inbox: list[_Heard] = field(default_factory=list)
-    last_used: _Heard | None = None
+    inbox: list[Heard] = field(default_factory=list)
+    last_used: Heard | None = None
     round_heard: int = 0
     """That of its latest estimate."""
     lacks_news: bool = True
@@ -48,33 +52,43 @@ class Latest(Exchange):
 
     def __init__(self, learner: Learner, surroundings: Surroundings, now: float) -> None:
         super().__init__(learner, surroundings, now)
-        self._peers: dict[Link, _Peer] = {}
-        self._awaited: list[_Peer] = []
+        self._peers: dict[Link, Partner] = {}
+        self._awaited: list[Partner] = []
         self._announced: Arrays | None = None
         self._moved = False
         self._size = 0
-        self._adapted_at, self._greeted_by = math.inf, math.inf
+        self._summed: list[Partner] = []
+        """For a learner that tracks: those whose estimates its last round had."""
+        self._adapted_at = math.inf
+        self._iterates = learner.tracks
+        self._has_learned = False
+        """Whether the last round had rows, or was a step of a learner that iterates."""
+        self._had_rows = False
         self._intake.pace(learner.batch_rows, 1)
 
     def has_work(self, now: float) -> bool:
-        if self._intake.waiting_rows:
+        # Only a round without rows can show whether the learner iterates.
+        if self._intake.waiting_rows or (
+            self._has_learned and (self._iterates or self._intake.ended)
+        ):
+            return True
+        if self.learner.tracks and self._summed != self._audible():
             return True
         if self._moved:
             self._moved, announced = False, self._announced
             if not (announced and self.learner.agrees(self.learner.message(), announced)):
                 self._spread_news()
+                self._has_learned = self._iterates
+        if self._iterates and (self.settings.rounds or self._has_learned):
+            return True
         peers = self._peers.values()
         return any(peer.inbox for peer in peers) or (
             any(self._is_ready(peer) and self._owes(peer) for peer in peers)
             and self._affords(self._size, now)
         )
 
-    def ready_at(self, now: float) -> float:
-        # Rows that are learned alone are wasted, so the first round waits for the greetings.
-        if self.rounds or all(link.up for link in self._peers):
-            return now
-        self._greeted_by = min(self._greeted_by, now + SILENT_AFTER_S)
-        return self._greeted_by
+    def _can_begin(self) -> bool:
+        return all(link.up for link in self._peers)
 
     def adapt(self, now: float) -> None:
         if now > self._adapted_at:
@@ -83,9 +97,12 @@ class Latest(Exchange):
         # The label jumps to keep up with the neighbours', so that ages mean rounds.
         links.round = max([links.round + 1, *[link.peer_round for link in self._peers]])
         rows = self._intake.take()
+        self._had_rows = len(rows) > 0
+        before = None if self._had_rows else self.learner.message()
         self.learner.adapt(rows)
         self.revision += 1
-        if len(rows):
+        self._has_learned = before is None or self._has_stepped(before)
+        if self._has_learned:
             self._spread_news()
         self._awaited = []
         for peer in self._peers.values():
@@ -95,7 +112,7 @@ class Latest(Exchange):
         due = [
             p for p in self._peers.values() if not p.served and self._is_ready(p) and self._owes(p)
         ]
-        if not due:
+        if not (due or self._iterates):
             return
         message = self.learner.message()
         self._announced = self._announced or message
@@ -113,18 +130,21 @@ class Latest(Exchange):
     def combine(self, now: float) -> None:
         neighbours = []
         for link, peer in self._peers.items():
-            if heard := self._collect(peer):
+            if heard := self._usable(peer):
                 age = max(self._links.round - heard.round, 0)
-                neighbours.append(Neighbour(heard.state, link.peer.weight, age))
+                neighbours.append(Neighbour(heard.state, link.peer.weight, age, link.peer.name))
                 self.age_total += age
+        before = None if neighbours or self._had_rows else self.learner.message()
         self.learner.combine(neighbours)
+        self._has_learned |= before is not None and self._has_stepped(before)
+        self._summed = self._audible() if self.learner.tracks else []
         self.messages_used += len(neighbours)
         self.revision += 1
-        self._moved = bool(neighbours)
+        self._moved = bool(neighbours) or self._iterates
 
     def opened(self, link: Link, now: float) -> None:
         self.closed(link, now)
-        self._peers[link] = _Peer(link)
+        self._peers[link] = Partner(link)
         # The order of a sum decides its last bits, so it is the roster's and not the greetings'.
         self._peers = dict(sorted(self._peers.items(), key=lambda pair: pair[0].peer.name))
 
@@ -132,12 +152,12 @@ class Latest(Exchange):
         self._peers.pop(link, None)
         self._awaited = [peer for peer in self._awaited if peer.link is not link]
 
-    def read(self, item: Message) -> _Heard:
+    def read(self, item: Message) -> Heard:
         if not isinstance(item, Estimate):
             raise MessageError("malformed", "this method's agents send only estimates")
-        return _Heard(item.round, item.news, self._checked(item.arrays))
+        return Heard(item.round, item.news, self._checked(item.arrays))
 
-    def deliver(self, link: Link, content: _Heard, now: float) -> None:
+    def deliver(self, link: Link, content: Heard, now: float) -> None:
         peer = self._peers[link]
         peer.inbox = self._file(peer.inbox, content)
         peer.round_heard = content.round
@@ -161,24 +181,47 @@ class Latest(Exchange):
     def restore(self, record: dict[str, Any], arrays: Arrays, now: float) -> None:
         self.learner.restore(arrays)
 
+    def _usable(self, peer: Partner) -> Heard | None:
+        """The estimate that this round uses. A learner that tracks needs one from every link."""
+        fresh, late = self._collect(peer), self.settings.late
+        heard = peer.last_used = fresh or peer.last_used
+        if self.learner.tracks:
+            return heard if peer.link.up else None
+        if self.settings.waits:
+            return fresh
+        if heard is None or (late == "drop" and heard.round < self._links.round):
+            return None
+        return heard if late == "reuse" else fresh
+
+    def _audible(self) -> list[Partner]:
+        return [peer for link, peer in self._peers.items() if link.up and peer.last_used]
+
+    def _has_stepped(self, before: Arrays) -> bool:
+        """Whether a step that had nothing to go on, and began at this message, calls for more."""
+        after = self.learner.message()
+        if not self._iterates and after is not before:
+            self._iterates = not all(np.array_equal(a, before.get(k, ())) for k, a in after.items())
+        is_owed = self.settings.rounds is not None
+        return self._iterates and (is_owed or not self.learner.agrees(after, before))
+
     def _spread_news(self) -> None:
         self._announced = None
         for peer in self._peers.values():
             peer.lacks_news = True
 
-    def _is_ready(self, peer: _Peer) -> bool:
+    def _is_ready(self, peer: Partner) -> bool:
         return peer.link.up
 
-    def _owes(self, peer: _Peer) -> bool:
+    def _owes(self, peer: Partner) -> bool:
         return peer.lacks_news or peer.asked
 
     @abstractmethod
-    def _file(self, inbox: list[_Heard], heard: _Heard) -> list[_Heard]:
+    def _file(self, inbox: list[Heard], heard: Heard) -> list[Heard]:
         """The inbox, once this has arrived."""
 
     @abstractmethod
-    def _collect(self, peer: _Peer) -> _Heard | None:
-        """Take the estimate that this round uses. Those for a later round stay."""
+    def _collect(self, peer: Partner) -> Heard | None:
+        """Take the latest estimate that is due. Those for a later round stay."""
 
 
 class LatestInTime(Latest):
@@ -201,59 +244,11 @@ class LatestInTime(Latest):
         unheard = self.settings.deadline and not all(link.up for link in self._peers)
         return self._deadline if self._awaited or unheard else now
 
-    def _file(self, inbox: list[_Heard], heard: _Heard) -> list[_Heard]:
+    def _file(self, inbox: list[Heard], heard: Heard) -> list[Heard]:
         # The oldest may be the one for this round, and the newest the one for the next.
         return [*inbox[:1], heard]
 
-    def _collect(self, peer: _Peer) -> _Heard | None:
+    def _collect(self, peer: Partner) -> Heard | None:
         due = [heard for heard in peer.inbox if heard.round <= self._links.round]
         del peer.inbox[: len(due)]
-        peer.last_used = due[-1] if due else peer.last_used
-        heard, late = peer.last_used, self.settings.late
-        if heard is None or (late == "drop" and heard.round < self._links.round):
-            return None
-        return heard if due or late == "reuse" else None
-
-
-class LatestInLockstep(Latest):
-    """Estimates go in pairs: an end sends its nth only once it has the other's (n − 1)th, answers
-    each with one of its own, and uses the other's nth in the round in which it sent its nth."""
-
-    link_type = InOrder
-
-    def has_work(self, now: float) -> bool:
-        # A round's rows must not depend on how fast a file is read.
-        return not self._intake.is_behind and super().has_work(now)
-
-    def wait(self, now: float) -> float:
-        """A neighbour that asks again is kept waiting only if it is in a later round. So the rounds
-        fall along any chain of waiting agents, and no such chain can close into a deadlock."""
-        unserved = False
-        for link, peer in self._peers.items():
-            if peer.served and link.received > link.sent:
-                peer.served = bool(peer.inbox) and peer.inbox[-1].round > self._links.round
-            unserved |= not peer.served
-        if unserved:
-            self.send(now)
-            if any(not peer.served and self._owes(peer) for peer in self._peers.values()):
-                return math.inf
-        while self._awaited and self._awaited[-1].link.received >= self._awaited[-1].link.sent:
-            self._awaited.pop()
-        return math.inf if self._awaited else now
-
-    def _is_ready(self, peer: _Peer) -> bool:
-        return peer.link.up and peer.link.sent <= peer.link.received
-
-    def _owes(self, peer: _Peer) -> bool:
-        return peer.lacks_news or peer.asked or peer.link.received > peer.link.sent
-
-    def _file(self, inbox: list[_Heard], heard: _Heard) -> list[_Heard]:
-        return [*inbox, heard][-_INBOX_MAX:]
-
-    def _collect(self, peer: _Peer) -> _Heard | None:
-        due = len(peer.inbox) - max(peer.link.received - peer.link.sent, 0)
-        if due <= 0:
-            return None
-        heard = peer.inbox[due - 1]
-        del peer.inbox[:due]
-        return heard
+        return due[-1] if due else None

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from grassroots.agents.exchange.mass import Mass, Scales
 from grassroots.core.arrays import Array, Arrays
-from grassroots.protocol.messages import Version, is_ahead
+from grassroots.protocol.items import Version, is_ahead
 
 
 class Copy(NamedTuple):

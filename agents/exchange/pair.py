@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from grassroots.agents.exchange.counting import Label
 from grassroots.agents.exchange.mass import Mass, Scales
+from grassroots.protocol.items import Notice
 from grassroots.protocol.link import Link
-from grassroots.protocol.messages import Notice
 
 _OUTBOX_MAX = 8
 

@@ -25,8 +25,8 @@ from grassroots.core.arrays import Arrays
 from grassroots.core.errors import MessageError
 from grassroots.learning.refinement import Refinement
 from grassroots.protocol.codec import encode, encode_arrays
+from grassroots.protocol.items import Call, Echo
 from grassroots.protocol.link import Link
-from grassroots.protocol.messages import Call, Echo
 
 _GATHER = 1
 # An agent may be slow to answer because it is working out its answer.

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar, cast
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from grassroots.core.errors import SettingsError
 
@@ -57,11 +57,19 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _take_dashes(cls, values: Any) -> Any:
+        """A key may use `-` for `_`, in every group however deep it lies."""
+        if not isinstance(values, Mapping):
+            return values
+        return {str(key).replace("-", "_"): value for key, value in values.items()}
+
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
-        """Validate `values`, whose keys may use `-` for `_`, or raise `SettingsError`."""
+        """Validate `values`, or raise `SettingsError`."""
         try:
-            return cls.model_validate({key.replace("-", "_"): v for key, v in values.items()})
+            return cls.model_validate(values)
         except ValidationError as error:
             problems = {
                 problem["loc"][:1]: cls._explain(problem) for problem in reversed(error.errors())

@@ -14,20 +14,8 @@ from grassroots.core.errors import GrassrootsError
 from grassroots.core.settings.sending import Sending
 from grassroots.protocol.codec import decode, encode, encode_arrays
 from grassroots.protocol.effects import Send
-from grassroots.protocol.messages import (
-    Beat,
-    Claim,
-    Decline,
-    Deposit,
-    Notice,
-    Packet,
-    Parcel,
-    Peer,
-    Receipt,
-    Report,
-    Roster,
-    Version,
-)
+from grassroots.protocol.items import Claim, Decline, Deposit, Notice, Packet, Parcel, Version
+from grassroots.protocol.messages import Beat, Peer, Receipt, Report, Roster
 from grassroots.streams.source import Block, Position
 from support.fuzzing import mutations
 from support.learners import feed, new_learner

@@ -8,7 +8,7 @@ from grassroots.core.settings.learning import Learning
 from grassroots.experiments.device import Device
 from grassroots.learning.registry import check_names
 from grassroots.protocol.codec import decode
-from grassroots.protocol.messages import Deposit, Packet
+from grassroots.protocol.items import Deposit, Packet
 from support.pooled import msd_db, pooled_basis, uneven_rows
 from support.simulated import bases, counters_of, look, model_of, simulation, status_of
 

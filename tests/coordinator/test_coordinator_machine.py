@@ -16,6 +16,7 @@ from grassroots.core.errors import NetworkError, SettingsError, StorageError
 from grassroots.core.settings.network import Network
 from grassroots.protocol.codec import decode, encode, encode_arrays
 from grassroots.protocol.effects import Send
+from grassroots.protocol.items import Version
 from grassroots.protocol.messages import (
     Beat,
     Books,
@@ -26,7 +27,6 @@ from grassroots.protocol.messages import (
     Refusal,
     Report,
     Roster,
-    Version,
 )
 from support.fuzzing import mutations
 

@@ -7,9 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
-from grassroots.core.errors import MessageError
+from grassroots.core.errors import MessageError, SettingsError
 from grassroots.protocol import codec
-from grassroots.protocol.messages import Join, Leave, Packet, Peer, Roster
+from grassroots.protocol.items import Packet
+from grassroots.protocol.messages import Join, Leave, Peer, Roster
 from support.fuzzing import mutations, values
 
 V = codec.VERSION
@@ -36,7 +37,7 @@ def test_a_message_survives_and_no_prefix_of_it_does(message):
 
 
 def test_the_bytes_are_those_that_the_protocol_page_gives():
-    assert codec.encode(Leave(7, None)).hex(" ") == "93 03 a5 6c 65 61 76 65 92 07 c0"
+    assert codec.encode(Leave(7, None)).hex(" ") == "93 04 a5 6c 65 61 76 65 92 07 c0"
 
 
 @pytest.mark.parametrize(
@@ -67,7 +68,7 @@ def test_deep_or_huge_containers_are_refused(frame):
 
 @given(
     hnp.arrays(
-        st.sampled_from(["<f4", "<f8", "<i8"]),
+        st.sampled_from(["?", "i1", "u1", "<i2", "<u4", "<i8", "<f2", "<f4", "<f8", "<c16"]),
         hnp.array_shapes(min_dims=0, min_side=0),
         elements={"allow_nan": False, "allow_infinity": False},
     )
@@ -101,3 +102,9 @@ def test_any_bytes_are_refused_or_mean_one_message(frame):
         assert codec.decode(codec.encode(message)) == message
     with contextlib.suppress(MessageError):
         assert all(np.isfinite(array).all() for array in codec.decode_arrays(frame).values())
+
+
+@pytest.mark.parametrize("value", [np.array(["a"]), np.array([None]), [1.0], 2.5], ids=range(4))
+def test_what_no_message_can_hold_is_named(value):
+    with pytest.raises(SettingsError, match="'x' in the method's message is"):
+        codec.encode_arrays({"x": value})

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from grassroots.core.errors import SettingsError
-from grassroots.core.settings.faults import Fault
+from grassroots.core.settings.faults import Fault, Faults
 from grassroots.protocol.faults import QUEUE_S_MAX, Injector
 
 COUNT = 20_000
@@ -113,3 +113,8 @@ def test_which_links_a_fault_strikes(where, links):
 def test_a_wrong_fault_names_its_cause(fault, cause):
     with pytest.raises(SettingsError, match=cause):
         Fault.parse(fault)
+
+
+def test_a_key_may_have_dashes_at_any_depth():
+    table = {"agents": "a", "partition": True, "one-way": True}
+    assert Faults.parse({"faults": [table]}).faults[0].one_way

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from grassroots.core.errors import MessageError
+from grassroots.protocol.items import Ping
 from grassroots.protocol.link import InOrder, Newest
-from grassroots.protocol.messages import Peer, Ping
+from grassroots.protocol.messages import Peer
 
 PEER = Peer("other", "key", None, 0.25)
 
