@@ -102,6 +102,8 @@ _COMBINERS = _Table(
         "frechet": "grassroots.learning.diffusion.combining:Frechet",
         "chordal": "grassroots.learning.diffusion.combining:chordal",
         "step": "grassroots.learning.diffusion.combining:step",
+        "median": "grassroots.learning.diffusion.robust:Median",
+        "trimmed": "grassroots.learning.diffusion.robust:Trimmed",
     },
 )
 

@@ -67,7 +67,9 @@ class Learning(Sending, Monitoring):
         "covariance", description="covariance, the paper's atc or cta, drsgd, or a plug-in."
     )
     combine: str = Field(
-        "frechet", description="How atc and cta combine: frechet, chordal, step or a plug-in."
+        "frechet",
+        description="How atc and cta combine: frechet, chordal, step, a plug-in, or against "
+        "agents that lie, median or trimmed.",
     )
     options: Annotated[dict[str, Any], BeforeValidator(_to_options)] = Field(
         {}, description="The method's and the rule's own settings, such as iterations=3,trim=0.2."

@@ -21,6 +21,7 @@ from grassroots.core.limits import MAGNITUDE_MAX, MESSAGE_BYTES_MAX
 from grassroots.core.settings.learning import Learning
 from grassroots.geometry.manifold import Manifold
 from grassroots.learning.diffusion.combining import guarded
+from grassroots.learning.diffusion.robust import middle
 from grassroots.learning.learner import Learner, Neighbour
 from grassroots.learning.lies import Lie, false_point
 from grassroots.learning.registry import find_combiner
@@ -54,7 +55,8 @@ class DiffusionLearner(Learner):
     def __init__(self, settings: Learning, feature_names: Sequence[str], order: Order) -> None:
         super().__init__(settings, feature_names)
         self._order = order
-        self._rule = guarded(settings.combine, find_combiner(settings.combine, settings.options))
+        rule = find_combiner(settings.combine, settings.options)
+        self._rule, self._resists = guarded(settings.combine, rule), getattr(rule, "resists", False)
 
     def _check_size(self, numbers: int) -> None:
         """Refuse an estimate of this many numbers if no message could carry it."""
@@ -130,6 +132,10 @@ class DiffusionLearner(Learner):
         summaries = np.array([state["summary"] for state in states])
         weights = np.array((max(1 - sum(links), 0.0), *links))
         ages = np.array((0, *lags))
+        if self._resists:
+            # A liar that claimed to be the most mature would make newcomers of all the others.
+            believed = max(middle(summaries[:, 0], weights), summaries[0, 0])
+            summaries[:, 0] = summaries[:, 0].clip(max=believed)
         maturities = summaries[:, 0].tolist()
         maturity = max(maturities)
         if min(maturities) < _newcomer_limit(maturity):

@@ -18,6 +18,7 @@ import numpy as np
 
 from grassroots.core.arrays import Array
 from grassroots.geometry.grassmann import stack
+from grassroots.learning.diffusion.robust import middle, typical
 from grassroots.learning.lies import Lie
 
 # Keeps 0 / 0 at 0 for a feature that nobody has read yet.
@@ -26,8 +27,8 @@ _TINY = 1e-300
 _SCATTER_KEPT_PER_ROW = 0.999
 # Counts, and means and sums of squares of values within the limit of magnitude.
 _COUNT_MAX, _MEAN_MAX, _SQUARES_MAX = 1e18, 1e101, 1e230
-# Far enough that a false mean would pass for a principal component.
-_LIE_DEVIATIONS = 3
+# How many times further from the median than is usual an honest agent's latest rows may take it.
+_SUMS_RATIO, _SQUARES_RATIO = 5, 15
 
 
 class Moments:
@@ -53,12 +54,10 @@ class Moments:
         return summary.clip(self._lowest, self._highest)
 
     def falsified(self, kind: Lie, summary: Array, rng: "np.random.Generator") -> Array:
-        """With each mean negated, or some deviations away. The counts stay true."""
-        false, mean = summary.copy(), summary[self.mean]
-        if self._center:
-            noise = rng.standard_normal(len(mean)) * np.sqrt(self.variance(summary))
-            false[self.mean] = mean + _LIE_DEVIATIONS * noise if kind == "random" else -mean
-        return self.bounded(false)
+        """With each mean negated, or anywhere between that and the truth. The counts stay true."""
+        false = summary.copy()
+        false[self.mean] *= rng.uniform(-1, 1, len(false[self.mean])) if kind == "random" else -1
+        return false
 
     def variance(self, summary: Array) -> Array:
         variance: Array = summary[self.squares] / (summary[self.cells] + 1e-30)
@@ -100,15 +99,29 @@ class Moments:
         scatter += coordinates.T.dot(coordinates).ravel()
         diagonal += np.vdot(rows, rows)
 
-    def merge(self, basis: Array, bases: Array, summaries: Array, weights: Array) -> Array:
-        """Pool k summaries, each measured in one of (k, n, p) `bases`, into one for `basis`.
-
-        `summaries` is used as scratch space.
-        """
-        k, p = len(weights), self._p
+    def turn(self, basis: Array, bases: Array, summaries: Array) -> None:
+        """Make k summaries, each measured in one of (k, n, p) `bases`, speak of `basis`."""
+        k, p = len(summaries), self._p
         overlaps = stack(bases).dot(basis).reshape(k, 1, p, p)
         inner = summaries[:, self._inner].reshape(k, 2, p, p)
         np.matmul(overlaps.mT @ inner, overlaps, out=inner)
+
+    def credible(self, summaries: Array, weights: Array, batch: int, *, scaled: bool) -> Array:
+        """(k,): the summaries that differ from the median one by no more than new rows explain.
+
+        Medians themselves would not do: those of squares are far below their means.
+        """
+        scale = self.scale(middle(summaries, weights)) if scaled else 1.0
+        with np.errstate(over="ignore"):
+            return np.asarray(
+                typical(summaries[:, 1 : self.cells.stop], weights, _SUMS_RATIO, batch)
+                & typical(summaries[:, self.mean] / scale, weights, _SUMS_RATIO)
+                & typical(summaries[:, self.squares] / scale**2, weights, _SQUARES_RATIO)
+                & typical(summaries[:, self._inner], weights, _SQUARES_RATIO)
+            )
+
+    def merge(self, summaries: Array, weights: Array) -> Array:
+        """Pool k summaries that speak of one basis."""
         summary: Array = weights.dot(summaries)
         if self._center:
             cells, means = summaries[:, self.cells], summaries[:, self.mean]

@@ -103,7 +103,14 @@ class SubspaceLearner(DiffusionLearner):
         return {**super().lie(kind, message, rng), "summary": summary}
 
     def _merge(self, point: Array, points: Array, summaries: Array, weights: Array) -> Array:
-        return self._moments.merge(point.T, points.mT, summaries, weights)
+        moments = self._moments
+        moments.turn(point.T, points.mT, summaries)
+        if self._resists:
+            kept = moments.credible(summaries, weights, self.batch_rows(), scaled=self._scaled)
+            if not (weights * kept).any():
+                return np.array(summaries[0])
+            summaries, weights = summaries[kept], weights[kept] / weights[kept].sum()
+        return moments.merge(summaries, weights)
 
     def _contains(self, point: Array, summary: Array) -> bool:
         return self.manifold.contains(point.T) and self._moments.contains(summary)
