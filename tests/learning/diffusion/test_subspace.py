@@ -215,7 +215,7 @@ def test_a_message_that_passes_the_check_cannot_break_a_learner(seed, sizes):
         ({"half_life": "2h"}, "half-life"),
         ({"rank": 5}, "rank"),
         ({"components": 0.9}, "share of variance"),
-        ({"combine": "median"}, "choose from chordal, frechet, step"),
+        ({"combine": "mode"}, "choose from chordal, frechet, median, step"),
         ({"method": "drsgd", "combine": "step"}, "its own way"),
     ],
 )
