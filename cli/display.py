@@ -36,6 +36,7 @@ console = _Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 _COMPONENTS_SHOWN = 12
 _COLUMNS_SHOWN = 24
 _AGENTS_SHOWN = 12
+_METRICS_SHOWN = 4
 
 
 def show_plan(plan: Plan) -> None:
@@ -58,7 +59,8 @@ def describe(sample: Sample) -> str:
         parts.append(f"disagreement {sample.disagreement_db:.0f} dB")
     if sample.msd_db is not None:
         parts.append(f"MSD {sample.msd_db:.1f} dB")
-    return " · ".join(parts)
+    own = list(sample.metrics.items())[:_METRICS_SHOWN]
+    return " · ".join(parts + [printable(f"{name} {value:.5g}") for name, value in own])
 
 
 @contextmanager
@@ -90,6 +92,9 @@ def show_outcome(outcome: Outcome) -> None:
         console.print(components_table(outcome.model))
         for note in outcome.model.extras.get("notes", ()):
             console.print(printable(str(note)))
+    else:
+        shapes = ", ".join(f"{name} {array.shape}" for name, array in outcome.estimate.items())
+        console.print(printable(f"The model's arrays: {shapes}"))
     if summary["network"]["settings"]["monitor"]:
         for line in (*_alarms(summary["network"]), *_findings(summary["network"])):
             console.print(printable(line))

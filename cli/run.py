@@ -26,7 +26,7 @@ _data = click.argument("data", nargs=-1, required=True)
 
 @click.command(cls=Sectioned)
 @_data
-@options(Experiment)
+@options(Experiment, skip=("sample_every",))
 def run(data: tuple[str, ...], **values: Any) -> None:
     """Learn from files with real agent processes on this machine: one agent for each file."""
     finish(run_live(data, _settings(values)))
@@ -84,7 +84,7 @@ def run_live(data: Any, settings: Experiment) -> "Outcome":
         # These imports take a while, during which the agents' nursery does its own.
         from grassroots.cli import display
         from grassroots.experiments.cluster import Cluster
-        from grassroots.experiments.local import planned, publish
+        from grassroots.experiments.local import check_live, planned, publish
 
         def announce(coordinator: "LiveCoordinator") -> None:
             stop_on_signals(cluster.interrupt)
@@ -97,7 +97,7 @@ def run_live(data: Any, settings: Experiment) -> "Outcome":
                 display.console.print(f"To disturb it: grassroots inject --state {cluster.state}")
 
         # The agents must be gone before their scratch folder is.
-        with planned(data, settings) as (plan, scratch), closing(workers):
+        with planned(data, check_live(settings)) as (plan, scratch), closing(workers):
             _show_plan(plan)
             cluster = Cluster(plan, workers, scratch)
             cluster.on_start = announce

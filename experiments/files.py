@@ -28,12 +28,15 @@ def write_json(path: Path, content: Mapping[str, Any]) -> None:
     write_atomically(path, f"{json.dumps(content, indent=2)}\n".encode())
 
 
-def write_figure(path: Path, figure: "Figure") -> None:
-    """In an SVG the names stay text, so the viewer's fonts show scripts that ours lack."""
+def write_figure(path: Path, figure: "Figure", dpi: int = 130) -> None:
+    """In an SVG the names stay text, so the viewer's fonts show scripts that ours lack.
+
+    A PDF embeds TrueType fonts, since publishers refuse Matplotlib's usual Type 3.
+    """
     import matplotlib as mpl
 
     buffer = io.BytesIO()
-    with warnings.catch_warnings(), mpl.rc_context({"svg.fonttype": "none"}):
+    with warnings.catch_warnings(), mpl.rc_context({"svg.fonttype": "none", "pdf.fonttype": 42}):
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(buffer, format=path.suffix[1:], dpi=130)
+        figure.savefig(buffer, format=path.suffix[1:], dpi=dpi)
     write_atomically(path, buffer.getvalue())

@@ -32,7 +32,7 @@ def simulate(data: Any, **settings: Any) -> Outcome:
 
 async def run_async(data: Any, **settings: Any) -> Outcome:
     """Run real agent processes on this machine, until the rows are used up and they agree."""
-    experiment = Experiment.parse(settings)
+    experiment = check_live(Experiment.parse(settings))
     with (
         closing(Workers()) as workers,
         planned(data, experiment) as (plan, scratch),
@@ -52,6 +52,12 @@ def run(data: Any, **settings: Any) -> Outcome:
             loop.call_soon_threadsafe(task.cancel)
 
 
+def check_live(settings: Experiment) -> Experiment:
+    if settings.sample_every:
+        raise SettingsError("sample-every needs the simulator: live agents go by --report")
+    return settings
+
+
 @contextmanager
 def planned(data: Any, settings: Experiment) -> Iterator[tuple[Plan, Path]]:
     """A checked plan and a scratch folder, with the output folder ready."""
@@ -69,7 +75,7 @@ def planned(data: Any, settings: Experiment) -> Iterator[tuple[Plan, Path]]:
 
 def _inputs(plan: Plan) -> set[Path]:
     files = plan.origin if isinstance(plan.origin, tuple) else ()
-    return {Path(name).resolve() for name in (*files, plan.settings.reference)}
+    return {Path(name).resolve() for name in (*files, plan.settings.reference_file) if name}
 
 
 def _clear_the_way(plan: Plan, out: Path) -> None:

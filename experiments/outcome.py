@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from grassroots.coordinator.notices import of_the_rows
 from grassroots.coordinator.reach import strikes
 from grassroots.coordinator.status import status
 from grassroots.core.arrays import Array, Arrays
-from grassroots.core.errors import DataError
+from grassroots.core.errors import DataError, SettingsError
 from grassroots.core.files import write_archive
 from grassroots.core.folder import make_folder
 from grassroots.core.model import ERROR_DB, UNKNOWN, Model
@@ -23,18 +23,20 @@ from grassroots.experiments.files import write_json, write_table
 from grassroots.experiments.judgement import judge_files
 from grassroots.experiments.plan import Plan
 from grassroots.monitoring.monitor import mark_centred
+from grassroots.streams.formatting import spreadsheet_text
 from grassroots.streams.tables.columns import listing
 
 _AGREED_DB = -40
 # An angle of about 18 degrees.
 _FAR_DB = -10
 _FAULTS_SHOWN = 5
+_COMMON = tuple(name for name in Sample._fields if name != "metrics")
 
 
 @dataclass(frozen=True)
 class Outcome:
     estimates: Mapping[str, Arrays]
-    """Each agent's model file, by name. Those that ran to the end come first."""
+    """Each agent's model file, by name. Honest ones that ran to the end come first."""
     samples: list[Sample]
     summary: dict[str, Any]
     """What `summary.json` holds."""
@@ -45,14 +47,20 @@ class Outcome:
 
     @property
     def models(self) -> dict[str, Model]:
-        return {
-            name: Model.from_arrays(a) for name, a in self.estimates.items() if "point" not in a
-        }
+        return {name: Model.from_arrays(a) for name, a in self.estimates.items() if _is_pca(a)}
+
+    @property
+    def estimate(self) -> Arrays:
+        """The network's result under any method, as its first agent holds it."""
+        return next(iter(self.estimates.values()))
 
     @property
     def model(self) -> Model:
         """The network's principal components, as its first agent holds them."""
-        model = Model.from_arrays(next(iter(self.estimates.values())))
+        if not _is_pca(self.estimate):
+            method = self.summary["settings"]["method"]
+            raise SettingsError(f"{method} learns no principal components: see `estimate`")
+        model = Model.from_arrays(self.estimate)
         # Under `monitor`, that agent's own mean and limits do not hold for the others.
         return mark_centred(model) if self.summary["settings"].get("monitor") else model
 
@@ -65,9 +73,11 @@ class Outcome:
         _replace_files(out / "agents", ".npz", self.estimates)
         for name, arrays in self.estimates.items():
             write_archive(out / "agents" / f"{name}.npz", arrays)
-        first = next(iter(self.estimates.values()))
-        write_archive(out / "model.npz", first if "point" in first else self.model.to_arrays())
-        write_table(out / "metrics.csv", Sample._fields, self.samples)
+        result = self.model.to_arrays() if _is_pca(self.estimate) else self.estimate
+        write_archive(out / "model.npz", result)
+        names = measures_of(self.samples)
+        lines = ([line.get(name) for name in names] for line in map(columns_of, self.samples))
+        write_table(out / "metrics.csv", list(map(spreadsheet_text, names)), lines)
         write_json(out / "summary.json", self.summary)
 
 
@@ -84,8 +94,24 @@ def _replace_files(folder: Path, suffix: str, names: Collection[str]) -> None:
             path.unlink()
 
 
+def columns_of(sample: Sample) -> dict[str, Any]:
+    """A sample as a line of a table. A metric that has the name of a field gets a prefix."""
+    own = {f"metrics.{k}" if k in _COMMON else k: value for k, value in sample.metrics.items()}
+    return dict(zip(_COMMON, sample, strict=False)) | own
+
+
+def measures_of(samples: Iterable[Sample]) -> list[str]:
+    """The header of such a table."""
+    kinds = {tuple(sample.metrics): sample for sample in samples}
+    return list(dict.fromkeys(name for sample in kinds.values() for name in columns_of(sample)))
+
+
+def _is_pca(arrays: Arrays) -> bool:
+    return "point" not in arrays
+
+
 def point_of(arrays: Arrays) -> Array:
-    return arrays["point"] if "point" in arrays else arrays["components"].T
+    return arrays["components"].T if _is_pca(arrays) else arrays["point"]
 
 
 def conclude(
@@ -99,21 +125,19 @@ def conclude(
     simulated: bool,
 ) -> Outcome:
     """`ending` says why the network stopped: finished, timeout or interrupted."""
-    order = sorted(estimates, key=lambda name: name not in survivors)
-    found = {name: arrays for name in order if (arrays := estimates[name])}
     metrics = coordinator.metrics
+    order = sorted(estimates, key=lambda name: (name in metrics.liars, name not in survivors))
+    found = {name: arrays for name in order if (arrays := estimates[name])}
     if not found or metrics.manifold is None:
         raise DataError("the agents had no rows to learn from")
     metrics.sample(list(coordinator.graph), now - coordinator.origin, last=True)
     last = metrics.samples[-1] if metrics.samples else Sample(0, 0, 0, 0, 0, None, None, 0)
     # The final distances come from the saved models, not from the single-precision reports.
-    points = [
-        point_of(arrays) for name, arrays in found.items() if name in survivors or not survivors
-    ]
+    honest = [name for name in found if name not in metrics.liars] or list(found)
+    judged = [name for name in honest if name in survivors] or honest
+    points = [point_of(found[name]) for name in judged]
     reference = metrics.reference and metrics.reference(last.rows // len(plan.shares))
-    spread, deviations = squared_distances(
-        metrics.manifold, points or [point_of(a) for a in found.values()], reference
-    )
+    spread, deviations = squared_distances(metrics.manifold, points, reference)
     last = last._replace(
         disagreement_db=decibels(spread.mean()),
         msd_db=None if deviations is None else decibels(deviations.mean()),
@@ -144,7 +168,7 @@ def conclude(
             names = listing(judgement.unlabelled)
             summary["caveats"].append(f"Not judged, with no labels in {column}: {names}.")
     outcome = Outcome(found, [*metrics.samples[:-1], last], summary, traces)
-    if "point" not in next(iter(found.values())):
+    if _is_pca(outcome.estimate):
         model = outcome.model
         summary["explained_variance_ratio"] = model.explained_variance_ratio.tolist()
         summary["error_db"] = float(model.extras[ERROR_DB]) if ERROR_DB in model.extras else None

@@ -1,7 +1,10 @@
-"""The answer that a network is measured against: batch PCA of all its rows, or a given model."""
+"""The answer that a network is measured against: batch PCA of all its rows, the method's own
+answer for them, or one that is given."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,11 +12,14 @@ import numpy as np
 from grassroots.coordinator.metrics import Reference
 from grassroots.core.arrays import Array
 from grassroots.core.errors import DataError, SettingsError
+from grassroots.core.files import read_archive
 from grassroots.core.model import Model
 from grassroots.core.settings.experiment import Experiment
 from grassroots.core.settings.generating import Generated
 from grassroots.core.settings.reading import Reading
 from grassroots.geometry.grassmann import Grassmann
+from grassroots.geometry.manifold import Manifold
+from grassroots.learning.learner import Learner
 from grassroots.learning.registry import make_learner
 from grassroots.streams.opening import Part, blocks, is_feed, match_columns
 from grassroots.streams.tables.columns import locate
@@ -24,65 +30,144 @@ _AUTO_FEATURES_MAX = 256
 _FEATURES_MAX = 5_000
 
 
+class _NotPoolableError(SettingsError):
+    """There is no answer for the pooled rows, which matters only if one was asked for."""
+
+
 def choose_reference(
     settings: Experiment,
     shares: Sequence[tuple[Any, Part | None]],
     origin: tuple[str, ...] | Generated,
     columns: Sequence[str],
 ) -> Reference | None:
-    kind, reading = settings.reference, settings.only(Reading)
-    subspace = bool(columns) and isinstance(make_learner(settings, columns).manifold, Grassmann)
-    if kind == "none" or (kind == "auto" and not subspace):
+    kind = settings.reference
+    if kind == "none" or (kind == "auto" and not columns):
         return None
-    if not subspace:
-        raise SettingsError("a reference needs files, and a method that learns a subspace")
-    live = any(is_feed(spec, reading, part) for spec, part in shares)
-    if kind == "auto" and isinstance(origin, Generated) and not settings.scaled:
+    if not columns:
+        raise SettingsError("a reference needs files, to name the columns")
+    learner = make_learner(settings, columns)
+    is_pca = isinstance(learner.manifold, Grassmann) and learner.reference is None
+    if kind not in ("auto", "pooled"):
+        point = _given(settings, learner.manifold, columns)
+    elif kind == "auto" and is_pca and isinstance(origin, Generated) and not settings.scaled:
         return _truth(settings, origin, len(shares))
-    if kind == "auto":
-        files = () if isinstance(origin, Generated) else origin
-        # These settings ask for something else than the pooled components.
-        if live or settings.robust or settings.half_life or settings.monitor:
-            return None
-        if sum(map(os.path.getsize, files)) > _AUTO_BYTES_MAX or len(columns) > _AUTO_FEATURES_MAX:
-            return None
-    if kind in ("auto", "pooled"):
-        if live or len(columns) > _FEATURES_MAX:
-            raise SettingsError(
-                f"a pooled reference needs files of at most {_FEATURES_MAX} columns"
-            )
-        present: list[Array] = []
-        basis = pooled_components(_rows(shares, reading, columns, present), settings)
-        if not (np.transpose(present) @ np.array(present)).all():
+    elif kind == "auto" and not _suits_pooling(settings, origin, columns):
+        return None
+    else:
+        try:
+            point = _pooled(settings, learner, shares, columns)
+        except _NotPoolableError:
             if kind == "auto":
                 return None
-            raise SettingsError("a pooled reference needs every two columns together in some file")
-    else:
-        model = Model.load(kind)
-        basis = model.components.T[match_columns(model.feature_names, columns)]
-        if basis.shape[1] < settings.components:
-            raise SettingsError(f"the reference {kind} has only {basis.shape[1]} components")
-    return lambda rows: basis
+            raise
+    return lambda rows: point
 
 
 def _truth(settings: Experiment, data: Generated, agents: int) -> Reference:
     from grassroots.experiments.generated import true_subspace
 
     count = int(settings.components) or data.features
-    return lambda rows: true_subspace(data, settings.seed, count, agents, max(rows - 1, 0))
+    truth = partial(true_subspace, data, settings.seed, count, agents)
+    if data.drift or data.jump_every:
+        return lambda rows: truth(max(rows - 1, 0))
+    basis = truth()
+    return lambda rows: basis
 
 
-def _rows(
+def _suits_pooling(
+    settings: Experiment, origin: tuple[str, ...] | Generated, columns: Sequence[str]
+) -> bool:
+    # These settings ask for something else than the answer for the pooled rows.
+    if settings.robust or settings.half_life or settings.monitor:
+        return False
+    files = () if isinstance(origin, Generated) else filter(os.path.isfile, origin)
+    return (
+        sum(map(os.path.getsize, files)) <= _AUTO_BYTES_MAX and len(columns) <= _AUTO_FEATURES_MAX
+    )
+
+
+def _pooled(
+    settings: Experiment,
+    learner: Learner,
+    shares: Sequence[tuple[Any, Part | None]],
+    columns: Sequence[str],
+) -> Array:
+    reading = settings.only(Reading)
+    if any(is_feed(spec, reading, part) for spec, part in shares) or len(columns) > _FEATURES_MAX:
+        raise _NotPoolableError(
+            f"a pooled reference needs files of at most {_FEATURES_MAX} columns"
+        )
+    present: list[Array] = []
+    batches = rows_of(shares, reading, columns, present)
+    if learner.reference:
+        rows = np.concatenate([np.empty((0, len(columns))), *batches])
+        return _fitted(learner.reference(rows), learner.manifold, f"{settings.method}'s reference")
+    if not isinstance(learner.manifold, Grassmann):
+        raise _NotPoolableError(
+            f"{settings.method} has no answer of its own for the pooled rows: "
+            "give an array or a .npy file as the reference"
+        )
+    basis = pooled_components(batches, settings)
+    if not (np.transpose(present) @ np.array(present)).all():
+        raise _NotPoolableError("a pooled reference needs every two columns together in some file")
+    return basis
+
+
+def _given(settings: Experiment, manifold: Manifold, columns: Sequence[str]) -> Array:
+    if (file := settings.reference_file) is None:
+        return _fitted(settings.reference, manifold, "the reference")
+    name = f"the reference {file}"
+    if file.lower().endswith(".npy"):
+        try:
+            return _fitted(np.lib.format.open_memmap(file, "r"), manifold, name)
+        except (OSError, ValueError) as error:
+            raise DataError(f"cannot read {name}: {error}") from None
+    if "components" not in (arrays := read_archive(Path(file))) and "point" in arrays:
+        return _fitted(arrays["point"], manifold, name)
+    if not isinstance(manifold, Grassmann):
+        raise SettingsError(f"{name} holds a subspace, and {settings.method} learns none")
+    model = Model.load(file)
+    basis: Array = model.components.T[match_columns(model.feature_names, columns)]
+    if basis.shape[1] < settings.components:
+        raise SettingsError(f"{name} has only {basis.shape[1]} components")
+    return basis
+
+
+def _fitted(given: Any, manifold: Manifold, name: str) -> Array:
+    """The point of the manifold that an array stands for. A subspace may have any basis."""
+    point, shape = np.asarray(given), manifold.shape
+    if point.dtype.kind not in "fiu" or not np.isfinite(point).all():
+        raise SettingsError(f"{name} must hold finite real numbers")
+    point = np.array(point, float)
+    if isinstance(manifold, Grassmann):
+        point = point[:, None] if point.ndim == 1 else point
+        if point.ndim != 2 or not shape[1] <= point.shape[1] <= len(point) == shape[0]:
+            raise SettingsError(
+                f"{name} has shape {point.shape}, not {shape}: "
+                "give a row for each feature, and a column for each component"
+            )
+        if np.linalg.matrix_rank(point[:, : shape[1]]) < shape[1]:
+            raise SettingsError(f"the columns of {name} are not independent")
+        return np.asarray(np.linalg.qr(point).Q)
+    if point.shape != shape:
+        raise SettingsError(f"{name} has shape {point.shape}, and the method's points {shape}")
+    if not manifold.contains(point):
+        raise SettingsError(f"{name} is not on the method's manifold")
+    return point
+
+
+def rows_of(
     shares: Iterable[tuple[Any, Part | None]],
     reading: Reading,
     columns: Sequence[str],
-    present: list[Array],
+    present: list[Array] | None = None,
 ) -> Iterator[Array]:
     """With gaps in the columns that a file lacks. `present` is told which ones each has."""
     for spec, part in shares:
         with blocks(spec, reading, part) as source:
             order = np.array([-1 if at is None else at for at in locate(source.columns, columns)])
-            present.append(order >= 0)
+            if present is not None:
+                present.append(order >= 0)
             for block in source:
                 is_same = source.columns == columns
                 yield block.rows if is_same else np.where(order < 0, np.nan, block.rows[:, order])

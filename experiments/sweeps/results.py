@@ -1,79 +1,36 @@
-"""A sweep's results: one tidy table, and means over the seeds with their confidence."""
+"""A sweep's results: a tidy table of samples, a table of steady states, and the figures."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
-import numpy as np
-
-from grassroots.coordinator.metrics import Sample
-from grassroots.core.arrays import Array
 from grassroots.core.errors import SettingsError
-from grassroots.experiments.files import write_figure, write_table
-from grassroots.experiments.sweeps.grid import Grid, Run
-from grassroots.experiments.sweeps.store import Result
+from grassroots.core.settings.experiment import Experiment
+from grassroots.core.settings.sweeping import Sweeping
+from grassroots.experiments.files import write_table
+from grassroots.experiments.outcome import columns_of, measures_of
+from grassroots.experiments.sweeps.choices import spelled
+from grassroots.experiments.sweeps.groups import TOTALS, Group
+from grassroots.experiments.sweeps.runs import Grid, Point, Result, Run
 from grassroots.streams.formatting import spreadsheet_text
 
-TABLE = "results.csv"
-_OUTPUTS = (TABLE, "msd.p[nd][gf]", "msd-[0-9].p[nd][gf]", "msd-[0-9][0-9].p[nd][gf]")
+_TABLES = ("results.csv", "steady.csv")
+_FIGURES = [
+    f"{stem}{page}.p[nd][gf]"
+    for stem in ("msd", "steady")
+    for page in ("", "-[0-9]", "-[0-9][0-9]")
+]
 # Two of a sample's fields are also the names of settings.
 _RENAMED = {"agents": "agents_present", "rounds": "round"}
-_GRID_POINTS = 300
-
-
-class Band(NamedTuple):
-    mean_db: Array
-    margin_db: Array
-    """Half the width of the mean's 95% confidence interval. NaN for a single run."""
-
-
-def band(runs_db: Array) -> Band:
-    """The mean of (runs, ...) squared distances, taken before the logarithm as the paper does.
-
-    The interval is Student's, carried to decibels by the delta method, so it has a lower end.
-    """
-    from scipy.special import stdtrit
-
-    power, count = 10 ** (runs_db / 10), len(runs_db)
-    mean = power.mean(axis=0)
-    error = power.std(axis=0, ddof=1) / np.sqrt(count) if count > 1 else np.nan
-    return Band(10 * np.log10(mean), stdtrit(count - 1, 0.975) * error / mean * 10 / np.log(10))
-
-
-@dataclass(frozen=True)
-class Group:
-    """The runs that differ only in their seed."""
-
-    labels: Mapping[str, str]
-    results: list[Result]
-
-    def final(self, measure: str = "msd_db") -> Band | None:
-        ends = [getattr(result.samples[-1], measure) for result in self.results]
-        return None if None in ends else band(np.array(ends))
-
-    def curve(self, along: str, measure: str) -> tuple[Array, Band] | None:
-        """A run that ends before the others keeps its last value, as its agents do."""
-        tracks = []
-        for result in self.results:
-            pairs = np.array(
-                [(getattr(s, along), getattr(s, measure)) for s in result.samples], float
-            )
-            pairs = pairs[np.isfinite(pairs[:, 1])]
-            if not len(pairs):
-                return None
-            # The mean round falls back when an agent restarts.
-            tracks.append((np.maximum.accumulate(pairs[:, 0]), pairs[:, 1]))
-        places = np.unique(np.concatenate([x for x, _ in tracks]))
-        places = places[places >= max(x[0] for x, _ in tracks)]
-        kept = np.geomspace(1, len(places), _GRID_POINTS), np.linspace(1, len(places), _GRID_POINTS)
-        places = places[np.unique(np.rint(kept)).astype(int) - 1]
-        return places, band(np.array([np.interp(places, x, y) for x, y in tracks]))
 
 
 @dataclass(frozen=True)
 class Results:
     grid: Grid
+    sweeping: Sweeping
     finished: list[tuple[int, Run, Result]]
     """With each run's number in the grid."""
     failed: list[tuple[Run, str]]
@@ -81,56 +38,115 @@ class Results:
     """How many runs an earlier sweep had made."""
 
     @classmethod
-    def gather(cls, grid: Grid, answers: Sequence[Result | str], reused: int) -> Self:
+    def gather(
+        cls, grid: Grid, sweeping: Sweeping, answers: Sequence[Result | str], reused: int
+    ) -> Self:
         pairs = list(zip(grid.runs, answers, strict=True))
         finished = [(n, run, a) for n, (run, a) in enumerate(pairs) if isinstance(a, Result)]
-        return cls(grid, finished, [(run, a) for run, a in pairs if isinstance(a, str)], reused)
+        failed = [(run, answer) for run, answer in pairs if isinstance(answer, str)]
+        return cls(grid, sweeping, finished, failed, reused)
 
-    @property
+    @cached_property
     def groups(self) -> list[Group]:
-        groups: dict[tuple[tuple[str, str], ...], Group] = {}
+        """The baselines come last."""
+        groups: dict[tuple[str | None, Point], Group] = {}
         for _, run, result in self.finished:
-            labels = {name: label for name, label in run.labels.items() if name != "seed"}
-            groups.setdefault(tuple(labels.items()), Group(labels, [])).results.append(result)
+            if (key := (run.baseline, run.point)) not in groups:
+                labels = {name: label for name, label in run.labels.items() if name != "seed"}
+                groups[key] = Group(labels, [], run.values, run.baseline)
+                for point in run.serves:
+                    if served := groups.get((None, point)):
+                        served.baselines.append(groups[key])
+            groups[key].results.append(result)
         return list(groups.values())
+
+    @cached_property
+    def measures(self) -> list[str]:
+        """Those of every sample, and then the methods' own metrics."""
+        return measures_of(sample for *_, result in self.finished for sample in result.samples)
 
     @property
     def measure(self) -> str:
-        """The deviation if any run had a reference, or else the disagreement."""
+        """The one to draw: by default the deviation, or the disagreement if no run has one."""
         known = any(result.samples[-1].msd_db is not None for _, _, result in self.finished)
-        return "msd_db" if known else "disagreement_db"
+        return self.sweeping.measure or ("msd_db" if known else "disagreement_db")
 
     def records(self) -> Iterator[dict[str, Any]]:
         """The lines of `results.csv`: one for each sample of each run."""
-        fields = [_RENAMED.get(name, name) for name in Sample._fields]
         for number, run, (ending, samples) in self.finished:
-            swept = {"run": number} | {axis: run.value(axis) for axis in self.grid.axes}
-            for count, sample in enumerate(samples, start=1):
-                last = {"ending": ending if count == len(samples) else None}
-                yield swept | dict(zip(fields, sample, strict=True)) | last
+            swept = {"run": number} | self._swept(run, self.grid.axes)
+            for count, line in enumerate(map(columns_of, samples), start=1):
+                measured = {self._column(name): line.get(name) for name in self.measures}
+                yield swept | measured | {"ending": ending if count == len(samples) else None}
 
-    def write(self, out: Path) -> None:
-        from grassroots.experiments.sweeps.figure import draw
+    def steady(self) -> Iterator[dict[str, Any]]:
+        """The lines of `steady.csv`: one for the runs that differ only in their seed."""
+        share = self.sweeping.steady
+        for group in self.groups:
+            line = self._swept(group, _without_seed(self.grid)) | {"seeds": len(group.results)}
+            for name in self.measures:
+                found = group.steady(name, share)
+                line[self._column(name)] = found and float(found.mean)
+                if name not in (*TOTALS, "agents"):
+                    has_margin = found and not math.isnan(found.margin)
+                    line[f"{name}_margin"] = float(found.margin) if found and has_margin else None
+            yield line | {"settled": group.has_settled(self.measure, share)}
+
+    def write(self) -> None:
+        from grassroots.experiments.sweeps.drawing import write_figures
 
         if not self.finished:
             return
-        lines = (list(map(_cell, record.values())) for record in self.records())
-        write_table(out / TABLE, list(next(self.records())), lines)
-        for page, figure in enumerate(draw(self.groups, self.measure), start=1):
-            for kind in ("png", "pdf"):
-                name = f"msd-{page}.{kind}" if page > 1 else f"msd.{kind}"
-                write_figure(out / name, figure)
+        for name, records in zip(_TABLES, (self.records, self.steady), strict=True):
+            lines = (list(map(_cell, record.values())) for record in records())
+            write_table(self.sweeping.out / name, list(map(_cell, next(records()))), lines)
+        axes = _without_seed(self.grid)
+        self._check_drawable("measure", self.measure, ())
+        if self.sweeping.against:
+            self._check_drawable("against", self.sweeping.against, axes)
+        if networks := [group for group in self.groups if not group.baseline]:
+            write_figures(networks, axes, self.measure, self.sweeping)
+
+    def _swept(self, source: Run | Group, axes: Iterable[str]) -> dict[str, Any]:
+        baseline = {"baseline": source.baseline} if self.sweeping.baselines else {}
+        return baseline | {axis: source.values.get(axis) for axis in axes}
+
+    def _column(self, measure: str) -> str:
+        is_taken = measure in (*self.grid.axes, "run", "baseline", "seeds", "ending", "settled")
+        return _RENAMED.get(measure, f"metrics.{measure}" if is_taken else measure)
+
+    def _check_drawable(self, setting: str, name: str, axes: Sequence[str]) -> None:
+        """Only the runs can tell which metrics their methods have."""
+        if name not in axes and not any(group.final(name) for group in self.groups):
+            known = [m for m in self.measures if any(group.final(m) for group in self.groups)]
+            raise SettingsError(
+                f"{setting}: the runs have no {spelled(name)}. Choose from "
+                f"{', '.join(map(spelled, (*axes, *known)))}; the finished runs are kept"
+            )
+
+
+def _without_seed(grid: Grid) -> list[str]:
+    return [axis for axis in grid.axes if axis != "seed"]
 
 
 def _cell(value: Any) -> Any:
     return spreadsheet_text(value) if isinstance(value, str) else value
 
 
+def check_against(grid: Grid, against: str | None) -> None:
+    """Refuse before any run what is sure not to be drawn."""
+    if against == "seed":
+        raise SettingsError("against: seeds are averaged, so choose another setting")
+    if against in Experiment.model_fields and against not in (*grid.axes, *_RENAMED):
+        raise SettingsError(f"against: {spelled(against)} is not swept, so list several values")
+
+
 def clear_outputs(out: Path, grid: Grid) -> None:
-    """Remove an earlier table and its plots, which would pass for those of an interrupted sweep."""
+    """Remove earlier tables and plots, which would pass for those of an interrupted sweep."""
     inputs = {Path(path).resolve() for path in {path for run in grid.runs for path in run.files}}
-    if (out / TABLE).resolve() in inputs:
-        raise SettingsError(f"{out / TABLE} is among the data: choose another folder for out")
-    for pattern in _OUTPUTS:
+    for name in _TABLES:
+        if (out / name).resolve() in inputs:
+            raise SettingsError(f"{out / name} is among the data: choose another folder for out")
+    for pattern in (*_TABLES, *_FIGURES):
         for path in out.glob(pattern):
             path.unlink()

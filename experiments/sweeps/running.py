@@ -1,9 +1,10 @@
 """Make a sweep's runs, on local cores or on a Dask cluster, and keep each as it finishes."""
 
+import logging
 import pickle
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -18,12 +19,14 @@ from grassroots.core.folder import hold
 from grassroots.core.settings.sweeping import Sweeping
 from grassroots.experiments import local
 from grassroots.experiments.cores import pool
-from grassroots.experiments.sweeps.grid import Grid, Run, make_grid
-from grassroots.experiments.sweeps.results import Results, clear_outputs
-from grassroots.experiments.sweeps.store import Result, Store, file_digest
+from grassroots.experiments.outcome import Outcome
+from grassroots.experiments.sweeps.baselines import simulate_baseline, with_baselines
+from grassroots.experiments.sweeps.grid import make_grid
+from grassroots.experiments.sweeps.remote import on_dask
+from grassroots.experiments.sweeps.results import Results, check_against, clear_outputs
+from grassroots.experiments.sweeps.runs import Grid, Result, Run
+from grassroots.experiments.sweeps.store import Store, file_digest
 from grassroots.learning.registry import adopt, registered
-
-_CONNECT_S = 10
 
 Progress: TypeAlias = Callable[[int, int], None]
 Answer: TypeAlias = tuple[int, Result | str]
@@ -45,11 +48,13 @@ def sweep(data: Any, **settings: Any) -> Results:
 
 
 def run_grid(grid: Grid, place: Sweeping, progress: Progress | None = None) -> Results:
-    """Make the runs that `place.out` lacks, and write the table and the plots.
+    """Make the runs that `place.out` lacks, and write the tables and the figures.
 
     `progress` is told how many runs are done, and how many there are. One that fails does not
     stop the others, and is tried again next time.
     """
+    check_against(grid, place.against)
+    grid = with_baselines(grid) if place.baselines else grid
     store = Store(place.out / "runs", grid.runs)
     with hold(store.folder):
         clear_outputs(place.out, grid)
@@ -71,8 +76,8 @@ def run_grid(grid: Grid, place: Sweeping, progress: Progress | None = None) -> R
                     store.save(grid.runs[number], answer)
                 if progress:
                     progress(len(answers), len(grid.runs))
-        results = Results.gather(grid, [answers[n] for n in range(len(grid.runs))], reused)
-        results.write(place.out)
+        results = Results.gather(grid, place, [answers[n] for n in range(len(grid.runs))], reused)
+        results.write()
     return results
 
 
@@ -81,7 +86,8 @@ def _perform_all(tasks: Sequence[_Task], place: Sweeping) -> Generator[Answer, N
         if place.scheduler is None:
             yield from _on_cores(simulated, place.jobs)
         else:
-            yield from _on_dask(simulated, place.scheduler)
+            jobs = [partial(_perform, task) for task in simulated]
+            yield from on_dask(jobs, place.scheduler, place.wait_for_workers)
     # A live network's result depends on timing, so each has this machine to itself.
     yield from (_perform(task) for task in tasks if task.run.live)
 
@@ -96,24 +102,6 @@ def _on_cores(tasks: Sequence[_Task], jobs: int | None) -> Iterator[Answer]:
         ) from error
 
 
-def _on_dask(tasks: Sequence[_Task], address: str) -> Iterator[Answer]:
-    try:
-        import distributed
-    except ModuleNotFoundError:
-        raise SettingsError("a scheduler needs Dask: pip install 'grassroots[dask]'") from None
-    dask: Any = distributed
-    try:
-        client = dask.Client(address, timeout=_CONNECT_S, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise NetworkError(f"cannot reach a Dask scheduler at {address}: {error}") from None
-    with client:
-        futures = [client.submit(partial(_perform, task), pure=False) for task in tasks]
-        try:
-            yield from (future.result() for future in dask.as_completed(futures, loop=client.loop))
-        except Exception as error:
-            raise NetworkError(f"the Dask cluster failed: {error!r}") from error
-
-
 def _perform(task: _Task) -> Answer:
     run = task.run
     try:
@@ -121,11 +109,29 @@ def _perform(task: _Task) -> Answer:
             raise SettingsError(f"a worker has Grassroots {release}, and not {task.release}")
         adopt(pickle.loads(task.plugins))
         # The last bits of a product depend on how many threads share it.
-        with threadpool_limits(1):
-            outcome = (local.run if run.live else local.simulate)(run.data, **dict(run.settings))
+        with threadpool_limits(1), _hushed():
+            outcome = _make(run)
         for path, digest in task.inputs.items():
             if file_digest(path) != digest:
                 raise DataError(f"{path} changed during the sweep, or differs on a worker")
     except GrassrootsError as error:
         return task.number, str(error)
     return task.number, Result(outcome.summary["ending"], outcome.samples)
+
+
+@contextmanager
+def _hushed() -> Iterator[None]:
+    """A coordinator would warn of each fault that the sweep asked for, once in every run."""
+    logger = logging.getLogger("grassroots.coordinator")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
+def _make(run: Run) -> Outcome:
+    if run.baseline:
+        return simulate_baseline(run)
+    return (local.run if run.live else local.simulate)(run.source, **dict(run.settings))

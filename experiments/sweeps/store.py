@@ -7,21 +7,14 @@ import json
 from collections.abc import Iterable, Mapping
 from importlib.metadata import entry_points, version
 from pathlib import Path
-from typing import NamedTuple
 
 import cloudpickle
 
 from grassroots.coordinator.metrics import Sample
 from grassroots.core.errors import DataError
 from grassroots.core.files import write_atomically
-from grassroots.experiments.sweeps.grid import Run
+from grassroots.experiments.sweeps.runs import Result, Run
 from grassroots.learning.registry import registered
-
-
-class Result(NamedTuple):
-    ending: str
-    """finished or timeout."""
-    samples: list[Sample]
 
 
 def file_digest(path: str) -> str:

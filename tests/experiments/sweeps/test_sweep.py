@@ -7,19 +7,17 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from pydantic import Field
 
-from grassroots.coordinator.metrics import Sample
 from grassroots.core.errors import NetworkError, SettingsError
 from grassroots.core.settings.sweeping import Sweeping
 from grassroots.experiments import Generated, simulate, sweep
-from grassroots.experiments.files import write_figure
-from grassroots.experiments.sweeps import running
-from grassroots.experiments.sweeps.figure import draw
+from grassroots.experiments.sweeps import remote, running
 from grassroots.experiments.sweeps.grid import make_grid
-from grassroots.experiments.sweeps.results import Group, band
-from grassroots.experiments.sweeps.store import Result
+from grassroots.geometry.euclidean import Euclidean
 from grassroots.learning import registry
+from grassroots.learning.diffusion import Diffusion
+from grassroots.learning.options import Options
 
 DATA = Generated(features=4, rows=30)
 SMALL = {"components": 2, "agents": 3, "method": "atc", "combine": "chordal", "rounds": 30}
@@ -29,8 +27,9 @@ FAULTS = {"loss": [0, 0.3], "delay": ["0ms", "20ms"], "seed": [0, 1]}
 @pytest.fixture(autouse=True)
 def _no_plots_or_plugins(monkeypatch):
     """Drawing takes longer than these sweeps do. The command's tests cover it."""
-    monkeypatch.setattr("grassroots.experiments.sweeps.figure.draw", lambda groups, measure: ())
-    monkeypatch.setattr(registry._COMBINERS, "registered", {})
+    monkeypatch.setattr("grassroots.experiments.sweeps.drawing.write_figures", lambda *_: None)
+    for table in (registry._METHODS, registry._COMBINERS):
+        monkeypatch.setattr(table, "registered", {})
 
 
 @pytest.fixture
@@ -65,7 +64,7 @@ def test_dask_gives_the_same_numbers_as_local_cores(tmp_path):
 
 def test_an_absent_scheduler_is_named(tmp_path, monkeypatch):
     pytest.importorskip("distributed")
-    monkeypatch.setattr(running, "_CONNECT_S", 0.2)
+    monkeypatch.setattr(remote, "_CONNECT_S", 0.2)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{deaf.getsockname()[1]}"
@@ -73,6 +72,21 @@ def test_an_absent_scheduler_is_named(tmp_path, monkeypatch):
             sweep(DATA, out=tmp_path, scheduler=address, **SMALL)
         with pytest.raises(SettingsError, match="give an address such as"):
             sweep(DATA, out=tmp_path, scheduler=f"http://{address}", **SMALL)
+
+
+def test_a_scheduler_without_workers_is_named_at_once_and_given_up_on(
+    tmp_path, monkeypatch, caplog
+):
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setattr(remote, "_POLL_S", 0.05)
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(n_workers=0, **options) as cluster:
+        address = cluster.scheduler_address
+        with pytest.raises(
+            NetworkError, match=f"no workers: start some with `dask worker {address}"
+        ):
+            sweep(DATA, out=tmp_path, scheduler=address, wait_for_workers="100ms", **SMALL)
+    assert "has no workers. Waiting 0.1 s" in caplog.text
 
 
 def test_an_interrupted_sweep_resumes_to_the_same_table(tmp_path):
@@ -127,7 +141,7 @@ def test_an_edited_plugin_is_run_again(tmp_path, monkeypatch):
 def test_a_rule_registered_here_reaches_other_processes(tmp_path):
     registry.register_combiner("deaf", lambda manifold, points, weights, ages: points[0])
     results = sweep(DATA, out=tmp_path, jobs=2, **SMALL | {"combine": ["chordal", "deaf"]})
-    together, alone = (group.final("disagreement_db").mean_db for group in results.groups)
+    together, alone = (group.final("disagreement_db").mean for group in results.groups)
     assert together < alone - 10
 
 
@@ -159,37 +173,61 @@ def test_the_table_never_replaces_the_data(tmp_path):
 def test_the_simulator_is_within_2_db_of_live_agents(tmp_path):
     network = {"components": 2, "agents": 4, "loss": 0.2, "delay": "2ms"}
     results = sweep(Generated(rows=200), out=tmp_path, live=[False, True], seed=range(3), **network)
-    simulated, live = (group.final().mean_db for group in results.groups)
+    simulated, live = (group.final().mean for group in results.groups)
     assert abs(simulated - live) < 2
 
 
-def test_the_band_is_students_interval():
-    power = np.random.default_rng(0).normal(1, 0.01, 6)
-    mean_db, margin_db = band(10 * np.log10(power))
-    expected = 10 * np.log10(stats.ttest_1samp(power, 0).confidence_interval())
-    assert [mean_db - margin_db, mean_db + margin_db] == pytest.approx(expected, abs=1e-3)
-    assert np.isnan(band(np.array([-3.0])).margin_db)
+def test_arrays_are_swept_as_their_files_are_and_kept_by_their_contents(tmp_path, rows):
+    def swept(data, reference):
+        results = sweep(data, out=tmp_path, jobs=1, reference=reference, loss=[0, 0.3], **SMALL)
+        return results.reused, [line["msd_db"] for line in results.records()]
+
+    array, basis = np.load(rows), np.arange(8.0).reshape(4, 2)
+    np.save(tmp_path / "basis.npy", basis)
+    _, expected = swept(rows, tmp_path / "basis.npy")
+    sites = dict(zip(("agent0", "agent1", "agent2"), np.split(array, 3), strict=True))
+    for data in (array, list(sites.values()), sites):
+        assert swept(data, basis) == (0, expected)
+    assert swept(array.copy(), basis.copy())[0] == 2
+    assert swept(array + 1, basis)[0] == swept(array, basis + 1)[0] == 0
 
 
-def group(*curves, **labels):
-    runs = [[Sample(t, 1, t, 0, t, 0, db, 0) for t, db in enumerate(c, start=1)] for c in curves]
-    return Group(labels, [Result("finished", samples) for samples in runs])
+class Ridge(Options):
+    """The mean of the rows, shrunk."""
+
+    penalty: float = Field(0, ge=0)
+
+    def build(self):
+        return Diffusion(
+            Euclidean,
+            lambda point, rows: (1 + self.penalty) * point - rows.mean(axis=0),
+            step=0.3,
+            metrics=lambda point, rows: {"length": np.linalg.norm(point), "rows": len(rows)},
+            reference=lambda rows: rows.mean(axis=0) / (1 + self.penalty),
+        )
 
 
-def test_a_run_that_ends_early_keeps_its_last_value():
-    places, (mean_db, _) = group([None, 0, -10], [0, 0, -10, -20]).curve("time_s", "msd_db")
-    assert places.tolist() == [2, 3, 4]
-    assert mean_db == pytest.approx(10 * np.log10([1, 0.1, 0.055]))
+@pytest.mark.parametrize("sample_every", [None, 1])
+def test_a_plugins_options_metrics_and_reference_reach_the_tables(tmp_path, sample_every):
+    registry.register_method("ridge", Ridge)
+    settings = {"components": 1, "agents": 3, "method": "ridge", "sample_every": sample_every}
+    data = np.tile([3.0, 4.0], (300, 1))
+    sweep(data, out=tmp_path, jobs=1, options={"penalty": [0, 1]}, baselines=True, **settings)
+    steady = pd.read_csv(tmp_path / "steady.csv")
+    assert steady["options.penalty"].tolist() == [0, 1, 0, 0, 1, 1]
+    assert steady["length"].tolist() == pytest.approx(5 / (1 + steady["options.penalty"]))
+    assert (steady["msd_db"] < -100).all()
+    assert steady["metrics.rows"].tolist() == [1, 1, 3, 1, 3, 1]
+    assert "length" in pd.read_csv(tmp_path / "results.csv")
 
 
-def test_a_baseline_is_drawn_in_every_row_and_labels_stay_text(tmp_path):
-    groups = [group([0, -1], method="$\\bad{$")]
-    groups += [group([0, -2], method="atc", step=str(step)) for step in range(5)]
-    pages = list(draw(groups, "msd_db"))
-    assert [len(page.axes) for page in pages] == [12, 3]
-    assert {len(axes.lines) for page in pages for axes in page.axes} == {2}
-    write_figure(tmp_path / "page.svg", pages[1])
-    assert "method $\\bad{$" in (tmp_path / "page.svg").read_text()
+def test_what_cannot_be_drawn_is_named(tmp_path):
+    with pytest.raises(SettingsError, match="loss is not swept"):
+        sweep(DATA, out=tmp_path, jobs=1, against="loss", **SMALL)
+    assert not list(tmp_path.iterdir())
+    with pytest.raises(SettingsError, match=r"no bytes\. Choose from .*bytes-sent"):
+        sweep(DATA, out=tmp_path, jobs=1, against="bytes", **SMALL)
+    assert sweep(DATA, out=tmp_path, jobs=1, against="bytes-sent", **SMALL).reused == 1
 
 
 def test_importing_the_packages_loads_nothing_heavy():

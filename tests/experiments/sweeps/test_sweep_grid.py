@@ -40,7 +40,7 @@ def test_a_setting_that_is_a_list_is_swept_by_a_list_of_lists():
 
 def test_a_method_runs_once_for_all_the_tuning_of_the_others():
     swept = grid(method=["covariance", "atc"], step=[0.1, 0.2], late=["drop", "wait"], rank=5)
-    found = [(run.settings.method, run.value("step"), run.value("late")) for run in swept.runs]
+    found = [(run.settings.method, *map(run.values.get, ("step", "late"))) for run in swept.runs]
     assert found[:2] == [("covariance", None, None), ("covariance", None, "wait")]
     assert (len(found), swept.skipped) == (6, {})
     assert len(grid(method=["drsgd", "atc"], combine=["chordal", "step"]).runs) == 3
@@ -59,12 +59,41 @@ def test_combinations_that_cannot_run_are_left_out_and_counted():
 
 
 def test_one_value_in_two_spellings_is_one_run():
-    assert [run.value("delay") for run in grid(delay=["20ms", 0.02, "1s"]).runs] == [0.02, 1]
+    assert [run.values["delay"] for run in grid(delay=["20ms", 0.02, "1s"]).runs] == [0.02, 1]
 
 
 def test_python_values_serve_too():
     swept = grid(seed=range(2), loss=np.linspace(0, 0.5, 3), data=Generated(rows=7))
     assert (len(swept.runs), swept.runs[0].data.rows) == (6, 7)
+
+
+def test_a_scenario_stands_for_its_settings_and_goes_with_every_swept_value():
+    crash = {"agents": ["agent0"], "crash": True}
+    scenarios = {"calm": {}, "storm": {"loss": 0.3, "faults": [crash], "data": {"rows": 5}}}
+    swept = grid(loss=0.1, scenario=scenarios, seed=[0, 1], data={"features": 3})
+    found = [
+        (*run.labels.values(), run.settings.loss, len(run.settings.faults), run.data.rows)
+        for run in swept.runs
+    ]
+    assert found[::3] == [("calm", "0", 0.1, 0, 1000), ("storm", "1", 0.3, 1, 5)]
+    assert (len(found), {run.data.features for run in swept.runs}) == (4, {3})
+
+
+def test_scenarios_that_are_alike_keep_their_names():
+    runs = grid(scenario={"usual": {}, "lossless": {"loss": 0}}).runs
+    assert [run.labels["scenario"] for run in runs] == ["usual", "lossless"]
+
+
+def test_an_option_is_swept_only_for_those_that_have_it():
+    runs = grid(method="atc", combine=["frechet", "chordal"], options={"iterations": [1, 3]}).runs
+    assert [run.settings.options for run in runs] == [{"iterations": 1}, {"iterations": 3}, {}]
+    assert [run.values.get("options.iterations") for run in runs] == [1, 3, None]
+
+
+def test_an_array_is_one_reference_and_a_list_of_them_is_swept():
+    assert len(grid(reference=np.eye(10, 2)).runs) == len(grid(reference=[[1], [0]]).runs) == 1
+    runs = grid(reference=["pooled", np.eye(10, 2)]).runs
+    assert [run.labels["reference"] for run in runs] == ["pooled", "#2"]
 
 
 def test_paths_start_from_the_files_folder(tmp_path):
@@ -103,7 +132,14 @@ def test_paths_start_from_the_files_folder(tmp_path):
         ({"data": "a.csv", "data.rows": 5}, "but data names files"),
         ({"half-life": 5, "half_life": 9}, "half-life is given twice"),
         ({"data": []}, "data is files"),
-        ({"data": np.eye(3)}, "data is files"),
+        ({"data": [np.eye(3), "a.csv"]}, "data is files"),
+        ({"scenario": ["calm"]}, "give each scenario a table"),
+        ({"scenario": {"a": {"loss": [0, 0.1]}}}, "the scenario a lists values of loss"),
+        ({"scenario": {"a": {"scenario": {}}}}, "cannot hold other scenarios"),
+        ({"scenario": {"a": {}, "b": {"los": 1}}}, "scenario b: there is no setting los"),
+        ({"scenario": {"a": {"loss": 0.2}}, "loss": [0, 0.1]}, "both swept and set"),
+        ({"method": ["atc", "cta"], "options": {"beta": 1}}, "none of the methods uses options"),
+        ({"reference": np.eye(2) * 1j}, "finite real numbers"),
         ({"seed": range(10**12)}, "give from 1 to"),
         ({"seed": range(1000), "batch": range(1, 1000)}, "past the limit"),
     ],
