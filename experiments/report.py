@@ -1,11 +1,12 @@
 """`report.html`: one offline page about a run, with what it takes to repeat it."""
 
-import json
 import shlex
 from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+
+import tomli_w
 
 from grassroots.coordinator.metrics import Sample
 from grassroots.coordinator.notices import concerns
@@ -106,12 +107,12 @@ def recipe(summary: dict[str, Any]) -> dict[str, str]:
     from_files = len(data) >= summary["agents"] or (len(data) == 1 and "agents" in settings)
     if isinstance(data, dict) or not from_files:
         return {"python": _python(verb, data, settings)}
-    # Faults have no flags, and a flag cannot carry a name with a comma in it.
+    # A flag cannot carry faults, typed options, an array, or a name with a comma in it.
     filed = {name: value for name, value in settings.items() if not _fits_flag(value)}
     words = ["grassroots", verb, *map(_argument, data)]
     words += [_flag(name, value) for name, value in settings.items() if name not in filed]
     words += [f"--config={_CONFIG}"] * bool(filed)
-    toml = "".join(f"{name} = {_toml(value)}\n" for name, value in filed.items())
+    toml = tomli_w.dumps(filed)
     return {"shell": shlex.join([*words, "--out=repeat"])} | ({"toml": toml} if toml else {})
 
 
@@ -121,6 +122,8 @@ def _argument(source: str) -> str:
 
 
 def _fits_flag(value: Any) -> bool:
+    if isinstance(value, dict):
+        return False
     return not isinstance(value, list) or all(
         isinstance(item, str) and "," not in item and item == item.strip() for item in value
     )
@@ -131,17 +134,6 @@ def _flag(name: str, value: Any) -> str:
     if isinstance(value, bool):
         return f"--{word}" if value else f"--no-{word}"
     return f"--{word}={','.join(value) if isinstance(value, list) else value}"
-
-
-def _toml(value: Any) -> str:
-    if isinstance(value, list):
-        items = [_toml(item) for item in value]
-        if any(isinstance(item, dict) for item in value):
-            return "[\n" + "".join(f"  {item},\n" for item in items) + "]"
-        return f"[{', '.join(items)}]"
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{name} = {_toml(item)}" for name, item in value.items()) + " }"
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def _python(verb: str, data: Any, settings: dict[str, Any]) -> str:
