@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
@@ -12,6 +13,36 @@ Arrays: TypeAlias = Mapping[str, Array]
 def adjoint(matrices: Array) -> Array:
     """The conjugate transpose of (..., m, n) matrices. Of real ones it is a view."""
     return matrices.conj().mT
+
+
+def real_parts(array: Array) -> int:
+    """How many real numbers an entry is."""
+    return 2 if array.dtype.kind == "c" else 1
+
+
+def squared(array: Array) -> Array:
+    """The squared size of each entry, real or complex."""
+    squares: Array = (array * array.conj()).real
+    return squares
+
+
+def along(sizes: Array, directions: Array) -> Array:
+    """Numbers of these sizes, with the signs or the complex phases of `directions`."""
+    if directions.dtype.kind == "c":
+        return np.asarray(sizes * np.sign(directions))
+    return np.asarray(np.copysign(sizes, directions))
+
+
+def clip_size(array: Array, bounds: Array | float) -> Array:
+    """Each entry, shortened if need be to the size of its bound."""
+    if array.dtype.kind == "c":
+        return array * np.minimum(1, bounds / np.maximum(np.abs(array), 1e-300))
+    return np.minimum(np.maximum(array, -bounds), bounds)
+
+
+def dot(first: Array, second: Array) -> float:
+    """The sum of all products, in which a complex number is a pair of real ones."""
+    return float(np.vdot(first, second).real)
 
 
 def nest(prefix: str, arrays: Arrays) -> dict[str, Array]:

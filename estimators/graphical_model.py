@@ -9,18 +9,18 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from grassroots.core.arrays import Array
+from grassroots.core.errors import DataError
 from grassroots.core.settings.graphing import Graphing
-from grassroots.estimators.validation import feature_names, validate
+from grassroots.estimators.validation import feature_names, validate, validate_complex
 from grassroots.learning.graphs.graph import Edge
 from grassroots.learning.graphs.learn import learn_graph
-from grassroots.learning.rows import check_rows
 
 if TYPE_CHECKING:
     import networkx as nx
 
 
 class GraphicalModel(BaseEstimator):  # type: ignore[misc]
-    """A sparse graph of conditional dependence, under a Gaussian or Student law. NaN is a gap.
+    """A sparse graph of conditional dependence, under an elliptical law. NaN is a gap.
 
     Parameters
     ----------
@@ -32,6 +32,10 @@ class GraphicalModel(BaseEstimator):  # type: ignore[misc]
         The rank of a factor model. None is full rank.
     scale : bool
         Standardise the columns before penalising. Results are in the columns' own units.
+    tails : "student", "gaussian", "k", "generalised" or "tyler"
+        The law of the rows.
+    tail_shape : float or "auto"
+        The shape ν of the K law, or the exponent of the generalised Gaussian.
     edges : int or None
         Choose the penalty that leaves this many edges.
     assume_centered : bool
@@ -51,12 +55,12 @@ class GraphicalModel(BaseEstimator):  # type: ignore[misc]
     Attributes
     ----------
     precision_, covariance_, partial_correlation_ : (p, p) arrays
-        Under Student's law `covariance_` is the scatter matrix.
+        Under Student's law and Tyler's `covariance_` is the scatter matrix.
     location_ : (p,) array
     edges_ : list of (source, target, partial_correlation), strongest first
     graph_ : networkx.Graph
     p_values_, q_values_ : (p, p) arrays, or None if the edges were not tested
-    penalty_, df_, rank_, fdr_, threshold_ : the values that were used
+    penalty_, df_, tail_shape_, rank_, fdr_, threshold_ : the values that were used
     converged_ : bool
     n_iter_ : int
     """
@@ -68,6 +72,8 @@ class GraphicalModel(BaseEstimator):  # type: ignore[misc]
         rank: int | str | None = None,
         scale: bool = True,
         *,
+        tails: str = "student",
+        tail_shape: float | str = "auto",
         edges: int | None = None,
         assume_centered: bool = False,
         laplacian: str | None = None,
@@ -80,6 +86,8 @@ class GraphicalModel(BaseEstimator):  # type: ignore[misc]
         self.df = df
         self.rank = rank
         self.scale = scale
+        self.tails = tails
+        self.tail_shape = tail_shape
         self.edges = edges
         self.assume_centered = assume_centered
         self.laplacian = laplacian
@@ -93,12 +101,12 @@ class GraphicalModel(BaseEstimator):  # type: ignore[misc]
         # A fit that fails must not leave the old graph under the new columns' names.
         for name in [name for name in vars(self) if name.endswith("_") or name == "_graph"]:
             delattr(self, name)
-        rows = validate(self, X, reset=True, rows_min=2)
+        rows = self._rows(X, reset=True, rows_min=2)
         graph = self._graph = learn_graph(rows, feature_names(self), settings)
         self.location_, self.precision_ = graph.mean, graph.precision
         self.covariance_ = graph.covariance()
         self.penalty_, self.df_, self.rank_ = graph.penalty, graph.df, graph.rank
-        self.fdr_, self.threshold_ = graph.fdr, graph.threshold
+        self.tail_shape_, self.fdr_, self.threshold_ = graph.tail_shape, graph.fdr, graph.threshold
         self.p_values_, self.q_values_ = graph.p_values, graph.q_values
         self.converged_, self.n_iter_ = graph.converged, graph.iterations
         for note in graph.notes:
@@ -112,9 +120,13 @@ class GraphicalModel(BaseEstimator):  # type: ignore[misc]
     def score_samples(self, X: Any) -> Array:
         """The log-likelihood of each row's observed cells."""
         check_is_fitted(self)
-        rows = validate(self, X).astype(float, copy=False)
-        check_rows(rows)
-        return self._graph.log_likelihoods(rows)
+        return self._graph.log_likelihoods(self._rows(X))
+
+    def _rows(self, X: Any, reset: bool = False, rows_min: int = 1) -> Any:
+        if isinstance(X, np.ndarray) and X.dtype.kind == "c":
+            # scikit-learn requires of every estimator this refusal, in these opening words.
+            raise DataError("Complex data not supported: use ComplexGraphicalModel")
+        return validate(self, X, reset=reset, rows_min=rows_min)
 
     @property
     def partial_correlation_(self) -> Array:
@@ -138,3 +150,10 @@ class GraphicalModel(BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+class ComplexGraphicalModel(GraphicalModel):
+    """`GraphicalModel` for circular complex rows, with Hermitian matrices and complex edges."""
+
+    def _rows(self, X: Any, reset: bool = False, rows_min: int = 1) -> Any:
+        return validate_complex(self, X, reset=reset, rows_min=rows_min)

@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_array, validate_data
 
-from grassroots.learning.rows import unmask
+from grassroots.learning.rows import as_numbers, unmask
 
 FLOATS = (np.float64, np.float32)
 
@@ -31,6 +31,14 @@ def validate(
     elif reset:
         estimator.n_features_in_ = X.shape[1]
     return X
+
+
+def validate_complex(estimator: Any, X: Any, *, reset: bool, rows_min: int) -> Any:
+    """(m, n) complex numbers, with NaN for a gap."""
+    rows = as_numbers(X).astype(complex, copy=False)
+    check_array(np.abs(rows), ensure_all_finite="allow-nan", ensure_min_samples=rows_min)
+    validate_data(estimator, X, reset=reset, skip_check_array=True)
+    return rows
 
 
 def feature_names(estimator: Any) -> list[str]:

@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from grassroots.core.arrays import Array
+from grassroots.core.arrays import Array, dot
 
 Cost: TypeAlias = Callable[[Array], tuple[float, Array]]
 """A point's value and Euclidean gradient. An infinite value rules the point out."""
@@ -52,11 +52,6 @@ class _Secant(NamedTuple):
     curvature: float
 
 
-def _dot(first: Array, second: Array) -> float:
-    """The real inner product, in which a complex number is a pair of real ones."""
-    return float(np.vdot(first, second).real)
-
-
 def minimise(
     geometry: Geometry, cost: Cost, start: Array, tolerance: float, iterations_max: int
 ) -> Minimum:
@@ -73,13 +68,13 @@ def minimise(
         found = _search(geometry, visit, here, _direction(geometry, here, secants))
         if found is None:
             if not secants:
-                sound = math.isfinite(here.value + _dot(here.slope, here.slope))
+                sound = math.isfinite(here.value + dot(here.slope, here.slope))
                 return Minimum(here.point, here.value, iteration, sound)
             secants.clear()
             continue
         there, step = found
         change = there.slope - geometry.projection(there.point, here.slope)
-        if (curvature := _dot(step, change)) > 0:
+        if (curvature := dot(step, change)) > 0:
             secants.append(_Secant(step, change, curvature))
         here = there
         values.append(here.value)
@@ -92,16 +87,16 @@ def _direction(geometry: Geometry, here: _Visit, secants: Sequence[_Secant]) -> 
     """The two-loop recursion. Without a history, steepest descent of at most unit length."""
     if not secants:
         gradient = geometry.gradient(here.point, here.slope)
-        return -gradient / math.sqrt(max(1.0, _dot(gradient, here.slope)))
+        return -gradient / math.sqrt(max(1.0, dot(gradient, here.slope)))
     slope, shares = -here.slope, []
     for step, change, curvature in reversed(secants):
-        shares.append(_dot(step, slope) / curvature)
+        shares.append(dot(step, slope) / curvature)
         slope -= shares[-1] * change
     last = secants[-1]
     length = last.curvature / np.vdot(last.change, geometry.gradient(here.point, last.change)).real
     direction = length * geometry.gradient(here.point, slope)
     for (step, change, curvature), share in zip(secants, reversed(shares), strict=True):
-        direction += (share - _dot(change, direction) / curvature) * step
+        direction += (share - dot(change, direction) / curvature) * step
     return geometry.projection(here.point, direction)
 
 
@@ -109,7 +104,7 @@ def _search(
     geometry: Geometry, visit: Callable[[Array], _Visit], here: _Visit, direction: Array
 ) -> tuple[_Visit, Array] | None:
     """Bracket a step that meets the weak Wolfe conditions, which suit costs with sharp bends."""
-    rate = _dot(here.slope, direction)
+    rate = dot(here.slope, direction)
     if not rate < 0:
         return None
     found, low, high, length = None, 0.0, math.inf, 1.0
@@ -120,7 +115,7 @@ def _search(
         there = visit(geometry.retraction(here.point, step))
         if there.value < here.value + _SUFFICIENT_DECREASE * length * rate:
             found, low = (there, step), length
-            if _dot(there.slope, direction) >= _SUFFICIENT_CURVATURE * rate:
+            if dot(there.slope, direction) >= _SUFFICIENT_CURVATURE * rate:
                 break
         else:
             high = length

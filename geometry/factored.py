@@ -7,11 +7,12 @@ rotation `O`, so the manifold is the quotient of these arrays by rotations. The 
 
 is the leading part of the Fisher metric. It depends neither on the rotation nor on the variables'
 units, and the gradient of a function of Σ is horizontal: it has no part that only turns `B`.
+If `B` is complex, transposes are conjugate ones, and the last column stays real.
 """
 
 import numpy as np
 
-from grassroots.core.arrays import Array
+from grassroots.core.arrays import Array, adjoint
 
 
 class Factored:
@@ -24,7 +25,7 @@ class Factored:
     def gradient(self, point: Array, euclidean_gradient: Array) -> Array:
         loadings, slope = point[:, :-1], euclidean_gradient[:, :-1]
         gradient = 2 * euclidean_gradient
-        gradient[:, :-1] = loadings @ (loadings.T @ slope) + np.exp(point[:, -1:]) * slope
+        gradient[:, :-1] = loadings @ (adjoint(loadings) @ slope) + np.exp(point[:, -1:]) * slope
         return gradient
 
     def retraction(self, point: Array, tangent_vector: Array) -> Array:
@@ -37,28 +38,27 @@ class FactoredInverse:
     """`Θ = Σ⁻¹ = diag(1/ψ) − C Cᵀ` at a point, by Woodbury's identity."""
 
     def __init__(self, point: Array) -> None:
-        loadings = point[:, :-1]
-        self.diagonal = np.exp(-point[:, -1])
+        loadings, log_noise = point[:, :-1], point[:, -1].real
+        self.diagonal = np.exp(-log_noise)
         weighted = loadings * self.diagonal[:, None]
-        root = np.linalg.cholesky(np.eye(loadings.shape[1]) + loadings.T @ weighted)
+        root = np.linalg.cholesky(np.eye(loadings.shape[1]) + adjoint(loadings) @ weighted)
         self._unroot = np.linalg.inv(root)
-        self.correction = weighted @ self._unroot.T
-        self.log_det = -float(point[:, -1].sum() + 2 * np.log(root.diagonal()).sum())
+        self.correction = weighted @ adjoint(self._unroot)
+        self.log_det = -float(log_noise.sum() + 2 * np.log(root.diagonal().real).sum())
 
     def times(self, rows: Array) -> Array:
-        """`rows @ Θ`."""
-        product: Array = rows * self.diagonal - rows @ self.correction @ self.correction.T
+        """Θ times each row."""
+        product: Array = rows * self.diagonal - rows @ self.correction.conj() @ self.correction.T
         return product
 
     def blocks(self, indices: Array) -> Array:
         """The (g, m, m) blocks of Θ on (g, m) sets of variables."""
         part = self.correction[indices]
         blocks: Array = self.diagonal[indices][..., None] * np.eye(indices.shape[1])
-        blocks -= part @ part.mT
-        return blocks
+        return np.asarray(blocks - part @ adjoint(part))
 
     def dense(self) -> Array:
-        dense: Array = np.diag(self.diagonal) - self.correction @ self.correction.T
+        dense: Array = np.diag(self.diagonal) - self.correction @ adjoint(self.correction)
         return dense
 
     def pull_back(self, product: Array, diagonal: Array) -> Array:
@@ -68,6 +68,6 @@ class FactoredInverse:
         """
         correction, d = self.correction, self.diagonal
         loadings = (correction - 2 * self.times(product.T).T) @ self._unroot
-        inner = correction @ (correction.T @ product) - 2 * d[:, None] * product + correction / 2
-        noise = d / 2 - d**2 * diagonal - np.einsum("ij,ij->i", inner, correction)
+        inner = correction @ (adjoint(correction) @ product) - 2 * d[:, None] * product
+        noise = d / 2 - d**2 * diagonal - np.vecdot(inner + correction / 2, correction).real
         return np.column_stack([loadings, noise / d])

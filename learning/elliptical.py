@@ -1,4 +1,4 @@
-"""Samplers for real elliptical laws: a direction from the scatter matrix, a length from the law."""
+"""Samplers for elliptical laws: a direction from the scatter matrix, a length from the law."""
 
 import math
 from typing import Literal, TypeAlias, get_args
@@ -18,6 +18,8 @@ def sample(
 ) -> Array:
     """Draw (rows, n) centred rows with the scatter `factor @ factor.T`, for an (n, r) `factor`.
 
+    A complex `factor` gives circular complex rows, and the transpose is then the conjugate one.
+
     | law         | `shape`                              | covariance                |
     |-------------|--------------------------------------|---------------------------|
     | gaussian    | unused                               | the scatter               |
@@ -30,6 +32,9 @@ def sample(
     shape = DEFAULT_SHAPES[law] if shape is None else shape
     if not 0 < shape < math.inf:
         raise SettingsError(f"the {law} law needs a positive, finite shape, not {shape:g}")
+    if np.iscomplexobj(factor):
+        # Each complex number of the white row is two real ones, with half of the variance each.
+        factor = np.hstack([factor, 1j * factor]) / math.sqrt(2)
     white = rng.standard_normal((rows, factor.shape[1]))
     if law == "student":
         white *= np.exp(-_log_gamma(rng, shape / 2, rows) / 2) * math.sqrt(shape / 2)

@@ -11,6 +11,8 @@ from grassroots.core.settings.reading import Reading
 
 Auto = Literal["auto"]
 FDR = 0.2
+# Beyond these the laws are all spike, all but Gaussian, or all but uniform.
+TAIL_SHAPES = {"k": (0.05, 1e4), "generalised": (0.05, 5.0)}
 
 
 def _to_number(value: Any) -> Any:
@@ -35,9 +37,15 @@ class Graphing(Settings):
     edges: int | None = Field(
         None, ge=1, description="Choose the penalty that leaves this many edges."
     )
+    tails: Annotated[
+        Literal["student", "gaussian", "k", "generalised", "tyler"], BeforeValidator(_lower)
+    ] = Field("student", description="The elliptical law of the rows. tyler suits any of them.")
     df: Annotated[
         Annotated[float, Field(gt=0, allow_inf_nan=True)] | Auto, BeforeValidator(_to_number)
     ] = Field("auto", description="Student's degrees of freedom, ν. inf is Gaussian.")
+    tail_shape: Annotated[float | Auto, BeforeValidator(_to_number)] = Field(
+        "auto", description="The shape ν of the k law, or the exponent of the generalised one."
+    )
     rank: Annotated[Annotated[int, Field(ge=1)] | Auto | None, BeforeValidator(_to_number)] = Field(
         None, description="Fit a factor model of this rank, or auto. By default, full rank."
     )
@@ -64,6 +72,30 @@ class Graphing(Settings):
         description="Drop edges of weaker partial correlation. By default 0.01 for a factor "
         "model and the riemannian solver, and otherwise 0.",
     )
+
+    @property
+    def gaussian(self) -> bool:
+        return self.tails == "gaussian" or self.df == math.inf or self.laplacian in ("ngl", "sgl")
+
+    @property
+    def estimates_tails(self) -> bool:
+        """Whether the law has a parameter that is left to the data."""
+        return not self.gaussian and self.tails != "tyler" and self.df == self.tail_shape == "auto"
+
+    @model_validator(mode="after")
+    def _check_law(self) -> Self:
+        if self.tails != "student" and self.df != "auto":
+            raise ValueError(f"df belongs to the tails student, not {self.tails}")
+        if self.laplacian and self.tails not in ("student", "gaussian"):
+            raise ValueError(f"a Laplacian model cannot have the tails {self.tails}")
+        if self.tail_shape == "auto":
+            return self
+        if self.tails not in TAIL_SHAPES:
+            raise ValueError("tail-shape needs tails to be k or generalised: student has df")
+        low, high = TAIL_SHAPES[self.tails]
+        if not low <= self.tail_shape <= high:
+            raise ValueError(f"the tails {self.tails} take a tail-shape from {low:g} to {high:g}")
+        return self
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:

@@ -25,6 +25,8 @@ def summarise(graph: Graph) -> dict[str, Any]:
     return {
         "method": graph.method,
         "penalty": graph.penalty,
+        "tails": graph.law.name,
+        "tail_shape": graph.tail_shape,
         "df": "inf" if graph.df == math.inf else graph.df,
         "rank": graph.rank,
         "fdr": graph.fdr,

@@ -33,7 +33,11 @@ _GREY = "#E2E2E2"
 def describe(graph: Graph) -> str:
     """Such as `EGM, penalty 0.021, df 5, false-discovery rate 0.1`."""
     parts = [graph.method, f"penalty {graph.penalty:.3g}"]
-    parts += [f"df {graph.df:.3g}"] * (graph.df < math.inf)
+    if graph.df is None:
+        parts.append(f"tails {graph.law.name}")
+    elif graph.df < math.inf:
+        parts.append(f"df {graph.df:.3g}")
+    parts += [] if graph.tail_shape is None else [f"tail shape {graph.tail_shape:.3g}"]
     parts += [f"rank {graph.rank}"] * (graph.rank is not None)
     parts += [] if graph.fdr is None else [f"false-discovery rate {graph.fdr:g}"]
     return ", ".join(parts)

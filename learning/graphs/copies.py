@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from grassroots.core.arrays import Array
+from grassroots.core.arrays import Array, adjoint, clip_size, squared
+from grassroots.learning.rows import median
 
 # What a copy may differ by, as a share of its spread. It allows for rounding.
 _ERROR_MAX = 0.01
@@ -25,8 +26,8 @@ class Copy(NamedTuple):
 
     column: int
     original: int
-    slope: float
-    offset: float
+    slope: complex
+    offset: complex
     error: float
 
 
@@ -60,28 +61,28 @@ def merge(rows: Array, copies: Sequence[Copy]) -> Array:
     for column, original, slope, offset, _ in copies:
         gaps = np.isnan(rows[:, original])
         rows[gaps, original] = (rows[gaps, column] - offset) / slope
-        rows[:, column] = np.nan
+        rows[:, column] *= np.nan
     return rows
 
 
 def attach(mean: Array, precision: Array, copies: Sequence[Copy]) -> None:
     """Make each copy, which stands alone in these arrays, follow its original."""
-    leeway = _ERROR_MIN / np.sqrt(precision.diagonal())
+    leeway = _ERROR_MIN / np.sqrt(precision.diagonal().real)
     for column, original, slope, offset, error in copies:
         link = np.array([1, -slope]) / max(error, abs(slope) * leeway[original])
         precision[column, column] = 0
-        precision[np.ix_([column, original], [column, original])] += np.outer(link, link)
+        precision[np.ix_([column, original], [column, original])] += np.outer(link.conj(), link)
         mean[column] = slope * mean[original] + offset
 
 
 def _correlations(rows: Array) -> Array:
     """Each pair's, over the rows that hold both, and with outliers clipped."""
     present = (~np.isnan(rows)).astype(float)
-    cells = np.nan_to_num(rows.clip(-_SCREEN_SPREADS, _SCREEN_SPREADS))
+    cells = np.where(present, clip_size(rows, _SCREEN_SPREADS), 0)
     sums = cells.T @ present / np.sqrt(np.maximum(present.T @ present, 1))
-    spreads = np.sqrt(np.maximum((cells**2).T @ present - sums**2, 1e-9))
-    correlations: Array = (cells.T @ cells - sums * sums.T) / (spreads * spreads.T)
-    return correlations
+    spreads = np.sqrt(np.maximum(squared(cells).T @ present - squared(sums), 1e-9))
+    correlations: Array = cells.T @ cells.conj() - sums * adjoint(sums)
+    return np.asarray(correlations / (spreads * spreads.T))
 
 
 def _search(correlations: Array, confirm: Callable[[int, int], Copy | None]) -> list[Copy]:
@@ -100,10 +101,10 @@ def _regress(rows: Array, column: int, original: int) -> Copy | None:
     x, y = held[~np.isnan(held[:, 0])].T
     if len(x) < max(_ROWS_MIN, len(held) / 2) or not x.std() or not y.std():
         return None
-    slope = np.mean((x - x.mean()) * (y - y.mean())) / x.var()
+    slope = np.mean((x - x.mean()).conj() * (y - y.mean())) / x.var()
     error = np.std(y - y.mean() - slope * (x - x.mean()))
     # One gross row makes any two columns correlate, but it does not move a median.
-    deviations = np.abs(y - np.median(y))
+    deviations = np.abs(y - median(y))
     if error > _ERROR_MAX * min(y.std(), np.median(deviations[deviations > 0])):
         return None
     return Copy(column, original, slope, y.mean() - slope * x.mean(), error)

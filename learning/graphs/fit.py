@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from grassroots.core.arrays import Array
+from grassroots.learning.graphs.laws import Gaussian, Law
 from grassroots.learning.graphs.likelihood import Dense, Expectation, Sample
 
 # Tolerances on the objective, for each variable.
@@ -22,7 +23,7 @@ _ROUGH_REWEIGHTINGS_MAX = 20
 class Problem:
     sample: Sample
     penalty: float
-    df: float
+    law: Law
     fineness: float = FINE
     calibrated: bool = False
     """Whether rows are weighed at the multiple of Θ that fits them best.
@@ -37,6 +38,11 @@ class Problem:
     @property
     def tolerance(self) -> float:
         return self.fineness * self.sample.size
+
+    @property
+    def calibrates(self) -> bool:
+        """Without a penalty the likelihood finds the best multiple itself, if there is one."""
+        return self.law.scale_free or (self.calibrated and self.penalty > 0)
 
     @property
     def rough(self) -> bool:
@@ -54,7 +60,7 @@ class Problem:
         return np.outer(2 * self.penalty * self.sample.prices, self.sample.prices)
 
     def expect(self, fit: "Fit") -> Expectation:
-        return Expectation(self.sample, fit.mean, Dense(fit.precision), self.df)
+        return Expectation(self.sample, fit.mean, Dense(fit.precision), self.law)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,21 +81,24 @@ GaussianStep: TypeAlias = Callable[[Array, Array, float, Fit | None], Fit]
 def reweight(problem: Problem, step: GaussianStep, start: Fit | None) -> Fit:
     """Handle heavy tails and gaps by a sequence of Gaussian problems, each solved more finely."""
     sample, final = problem.sample, problem.tolerance
-    if problem.df == math.inf and not sample.gaps:
+    if problem.law == Gaussian() and not sample.gaps:
         return step(*sample.moments, final, start)
     tolerance = max(final, 1e-4 * sample.size)
     fit = start or Fit(np.zeros(sample.size), np.eye(sample.size), np.empty(0), 0, False)
-    previous, iterations = math.inf, 0
+    previous, iterations, last = math.inf, 0, None
     for _ in range(_ROUGH_REWEIGHTINGS_MAX if problem.rough else _REWEIGHTINGS_MAX):
         expectation, price = problem.expect(fit), problem.price(fit.precision)
         change = abs(previous - (objective := expectation.loss + price))
         if iterations and change < final and tolerance == final:
             return replace(fit, iterations=iterations)
         previous, tolerance = objective, max(final, min(tolerance, change / 20))
-        if problem.calibrated and problem.penalty:
+        if problem.calibrates:
             expectation.calibrate()
         else:
             expectation.stretch(price)
-        start = fit = step(*expectation.moments(), tolerance, start)
+        mean, scatter = expectation.moments()
+        if last is not None and problem.law.pace < 1:
+            scatter = last + problem.law.pace * (scatter - last)
+        start = fit = step(mean, last := scatter, tolerance, start)
         iterations += max(1, fit.iterations)
     return replace(fit, iterations=iterations, converged=False)

@@ -1,5 +1,6 @@
 """A learned graph."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -7,9 +8,12 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from grassroots.core.arrays import Array
+from grassroots.core.errors import DataError
 from grassroots.learning.graphs.copies import Copy
 from grassroots.learning.graphs.definite import cholesky, invert
-from grassroots.learning.graphs.likelihood import Dense, Expectation, Sample, log_normalisers
+from grassroots.learning.graphs.laws import Gaussian, Generalised, K, Law, Student
+from grassroots.learning.graphs.likelihood import Dense, Expectation, Sample
+from grassroots.learning.rows import as_numbers, check_rows
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -19,11 +23,12 @@ class Edge(NamedTuple):
     source: str
     target: str
     partial_correlation: float
+    """Complex for complex rows. Its phase is that of the source less that of the target."""
 
 
 def partial_correlations(precision: Array) -> Array:
     """(p, p): each pair's correlation once all other variables are known. 1 on the diagonal."""
-    roots = np.sqrt(precision.diagonal())
+    roots = np.sqrt(precision.diagonal().real)
     correlations: Array = 0.0 - precision / np.outer(roots, roots)
     np.fill_diagonal(correlations, 1)
     return correlations
@@ -54,7 +59,7 @@ class Graph:
     method: str
     """GGM, EGM, GGFM, EGFM, NGL, SGL or StGL."""
     penalty: float
-    df: float
+    law: Law
     rank: int | None
     rows: float
     threshold: float
@@ -73,6 +78,17 @@ class Graph:
     weights: Array | None = None
     """(p, p): what the p-values are divided by before Benjamini and Hochberg's procedure."""
     copies: tuple[Copy, ...] = ()
+
+    @property
+    def df(self) -> float | None:
+        """Student's ν, which is infinite for the Gaussian. None under the other laws."""
+        if isinstance(self.law, Student):
+            return self.law.df
+        return math.inf if self.law == Gaussian() else None
+
+    @property
+    def tail_shape(self) -> float | None:
+        return self.law.shape if isinstance(self.law, K | Generalised) else None
 
     @property
     def unknown_pairs(self) -> int:
@@ -104,22 +120,26 @@ class Graph:
         """(p, p). A copy has ±1 with its original, and is not taken as known for other pairs."""
         precision = self.precision.copy()
         for column, original, slope, *_ in self.copies:
-            precision[original, original] += slope * precision[column, original]
+            precision[original, original] += np.conj(slope) * precision[column, original]
         correlations = partial_correlations(precision)
         for column, original, slope, *_ in self.copies:
-            correlations[column, original] = correlations[original, column] = np.sign(slope)
+            correlations[column, original] = np.sign(slope)
+            correlations[original, column] = np.conj(np.sign(slope))
         return correlations
 
     def covariance(self) -> Array:
-        """The inverse of `precision`. Under Student's law it is the scatter matrix."""
+        """The inverse of `precision`. Under Student's law and Tyler's it is the scatter matrix."""
         return invert(cholesky(self.precision)[0])
 
     def log_likelihoods(self, rows: Array) -> Array:
         """Of each of (n, p) rows, with NaN for a gap."""
+        rows = as_numbers(rows)
+        if not np.can_cast(rows.dtype, self.precision.dtype):
+            raise DataError("the rows hold complex numbers, and the graph is that of real ones")
+        check_rows(np.abs(rows))
+        rows = rows.astype(self.precision.dtype, copy=False)
         sample = Sample(rows, len(rows), False, np.ones(len(self.names)))
-        losses = Expectation(sample, self.mean, Dense(self.precision), self.df).losses
-        log_likelihoods: Array = -losses - log_normalisers(sample.observed, self.df)
-        return log_likelihoods
+        return Expectation(sample, self.mean, Dense(self.precision), self.law).log_likelihoods
 
     @cached_property
     def edges(self) -> list[Edge]:
@@ -131,7 +151,7 @@ class Graph:
         first, second = np.nonzero(np.triu(listed, 1))
         values = correlations[first, second]
         order = np.argsort(-np.abs(values), kind="stable")[: self.edges_max]
-        return [Edge(self.names[first[i]], self.names[second[i]], float(values[i])) for i in order]
+        return [Edge(self.names[first[i]], self.names[second[i]], values[i].item()) for i in order]
 
     def ranking(self) -> tuple[Array, Array]:
         """The two columns of every known pair: strongest first, and in a tie by p-value."""

@@ -13,6 +13,8 @@ different places, so a blend is both nearer to standard normal and more powerful
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy.linalg import eigh
@@ -39,7 +41,7 @@ def scores(scatter: Array, counts: Array, lasso: Array | None, pairwise: bool = 
     A `pairwise` scatter has each entry from its own rows, so its worst can spoil its whole inverse.
     """
     size, roots = len(scatter), np.sqrt(scatter.diagonal())
-    correlations = scatter / np.outer(roots, roots) + _RIDGE * np.eye(size)
+    correlations = standardised(scatter)
     count = float(np.median(counts.max(axis=1)))
     least = counts[counts > 0].min(initial=count) if pairwise else count
     if least >= _PLENTY_ROWS_PER_COLUMN * size:
@@ -54,6 +56,13 @@ def scores(scatter: Array, counts: Array, lasso: Array | None, pairwise: bool = 
     np.fill_diagonal(found, 0)
     symmetric: Array = (found + found.T) / 2
     return symmetric
+
+
+def standardised(scatter: Array) -> Array:
+    """The correlations, kept clear of singular."""
+    roots = np.sqrt(scatter.diagonal().real)
+    correlations: Array = scatter / np.outer(roots, roots) + _RIDGE * np.eye(len(scatter))
+    return correlations
 
 
 def _normal(correlations: Array, freedom: Array) -> Array:
@@ -85,13 +94,12 @@ def _modes(correlations: Array, count: float) -> Array:
     return modes
 
 
-def _column(correlations: Array, column: int, counts: Array, modes: Array) -> Array:
-    """(p,): the scores of one column's pairs, given the neighbours found for it."""
-    bar = math.sqrt(2 * math.log(max(len(counts), 2)))
+def find_neighbours(scores: Callable[[list[int]], Array], bar: float, counts: Array) -> list[int]:
+    """Stepwise, the columns whose scores, given the others among them, reach `bar` in size."""
     most = min(_NEIGHBOURS_MAX, counts.max() / _ROWS_PER_NEIGHBOUR)
     neighbours: list[int] = []
     for _ in range(2 * _NEIGHBOURS_MAX):
-        sizes = np.abs(_given(correlations, column, counts, neighbours, modes[:, :0]))
+        sizes = np.abs(scores(neighbours))
         if neighbours and sizes[neighbours].min() < bar:
             del neighbours[sizes[neighbours].argmin()]
             continue
@@ -99,6 +107,14 @@ def _column(correlations: Array, column: int, counts: Array, modes: Array) -> Ar
         if sizes.max() < bar or len(neighbours) >= most:
             break
         neighbours.append(int(sizes.argmax()))
+    return neighbours
+
+
+def _column(correlations: Array, column: int, counts: Array, modes: Array) -> Array:
+    """(p,): the scores of one column's pairs, given the neighbours found for it."""
+    bar = math.sqrt(2 * math.log(max(len(counts), 2)))
+    plain = partial(_given, correlations, column, counts, modes=modes[:, :0])
+    neighbours = find_neighbours(plain, bar, counts)
     # A neighbour found by chance takes this many rows' worth of variance out of the residual.
     return _given(correlations, column, counts - bar**2, neighbours, modes)
 

@@ -9,11 +9,14 @@ import math
 import numpy as np
 from scipy import fft
 
-from grassroots.core.arrays import Array
+from grassroots.core.arrays import Array, adjoint, squared
+from grassroots.learning.graphs.definite import gram
 from grassroots.learning.graphs.likelihood import Expectation, Sample
 
 _LAGS_MAX = 5000
 _BLOCK_CELLS = 2**22
+_REAL_FOURIER = fft.rfft, fft.irfft, np.float32
+_COMPLEX_FOURIER = fft.fft, fft.ifft, np.complex64
 
 
 def shared_rows(sample: Sample) -> Array:
@@ -28,15 +31,17 @@ def shared_rows(sample: Sample) -> Array:
 def effective_rows(expectation: Expectation, precision: Array) -> Array:
     """(p, p), for the rows of `expectation` under the fit that has this `precision`."""
     sample = expectation.sample
-    residuals = (expectation.residuals - expectation.shift()) @ precision
-    residuals *= np.sqrt(expectation.weights)[:, None]
+    residuals = expectation.weighted(expectation.shift()) @ precision.conj()
     if sample.gaps:
         residuals[np.isnan(sample.rows)] = 0
     residuals /= np.maximum(np.linalg.norm(residuals, axis=0), 1e-300)
     shared = shared_rows(sample)
-    # The variance of Student's estimate of a scatter, beside that of the Gaussian's.
-    weighing = 1 + 2 / (expectation.df + sample.size)
-    inflation = np.maximum(_tails(residuals, shared), weighing) * _memory(residuals)
+    weighing = max(1, expectation.law.inflation(expectation.distances, sample.sizes))
+    inflation = np.maximum(_tails(residuals, shared, sample.parts), weighing) * _memory(residuals)
+    if np.iscomplexobj(residuals):
+        # Columns that favour a phase, as real ones do, put all of their products' variance on it.
+        improper = np.abs((residuals**2).sum(axis=0))
+        inflation *= 1 + np.outer(improper, improper)
     counts: Array = shared / inflation
     return counts
 
@@ -58,13 +63,13 @@ def pairwise_rows(count: float, shares: Array, scatter: Array, precision: Array)
     return np.minimum(counts, count * shares)
 
 
-def _tails(residuals: Array, shared: Array) -> Array:
+def _tails(residuals: Array, shared: Array, parts: int) -> Array:
     """(p, p): each pair's fourth moment over a Gaussian's, or the mean one if noise explains it."""
-    squares, own = residuals**2, np.maximum(shared.diagonal(), 1)
+    squares, own = squared(residuals), np.maximum(shared.diagonal(), 1)
     shared = np.maximum(shared, 1)
     scale = np.outer(own, own) / shared
-    correlations = (residuals.T @ residuals) ** 2 * scale / shared
-    ratios = squares.T @ squares * scale / (1 + 2 * np.minimum(correlations, 1))
+    correlations = squared(gram(residuals)) * scale / shared
+    ratios = squares.T @ squares * scale / (1 + 2 / parts * np.minimum(correlations, 1))
     np.fill_diagonal(ratios, 1)
     # One pair of spiky columns must not cast doubt on all the others.
     usual = np.minimum(ratios, 3 * np.median(ratios)).mean()
@@ -78,13 +83,14 @@ def _memory(residuals: Array) -> Array:
     count, size = residuals.shape
     lags = min(_LAGS_MAX, count // 4)
     length, width = fft.next_fast_len(count + lags, real=True), max(1, _BLOCK_CELLS // count)
+    forth, back, single = _COMPLEX_FOURIER if np.iscomplexobj(residuals) else _REAL_FOURIER
     blocks = []
     for start in range(0, size, width):
-        spectra = fft.rfft(residuals[:, start : start + width].T.astype(np.float32), length)
-        blocks.append(fft.irfft(np.abs(spectra) ** 2, length)[:, 1 : lags + 1].astype(float))
+        spectra = forth(residuals[:, start : start + width].T.astype(single), length)
+        blocks.append(back(np.abs(spectra) ** 2, length)[:, 1 : lags + 1].astype(residuals.dtype))
     autocorrelations = np.vstack(blocks)
     # A column counts as white unless some lag stands clear of the noise in all of them.
     noise = math.sqrt(2 * math.log(10 * (lags + 1)) / count)
     autocorrelations[np.abs(autocorrelations).max(axis=1, initial=0) < noise] = 0
-    factors: Array = np.maximum(1 + 2 * autocorrelations @ autocorrelations.T, 1)
+    factors: Array = np.maximum(1 + 2 * (autocorrelations @ adjoint(autocorrelations)).real, 1)
     return factors

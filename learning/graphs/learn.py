@@ -10,10 +10,9 @@ import numpy as np
 
 from grassroots.core.arrays import Array
 from grassroots.core.errors import DataError, SettingsError
-from grassroots.core.model import UNKNOWN, Model
+from grassroots.core.model import Model
 from grassroots.core.settings.graphing import FDR, Graphing
-from grassroots.learning.covariance.pairwise import SHARE
-from grassroots.learning.graphs import selection
+from grassroots.learning.graphs import from_model, selection
 from grassroots.learning.graphs.copies import (
     Copy,
     attach,
@@ -28,34 +27,30 @@ from grassroots.learning.graphs.graph import Graph
 from grassroots.learning.graphs.information import shared_rows
 from grassroots.learning.graphs.laplacian import fit_laplacian
 from grassroots.learning.graphs.lasso import SINGULAR
-from grassroots.learning.graphs.preparation import (
-    PILOT_DF,
-    Prepared,
-    list_names,
-    prepare_covariance,
-    prepare_rows,
-)
+from grassroots.learning.graphs.laws import Gaussian, law_of
+from grassroots.learning.graphs.naming import list_names
+from grassroots.learning.graphs.preparation import Prepared, prepare_covariance, prepare_rows
 from grassroots.learning.graphs.significance import pair_tests
 from grassroots.learning.graphs.smooth import fit_factor, fit_riemannian
-from grassroots.learning.rows import unmask
+from grassroots.learning.rows import as_numbers
 
 VARIABLES_MAX = 4000
 LAPLACIAN_VARIABLES_MAX = 300
 _SMOOTH_THRESHOLD = 0.01
-# Of the mean share of variance that a truncated model leaves unexplained.
-_NOISE_SHARE_MIN = 0.5
 # A column is all but determined by the others if they leave less than this of its variance.
 _FREE_SHARE_MIN = 0.02
 _LAPLACIANS = {"ngl": "NGL", "sgl": "SGL", "stgl": "StGL"}
 
 
 def learn_graph(rows: Array, names: Sequence[str], settings: Graphing | None = None) -> Graph:
-    """The graph of (n, p) rows, with NaN for a gap."""
+    """The graph of (n, p) rows, real or complex, with NaN for a gap."""
     settings = settings or Graphing()
-    rows, names = np.asarray(unmask(rows), dtype=float), list(map(str, names))
+    rows, names = as_numbers(rows), list(map(str, names))
     _check_names(names, settings)
     if rows.shape[1:] != (len(names),):
         raise DataError(f"rows of shape {rows.shape} are not a table of {len(names)} named columns")
+    if settings.laplacian and np.iscomplexobj(rows):
+        raise DataError("a Laplacian's edges are positive numbers, so it cannot fit complex rows")
     prepared = prepare_rows(rows, names, settings)
     copies = []
     if _merges_copies(settings):
@@ -64,9 +59,9 @@ def learn_graph(rows: Array, names: Sequence[str], settings: Graphing | None = N
         rows = merge(rows, copies)
         prepared = prepare_rows(rows, names, settings)
     _check_size(prepared.sample.size, settings)
-    if settings.df == "auto":
-        settings = settings.model_copy(update={"df": _estimate_df(prepared, settings)})
-        # The spreads depend on ν.
+    if settings.estimates_tails:
+        settings = _with_estimated_tails(prepared, settings)
+        # The spreads depend on the law.
         prepared = prepare_rows(rows, names, settings)
     unknown = np.zeros((len(names), len(names)), bool)
     if prepared.sample.gaps:
@@ -82,15 +77,17 @@ def graph_of_model(
     kept = np.arange(len(model.mean)) if columns is None else np.array(columns, dtype=int)
     names = [model.feature_names[column] for column in kept]
     _check_names(names, settings)
-    if settings.df not in ("auto", math.inf) or settings.laplacian == "stgl":
+    if settings.tails == "student" and settings.df == "auto":
+        settings = settings.model_copy(update={"df": math.inf})
+    if not settings.gaussian or settings.laplacian == "stgl":
         raise SettingsError(
-            "a model has no rows to weigh by Student's law: for heavy tails, learn it with --robust"
+            "a model has no rows to weigh by their law: for heavy tails, learn it with --robust"
         )
     if settings.assume_centered:
         raise SettingsError("a model has its own mean: assume-centered applies to rows")
-    mean, covariance = model.mean[kept], _covariance(model, kept)
+    mean, covariance = model.mean[kept], from_model.covariance_of(model, kept)
     prepared = prepare_covariance(mean, covariance, model.rows, names, settings)
-    copies, unknown = [], _unknown(model, kept)
+    copies, unknown = [], from_model.unknown_pairs(model, kept)
     if _merges_copies(settings):
         copies = copies_in_moments(mean, covariance, model.rows, prepared.varies, unknown)
     if repeats := [copy.column for copy in copies]:
@@ -113,7 +110,7 @@ def graph_of_model(
     if "robust.df" in model.extras:
         notes += ("the model was learned with --robust: this is its heavy-tailed graph",)
     _check_size(prepared.sample.size, settings)
-    shares = _shares(model, kept[prepared.varies])
+    shares = from_model.shares_of_rows(model, kept[prepared.varies])
     graph = _learn(prepared, copies, unknown, names, settings, shares)
     notes += graph.notes
     if graph.fdr is not None:
@@ -127,48 +124,6 @@ def graph_of_model(
 def _merges_copies(settings: Graphing) -> bool:
     """A given penalty, a zero mean and a Laplacian each ask for one model of all the columns."""
     return settings.penalty == "auto" and not settings.assume_centered and not settings.laplacian
-
-
-def _covariance(model: Model, kept: Array) -> Array:
-    """The covariance of the `kept` columns.
-
-    A truncated factor can claim all of a column's variance, or more, merely by its own error.
-    Such columns would seem to determine each other, so each is left some noise of its own.
-    """
-    factor = model.factor
-    if factor.shape[1] < len(factor) and (varies := model.variance > 0).any():
-        shares = (factor[varies] ** 2).sum(axis=1) / model.variance[varies]
-        share_max = 1 - _NOISE_SHARE_MIN * np.maximum(1 - shares, 0.01).mean()
-        factor = factor.copy()
-        factor[varies] *= np.sqrt(share_max / np.maximum(shares, share_max))[:, None]
-    return replace(model, factor=factor[kept], variance=model.variance[kept]).covariance()
-
-
-def _unknown(model: Model, kept: Array) -> Array:
-    """The pairs of `kept` columns whose covariance is only a guess."""
-    shape = (len(model.mean),) * 2
-    marked = model.extras.get(UNKNOWN, np.zeros(shape, bool))
-    if marked.shape != shape or marked.dtype != bool:
-        raise DataError(f"the model's gaps.unknown is not a boolean array of shape {shape}")
-    unknown: Array = (marked | marked.T)[np.ix_(kept, kept)]
-    np.fill_diagonal(unknown, False)
-    return unknown
-
-
-def _shares(model: Model, kept: Array) -> Array:
-    """For each pair of `kept` columns, the share of the rows that held both."""
-    size = len(model.mean)
-    for name, shape in [("rare.pairs", (4, size, size)), ("rare.coverage", (size,))]:
-        if (held := model.extras.get(name)) is None:
-            continue
-        if held.shape != shape or held.dtype.kind != "f" or not np.isfinite(held).all():
-            raise DataError(
-                f"the model's {name} is not an array of finite numbers of shape {shape}"
-            )
-        # Without the pairs' own shares, the columns' gaps are taken to be independent.
-        shares = held[SHARE] if held.ndim == 3 else np.outer(held, held) + np.diag(held - held**2)
-        return np.asarray(np.minimum(shares, shares.T)[np.ix_(kept, kept)].clip(0, 1), dtype=float)
-    return np.broadcast_to(1.0, (len(kept), len(kept)))
 
 
 def _check_names(names: Sequence[str], settings: Graphing) -> None:
@@ -188,10 +143,10 @@ def _learn(
     settings: Graphing,
     shares: Array | None,
 ) -> Graph:
-    """`shares` is None for rows, and for a model those of `_shares`."""
+    """`shares` is None for rows, and for a model those of `from_model.shares_of_rows`."""
     sample = prepared.sample
-    df = math.inf if settings.df == "auto" else settings.df
-    problem = Problem(sample, 0.0, df, calibrated=settings.scale or settings.penalty == "auto")
+    law = law_of(settings)
+    problem = Problem(sample, 0.0, law, calibrated=settings.scale or settings.penalty == "auto")
     if (unseen := unknown[np.ix_(prepared.varies, prepared.varies)]).any():
         problem = replace(problem, unknown=unseen)
     rank = selection.estimate_rank(problem) if settings.rank == "auto" else settings.rank
@@ -209,14 +164,14 @@ def _learn(
         weights[np.ix_(prepared.varies, prepared.varies)] = weighed
     mean, precision = _restore(prepared, fit)
     attach(mean, precision, copies)
-    plain = f"{'G' if problem.df == math.inf else 'E'}G{'F' * (rank is not None)}M"
+    plain = f"{'G' if law == Gaussian() else 'E'}G{'F' * (rank is not None)}M"
     graph = Graph(
         names=tuple(names),
         mean=mean,
         precision=precision,
         method=_LAPLACIANS[settings.laplacian] if settings.laplacian else plain,
         penalty=penalty,
-        df=problem.df,
+        law=law,
         rank=rank,
         rows=sample.count,
         threshold=threshold,
@@ -232,7 +187,7 @@ def _learn(
     )
     determined = np.zeros(len(names), bool)
     if _keeps_noise(settings, rank) and sample.count > sample.size:
-        determined[prepared.varies] = fit.precision.diagonal() > 1 / _FREE_SHARE_MIN
+        determined[prepared.varies] = fit.precision.diagonal().real > 1 / _FREE_SHARE_MIN
     return replace(graph, notes=_notes(graph, prepared.varies, determined))
 
 
@@ -288,20 +243,20 @@ def _solver(settings: Graphing, rank: int | None) -> Solver:
     return fit_full if settings.solver == "newton" else fit_riemannian
 
 
-def _estimate_df(prepared: Prepared, settings: Graphing) -> float:
-    """Estimate ν from the distances under a pilot model, which is refitted once on the way."""
-    if prepared.df_min == math.inf:
-        return math.inf
+def _with_estimated_tails(prepared: Prepared, settings: Graphing) -> Graphing:
+    """Estimate them from the distances under a pilot model, which is refitted once on the way."""
     sample = selection.thinned(prepared.sample)
-    # The pilot ignores the columns' units, as ν does.
+    # The pilot ignores the columns' units, as the law does.
     sample = replace(sample, prices=np.ones(sample.size))
     solver = partial(fit_factor, settings.rank) if isinstance(settings.rank, int) else fit_full
-    df, fit = max(PILOT_DF, prepared.df_min), None
+    fit = None
     for _ in range(2):
-        pilot = Problem(sample, 2 * selection.first_guess(sample), df, ROUGH, calibrated=True)
+        law = law_of(settings, prepared.df_min)
+        pilot = Problem(sample, 2 * selection.first_guess(sample), law, ROUGH, calibrated=True)
         fit = solver(pilot, fit)
-        df = selection.estimate_df(pilot.expect(fit), prepared.df_min)
-    return df
+        found = selection.estimate_tails(settings.tails, pilot.expect(fit), prepared.df_min)
+        settings = settings.model_copy(update=found)
+    return settings
 
 
 def _restore(prepared: Prepared, fit: Fit) -> tuple[Array, Array]:
@@ -309,7 +264,7 @@ def _restore(prepared: Prepared, fit: Fit) -> tuple[Array, Array]:
     varies, spread = prepared.varies, prepared.spread
     if not math.isfinite(cholesky(fit.precision)[1]):
         raise DataError(SINGULAR)
-    mean, precision = prepared.centre.copy(), np.eye(len(varies))
+    mean, precision = prepared.centre.copy(), np.eye(len(varies), dtype=prepared.centre.dtype)
     mean[varies] += fit.mean * spread[varies]
     precision[np.outer(varies, varies)] = fit.precision.ravel()
     return mean, precision / np.outer(spread, spread)
@@ -348,6 +303,6 @@ def _notes(graph: Graph, varies: Array, determined: Array) -> tuple[str, ...]:
     if not graph.converged:
         notes.append(
             f"the fit had not converged after {graph.iterations} iterations: "
-            "a higher penalty or df makes it easier"
+            "a higher penalty or lighter tails make it easier"
         )
     return tuple(notes)

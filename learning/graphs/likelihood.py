@@ -1,11 +1,11 @@
-"""Student's likelihood of rows with gaps, and the scatter matrix that majorises it.
+"""The likelihood of rows with gaps under an elliptical law, and the scatter that stands in for it.
 
-A row with m observed cells at squared Mahalanobis distance d² costs
+A row costs `½ log det Σ_observed` plus its law's loss at the Mahalanobis distance of its observed
+cells. Weighing rows as the law does, and filling each gap with its conditional mean and covariance,
+gives a scatter whose Gaussian likelihood has the same gradient.
 
-    ½ log det Σ_observed + (ν + m)/2 · log(1 + d²/ν),
-
-and `ν = ∞` is the Gaussian. Weighing rows by `(ν + m) / (ν + d²)`, and filling each gap with its
-conditional mean and covariance, gives a scatter whose Gaussian likelihood has the same gradient.
+Complex rows have the scatter `E[x xᴴ]`. Their costs are halved, so that the objective has the same
+form and a penalty the same meaning.
 """
 
 import math
@@ -14,10 +14,11 @@ from functools import cached_property
 from typing import Protocol
 
 import numpy as np
-from scipy.special import gammaln
 
-from grassroots.core.arrays import Array
-from grassroots.learning.graphs.definite import cholesky
+from grassroots.core.arrays import Array, real_parts, squared
+from grassroots.geometry.spd import symmetric
+from grassroots.learning.graphs.definite import cholesky, gram
+from grassroots.learning.graphs.laws import Law
 from grassroots.learning.rows import group_gaps
 
 _BLOCK_CELLS_MAX = 2**22
@@ -27,7 +28,7 @@ class Precision(Protocol):
     log_det: float
 
     def times(self, rows: Array) -> Array:
-        """`rows @ Θ`."""
+        """Θ times each row."""
 
     def blocks(self, indices: Array) -> Array:
         """The (g, m, m) blocks of Θ on (g, m) sets of variables."""
@@ -39,7 +40,7 @@ class Dense:
         self.root, self.log_det = cholesky(matrix)
 
     def times(self, rows: Array) -> Array:
-        product: Array = rows @ self.matrix
+        product: Array = rows @ self.matrix.conj()
         return product
 
     def blocks(self, indices: Array) -> Array:
@@ -63,6 +64,11 @@ class Sample:
     def size(self) -> int:
         return int(self.rows.shape[1])
 
+    @property
+    def parts(self) -> int:
+        """How many real numbers a cell is."""
+        return real_parts(self.rows)
+
     @cached_property
     def gaps(self) -> list[tuple[Array, Array]]:
         """Rows that lack equally many cells: their (g, 1) numbers, and the (g, m) columns."""
@@ -72,19 +78,20 @@ class Sample:
         return [(numbers[:, None], columns) for numbers, columns in groups]
 
     @cached_property
-    def observed(self) -> Array:
-        """(n,): how many cells each row has."""
+    def sizes(self) -> Array:
+        """(n,): how many real numbers each row has."""
         observed = np.full(len(self.rows), float(self.size))
         for numbers, columns in self.gaps:
             observed[numbers] -= columns.shape[1]
+        observed *= self.parts
         return observed
 
     @cached_property
     def moments(self) -> tuple[Array, Array]:
         """The mean and the covariance, with every gap taken as zero."""
-        rows = np.nan_to_num(self.rows) if self.gaps else self.rows
+        rows = np.where(np.isnan(self.rows), 0, self.rows) if self.gaps else self.rows
         mean = np.zeros(self.size) if self.centered else rows.mean(axis=0)
-        return mean, _floored(rows.T @ rows / len(rows) - np.outer(mean, mean))
+        return mean, _floored(gram(rows) / len(rows) - gram(mean[None]))
 
     def take(self, numbers: Array) -> "Sample":
         rows = self.rows[numbers]
@@ -93,63 +100,32 @@ class Sample:
 
 def _floored(scatter: Array) -> Array:
     """A column can be constant within one fold of the rows."""
-    np.fill_diagonal(scatter, np.maximum(scatter.diagonal(), 1e-10))
+    np.fill_diagonal(scatter, np.maximum(scatter.diagonal().real, 1e-10))
     return scatter
-
-
-def radial_losses(distances: Array, observed: Array, df: float) -> Array:
-    return distances / 2 if df == math.inf else (df + observed) / 2 * np.log1p(distances / df)
-
-
-def log_normalisers(observed: Array, df: float) -> Array:
-    """What a loss lacks of the whole negative log-likelihood."""
-    if df == math.inf:
-        return observed / 2 * math.log(2 * math.pi)
-    gammas: Array = gammaln(df / 2) - gammaln((df + observed) / 2)
-    return gammas + observed / 2 * math.log(df * math.pi)
-
-
-def row_weights(distances: Array, observed: Array, df: float) -> Array:
-    return np.ones_like(distances) if df == math.inf else (df + observed) / (df + distances)
-
-
-def best_stretch(distances: Array, observed: Array, df: float, penalty: float) -> float:
-    """The factor on Θ that minimises the loss plus a `penalty` that grows in proportion.
-
-    Reweighting alone moves the overall scale very slowly when ν is small beside p.
-    """
-    stretch = 1.0
-    for _ in range(50):
-        pulls = row_weights(stretch * distances, observed, df) * stretch * distances
-        slope = pulls.mean() - observed.mean() + 2 * stretch * penalty
-        bend = np.mean(pulls / (1 + stretch * distances / df)) + 2 * stretch * penalty
-        step = min(1.0, max(-1.0, slope / max(bend, 1e-300)))
-        stretch *= math.exp(-step)
-        if abs(step) < 1e-4:
-            break
-    return stretch
 
 
 class Expectation:
     """What a model makes of a sample: EM's expectation step."""
 
-    def __init__(self, sample: Sample, mean: Array, precision: Precision, df: float) -> None:
-        self.sample, self.mean, self.df = sample, mean, df
+    def __init__(self, sample: Sample, mean: Array, precision: Precision, law: Law) -> None:
+        self.sample, self.mean, self.law = sample, mean, law
         self.residuals = sample.rows - mean
         self.log_dets = np.full(len(sample.rows), -precision.log_det)
         """Each row's `log det Σ_observed`."""
         self.doubt: Array | None = None
         """The mean conditional covariance of the gaps."""
         if sample.gaps:
+            law.check_gaps()
             self._fill(precision)
-        products = np.einsum("ij,ij->i", precision.times(self.residuals), self.residuals)
-        self.distances = np.maximum(products, 0)
+        products = np.einsum("ij,ij->i", precision.times(self.residuals), self.residuals.conj())
+        self.distances = np.maximum(products.real, 0) * sample.parts
+        """Squared, of each row as real numbers."""
 
     def _fill(self, precision: Precision) -> None:
         rows, size = self.residuals.shape
         for numbers, columns in self.sample.gaps:
             self.residuals[numbers, columns] = 0
-        self.doubt = np.zeros((size, size))
+        self.doubt = np.zeros((size, size), self.residuals.dtype)
         for numbers, columns in self.sample.gaps:
             blocks = precision.blocks(columns)
             covariances = np.linalg.inv(blocks)
@@ -158,13 +134,13 @@ class Expectation:
             self.log_dets[numbers[:, 0]] += np.linalg.slogdet(blocks)[1]
             cells = columns[:, :, None] * size + columns[:, None, :]
             np.add.at(self.doubt.reshape(-1), cells.ravel(), covariances.ravel() / rows)
-        self.doubt = (self.doubt + self.doubt.T) / 2
+        self.doubt = symmetric(self.doubt)
 
     @property
     def losses(self) -> Array:
         """Each row's negative log-likelihood, without its constant."""
-        radial = radial_losses(self.distances, self.sample.observed, self.df)
-        losses: Array = self.log_dets / 2 + radial
+        radial = self.law.losses(self.distances, self.sample.sizes)
+        losses: Array = self.log_dets / 2 + radial / self.sample.parts
         return losses
 
     @property
@@ -172,42 +148,57 @@ class Expectation:
         return float(self.losses.mean())
 
     @property
+    def log_likelihoods(self) -> Array:
+        parts, sizes = self.sample.parts, self.sample.sizes
+        # Each part of a complex cell has half of its variance.
+        constants = self.law.log_normalisers(sizes) - sizes / 2 * math.log(parts)
+        log_likelihoods: Array = -parts * self.losses - constants
+        return log_likelihoods
+
+    @property
     def weights(self) -> Array:
-        return row_weights(self.distances, self.sample.observed, self.df)
+        return self.law.weights(self.distances, self.sample.sizes)
 
     def stretch(self, penalty: float) -> None:
         """Become the expectation under the best multiple of Θ, which now pays `penalty`."""
-        stretch = best_stretch(self.distances, self.sample.observed, self.df, penalty)
+        parts, sizes = self.sample.parts, self.sample.sizes
+        stretch = self.law.stretch(self.distances, sizes, parts * penalty)
         self.distances *= stretch
-        self.log_dets -= self.sample.observed * math.log(stretch)
+        self.log_dets -= sizes * (math.log(stretch) / parts)
         if self.doubt is not None:
             self.doubt /= stretch
 
     def calibrate(self) -> None:
         """Weigh the rows as the likeliest multiple of Θ would, and leave all else as it is."""
-        self.distances *= best_stretch(self.distances, self.sample.observed, self.df, 0)
+        self.distances *= self.law.stretch(self.distances, self.sample.sizes)
 
     def shift(self) -> Array:
-        """How far the weighted mean is from `mean`."""
+        """The step from `mean` towards the weighted mean."""
         if self.sample.centered:
             return np.zeros_like(self.mean)
-        weights = self.weights
-        shift: Array = weights @ self.residuals / weights.sum()
+        weights = self.law.centre_weights(self.distances, self.sample.sizes)
+        shift: Array = weights @ self.residuals / (weights.sum() / self.law.pace)
         return shift
+
+    def weighted(self, shift: Array) -> Array:
+        """(n, p): the residuals from the shifted mean, scaled so that their `gram` is the scatter.
+
+        A peaked law's weights hold only around the mean that they were worked out for.
+        """
+        rows: Array = self.residuals - (0 if self.law.peaked else shift)
+        rows *= np.sqrt(self.weights / len(rows))[:, None]
+        return rows
 
     def moments(self) -> tuple[Array, Array]:
         """The next mean, and the scatter around it."""
-        shift = self.shift()
-        rows = self.residuals - shift
-        rows *= np.sqrt(self.weights / len(rows))[:, None]
-        scatter = rows.T @ rows
+        scatter = gram(self.weighted(shift := self.shift()))
         return self.mean + shift, _floored(scatter if self.doubt is None else scatter + self.doubt)
 
     def scatter_parts(self, matrix: Array) -> tuple[Array, Array]:
         """`S @ matrix` and `diag S` for the scatter around `mean`, without forming it."""
         weights = self.weights / len(self.residuals)
-        product = self.residuals.T @ (self.residuals @ matrix * weights[:, None])
-        diagonal = weights @ self.residuals**2
+        product = self.residuals.T @ (self.residuals.conj() @ matrix * weights[:, None])
+        diagonal = weights @ squared(self.residuals)
         if self.doubt is None:
             return product, diagonal
-        return product + self.doubt @ matrix, diagonal + self.doubt.diagonal()
+        return product + self.doubt @ matrix, diagonal + self.doubt.diagonal().real

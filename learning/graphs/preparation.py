@@ -7,16 +7,18 @@ from itertools import compress
 
 import numpy as np
 
-from grassroots.core.arrays import Array
+from grassroots.core.arrays import Array, real_parts, squared
 from grassroots.core.errors import DataError
 from grassroots.core.limits import MAGNITUDE_MAX
 from grassroots.core.settings.graphing import Graphing
-from grassroots.learning.graphs.likelihood import Sample, best_stretch, row_weights
+from grassroots.learning.graphs.laws import Law, law_of
+from grassroots.learning.graphs.likelihood import Sample
+from grassroots.learning.graphs.naming import list_names
+from grassroots.learning.graphs.ties import check_ties
+from grassroots.learning.rows import median
 
-PILOT_DF = 4.0
 # A spread that is lost in the rounding of its own mean is no spread.
 _RELATIVE_SPREAD_MIN = 1e-14
-_NAMES_SHOWN_MAX = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,23 +33,22 @@ class Prepared:
     """The heaviest tails that an estimate of ν may choose."""
 
 
-def list_names(names: Sequence[str], chosen: Array) -> str:
-    shown = list(compress(names, chosen))
-    more = f" and {len(shown) - _NAMES_SHOWN_MAX} more" * (len(shown) > _NAMES_SHOWN_MAX)
-    return ", ".join(shown[:_NAMES_SHOWN_MAX]) + more
-
-
 def prepare_rows(rows: Array, names: Sequence[str], settings: Graphing) -> Prepared:
     centered = settings.assume_centered
     if len(rows) < 2:
         raise DataError(f"a graph needs at least 2 rows, not {len(rows)}")
-    low, high = np.fmin.reduce(rows), np.fmax.reduce(rows)
-    sizes = np.maximum(-low, high)
+    parts = [rows.real, rows.imag] if np.iscomplexobj(rows) else [rows]
+    lows = np.array([np.fmin.reduce(part) for part in parts])
+    highs = np.array([np.fmax.reduce(part) for part in parts])
+    sizes = np.maximum(-lows, highs).max(axis=0)
     if (huge := sizes > MAGNITUDE_MAX).any():
         raise DataError(f"values beyond ±{MAGNITUDE_MAX:g} in {list_names(names, huge)}")
-    varies = high - low > np.maximum(_RELATIVE_SPREAD_MIN * sizes, 1 / MAGNITUDE_MAX)
+    ranges = (highs - lows).max(axis=0)
+    varies = ranges > np.maximum(_RELATIVE_SPREAD_MIN * sizes, 1 / MAGNITUDE_MAX)
     _require_variation(varies, names)
-    centre = np.zeros(len(names)) if centered else np.where(np.isnan(low), 0, low)
+    centre = np.zeros(len(names), rows.dtype)
+    if not centered:
+        centre[~varies] = np.nan_to_num(np.fmin.reduce(rows[:, ~varies]))
     kept = rows if varies.all() else rows[:, varies]
     if gaps := bool(np.isnan(kept).any()):
         kept = kept[~np.isnan(kept).all(axis=1)]
@@ -55,12 +56,11 @@ def prepare_rows(rows: Array, names: Sequence[str], settings: Graphing) -> Prepa
     if not centered:
         centre[varies] = average(kept, axis=0)
     spread, df_min = np.ones(len(names)), math.inf
-    if settings.df == math.inf or settings.laplacian in ("ngl", "sgl"):
-        spread[varies] = np.sqrt(average((kept - centre[varies]) ** 2, axis=0))
+    if settings.gaussian:
+        spread[varies] = np.sqrt(average(squared(kept - centre[varies]), axis=0))
     else:
-        df_min = _check_ties(kept, list(compress(names, varies)), settings)
-        df = max(PILOT_DF, df_min) if settings.df == "auto" else settings.df
-        centre[varies], spread[varies] = _student_spread(kept, df, centered)
+        df_min = check_ties(kept, list(compress(names, varies)), settings)
+        centre[varies], spread[varies] = _robust_spread(kept, law_of(settings, df_min), centered)
     return _standardised(kept - centre[varies], len(kept), varies, centre, spread, settings, df_min)
 
 
@@ -106,61 +106,26 @@ def _standardised(
     return Prepared(sample, varies, centre, spread, df_min)
 
 
-def _student_spread(rows: Array, df: float, centered: bool) -> tuple[Array, Array]:
-    """The centre and the spreads of the Student model without edges, which outliers cannot move."""
-    present = ~np.isnan(rows)
-    observed = present.sum(axis=1)
-    origin = np.zeros(rows.shape[1]) if centered else np.nanmedian(rows, axis=0)
+def _robust_spread(rows: Array, law: Law, centered: bool) -> tuple[Array, Array]:
+    """The centre and the spreads of the model without edges, which discounts rows as `law` does."""
+    present, parts = ~np.isnan(rows), real_parts(rows)
+    sizes, counts = parts * present.sum(axis=1), present.sum(axis=0)
+    origin = np.zeros(rows.shape[1], rows.dtype) if centered else median(rows)
     rows = np.where(present, rows - origin, 0)
-    shift = np.zeros_like(origin)
-    squares = rows**2
-    variance = np.nanmedian(np.where(squares > 0, squares, np.nan), axis=0)
+    shift, shown = np.zeros_like(origin), present.astype(float)
+    squares = squared(rows)
+    variance = median(np.where(squares > 0, squares, np.nan))
     for _ in range(100):
-        distances = squares @ (1 / variance)
-        weights = row_weights(best_stretch(distances, observed, df, 0) * distances, observed, df)
-        totals = weights @ present
+        distances = squares @ (parts / variance)
+        stretch = law.stretch(distances, sizes)
+        distances *= stretch
+        target = law.weights(distances, sizes) @ squares / counts
         if not centered:
-            shift = weights @ rows / totals
-            squares = ((rows - shift) * present) ** 2
-        previous, variance = variance, np.maximum(weights @ squares / totals, 1e-300)
+            pulls = law.centre_weights(distances, sizes)
+            shift += law.pace * (pulls @ rows / (pulls @ shown) - shift)
+            squares = squared((rows - shift) * shown)
+        previous = variance
+        variance = np.maximum(law.pace * target + (1 - law.pace) * variance / stretch, 1e-300)
         if np.abs(np.log(variance) - np.log(previous)).max() < 1e-4:
             break
     return origin + shift, np.sqrt(variance)
-
-
-def _check_ties(rows: Array, names: Sequence[str], settings: Graphing) -> float:
-    """The least ν that is safely above the one at which the likelihood has no maximum.
-
-    If d columns keep their commonest values in all but a share `o` of the rows, as a rain gauge
-    does, then below `ν = d/o − p` shrinking their spreads to nothing always pays.
-    """
-    count, size = rows.shape
-    modes = np.zeros(size) if settings.assume_centered else np.array([*map(_mode, rows.T)])
-    present = ~np.isnan(rows)
-    strays = (rows != modes) & present
-    order = np.argsort(strays.sum(axis=0) / present.sum(axis=0))
-    shares = np.logical_or.accumulate(strays[:, order], axis=1).sum(axis=0) / (
-        np.logical_or.accumulate(present[:, order], axis=1).sum(axis=0)
-    )
-    if not settings.assume_centered:
-        shares = np.minimum(shares, 1 - 1 / count)
-    columns = np.arange(1, size + 1)
-    odds = columns * (1 - shares) / shares
-    limits = columns - size + odds
-    if settings.df != "auto" and settings.df <= limits.max():
-        tied = np.isin(np.arange(size), order[: limits.argmax() + 1])
-        cause = (
-            f"there are only {count} rows for {size} columns"
-            if shares[limits.argmax()] >= 1 - 1 / count
-            else f"most rows have the same value in {list_names(names, tied)}"
-        )
-        raise DataError(
-            f"df {settings.df:g} has no best fit, because {cause}: "
-            f"give a df above {limits.max():.3g}, or auto"
-        )
-    return max(1.0, float((limits + odds).max()))
-
-
-def _mode(column: Array) -> float:
-    values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
-    return float(values[counts.argmax()])

@@ -1,4 +1,4 @@
-"""Choosing the penalty, the degrees of freedom and the rank from the data."""
+"""Choosing the penalty, the law's parameter and the rank from the data."""
 
 import itertools
 import math
@@ -11,15 +11,11 @@ from scipy.optimize import minimize_scalar
 
 from grassroots.core.arrays import Array
 from grassroots.core.errors import DataError
+from grassroots.core.settings.graphing import TAIL_SHAPES
 from grassroots.learning.graphs.fit import ROUGH, Fit, Problem, Solver
 from grassroots.learning.graphs.graph import count_edges
-from grassroots.learning.graphs.likelihood import (
-    Expectation,
-    Sample,
-    best_stretch,
-    log_normalisers,
-    radial_losses,
-)
+from grassroots.learning.graphs.laws import SHAPED, Law, Student
+from grassroots.learning.graphs.likelihood import Expectation, Sample
 from grassroots.learning.graphs.smooth import fit_factor
 
 _RATIO = 1.5
@@ -168,23 +164,30 @@ def by_edges(solver: Solver, problem: Problem, threshold: float, wanted: int) ->
     return low, dense or fit
 
 
-def estimate_df(expectation: Expectation, df_min: float) -> float:
-    """The likeliest ν for these Mahalanobis distances, each ν at its own best scale."""
-    distances, observed = expectation.distances, expectation.sample.observed
-
-    def loss(log_df: float) -> float:
-        df = math.exp(log_df)
-        stretch = best_stretch(distances, observed, df, 0)
-        constants = log_normalisers(observed, df) - observed / 2 * math.log(stretch)
-        return float(np.mean(radial_losses(stretch * distances, observed, df) + constants))
-
+def estimate_tails(tails: str, expectation: Expectation, df_min: float) -> dict[str, float]:
+    """The likeliest setting of the law's parameter, each value at its own best scale."""
+    if tails in TAIL_SHAPES:
+        return {"tail_shape": _likeliest(expectation, SHAPED[tails], *TAIL_SHAPES[tails])}
+    sample = expectation.sample
     # Student's law differs from the Gaussian until ν is large beside p.
-    df_max = max(_DF_MAX, 3 * expectation.sample.size)
-    if df_min >= df_max:
-        return math.inf
-    bounds = (math.log(df_min), math.log(df_max))
-    df = math.exp(minimize_scalar(loss, bounds=bounds, options={"xatol": 0.01}).x)
-    return math.inf if df > 0.9 * df_max else max(df_min, float(f"{df:.3g}"))
+    df_max = max(_DF_MAX, 3 * sample.size * sample.parts)
+    df = _likeliest(expectation, Student, df_min, df_max) if df_min < df_max else math.inf
+    return {"df": math.inf if df > 0.9 * df_max else df}
+
+
+def _likeliest(
+    expectation: Expectation, family: Callable[[float], Law], low: float, high: float
+) -> float:
+    distances, sizes = expectation.distances, expectation.sample.sizes
+
+    def loss(log_parameter: float) -> float:
+        law = family(math.exp(log_parameter))
+        stretch = law.stretch(distances, sizes)
+        constants = law.log_normalisers(sizes) - sizes / 2 * math.log(stretch)
+        return float(np.mean(law.losses(stretch * distances, sizes) + constants))
+
+    found = minimize_scalar(loss, bounds=(math.log(low), math.log(high)), options={"xatol": 0.01})
+    return max(low, float(f"{math.exp(found.x):.3g}"))
 
 
 def estimate_rank(problem: Problem) -> int:

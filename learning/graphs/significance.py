@@ -7,6 +7,7 @@ from scipy.special import ndtr, ndtri
 
 from grassroots.core.arrays import Array
 from grassroots.core.errors import DataError
+from grassroots.learning.graphs.coherence import complex_scores
 from grassroots.learning.graphs.fit import Fit, Problem
 from grassroots.learning.graphs.independence import scores
 from grassroots.learning.graphs.information import effective_rows, pairwise_rows
@@ -33,14 +34,19 @@ def pair_tests(
     else:
         found = _scores_of_model(problem, fit, lasso, shares)
     tested = np.ones(found.shape, bool) if problem.unknown is None else ~problem.unknown
-    return 2 * ndtr(-np.abs(found)), pair_weights(found, fit.precision, tested)
+    # The weights are learned from the signs of the scores, which complex pairs do not have.
+    signed = not np.iscomplexobj(problem.sample.rows)
+    weights = pair_weights(found, fit.precision, tested) if signed else np.ones(found.shape)
+    return 2 * ndtr(-np.abs(found)), weights
 
 
 def _scores_of_rows(problem: Problem, fit: Fit, lasso: Array | None) -> Array:
     expectation = problem.expect(fit)
     expectation.calibrate()
     counts = effective_rows(expectation, fit.precision)
-    found = scores(expectation.moments()[1], counts, lasso)
+    scatter = expectation.moments()[1]
+    is_complex = np.iscomplexobj(scatter)
+    found = complex_scores(scatter, counts) if is_complex else scores(scatter, counts, lasso)
     # Where columns have many weak neighbours, those that the test misses widen the null scores.
     return found / max(_null_spread(found, counts, fit), 1)
 

@@ -47,6 +47,21 @@ def test_the_command_writes_every_file_and_names_stay_text(tmp_path):
     assert json.loads((tmp_path / "graph.json").read_text())["converged"] is True
 
 
+@pytest.mark.parametrize(("tails", "shape"), [("k", 2), ("generalised", 0.5), ("tyler", None)])
+def test_the_law_is_chosen_and_reported(tmp_path, tails, shape):
+    np.save(rows := tmp_path / "rows.npy", chain_rows(200, 3))
+    options = ["--tails", tails, *(["--tail-shape", shape] if shape else []), "--penalty", 0.05]
+    assert f"tails {tails}" in invoke(rows, *options, "--out", tmp_path).stdout
+    summary = json.loads((tmp_path / "graph.json").read_text())
+    assert (summary["tails"], summary["tail_shape"], summary["df"]) == (tails, shape, None)
+
+
+def test_a_complex_file_is_refused(tmp_path):
+    np.save(rows := tmp_path / "rows.npy", 1j * chain_rows(20, 3))
+    with pytest.raises(GrassrootsError, match="complex"):
+        invoke(rows, "--out", tmp_path)
+
+
 def test_the_rate_is_stated_and_the_edges_are_the_pairs_that_meet_it(tmp_path):
     rows = save(tmp_path / "rows.csv", chain_rows(60, 12), names(12))
     (config := tmp_path / "graph.toml").write_text("fdr = 0.001\n")

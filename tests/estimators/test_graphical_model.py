@@ -5,14 +5,14 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import sparse, stats
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from grassroots.core.errors import DataError
 from grassroots.core.settings.graphing import Graphing
-from grassroots.estimators.graphical_model import GraphicalModel
-from support.graphs import chain_rows
+from grassroots.estimators import ComplexGraphicalModel, GraphicalModel, StreamingPCA
+from support.graphs import chain_rows, elliptical_rows, learn
 
 SETTINGS = [
     {},
@@ -61,6 +61,34 @@ def test_score_is_the_log_likelihood(df):
     model, rows = GraphicalModel(0.02, df).fit(chain_rows(100, 4) + 2), chain_rows(9, 4, seed=1)
     law = stats.multivariate_t(model.location_, model.covariance_, df)
     assert model.score(rows) == pytest.approx(law.logpdf(rows).mean())
+
+
+def test_a_law_is_asked_for_in_the_words_of_the_settings():
+    rows, settings = chain_rows(100, 4), {"tails": "k", "tail_shape": 2, "penalty": 0.02}
+    model = GraphicalModel(**settings).fit(rows)
+    np.testing.assert_array_equal(model.precision_, learn(rows, **settings).precision)
+    assert (model.df_, model.tail_shape_) == (None, 2)
+
+
+def test_complex_rows_have_their_own_estimator():
+    rows = elliptical_rows("student", 4, 300, 3, complex)
+    table = pd.DataFrame(rows, columns=["hh", "hv", "vv"])
+    model, graph = ComplexGraphicalModel(fdr=0.01).fit(table), learn(rows, fdr=0.01)
+    assert set(model.graph_.edges) == {("hh", "hv"), ("hv", "vv")}
+    np.testing.assert_allclose(model.precision_, graph.precision, atol=1e-9)
+    assert model.score(table) == pytest.approx(graph.log_likelihoods(rows).mean())
+
+
+@pytest.mark.parametrize(
+    ("estimator", "use"), [(GraphicalModel(0.1), "score"), (StreamingPCA(2), "transform")]
+)
+@pytest.mark.parametrize("held", [np.array, list, pd.DataFrame, np.ma.array, sparse.csr_array])
+def test_the_real_estimators_refuse_complex_rows(estimator, use, held):
+    rows = elliptical_rows("gaussian", None, 30, 3, complex)
+    with pytest.raises((ValueError, TypeError), match=r"Complex data|Sparse data"):
+        estimator.fit(held(rows))
+    with pytest.raises((ValueError, TypeError), match=r"Complex data|Sparse data"):
+        getattr(estimator.fit(rows.real), use)(held(rows))
 
 
 def test_masked_cells_are_gaps():

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.linalg import subspace_angles
 
 from grassroots.geometry.grassmann import Grassmann, orthonormal, polar
 from grassroots.geometry.sphere import Sphere
@@ -79,6 +80,15 @@ def test_the_sphere_reaches_its_antipode(gap):
 def test_opposite_frames_are_not_taken_for_equal():
     frame = np.eye(4, 2)
     assert Stiefel(4, 2).distance(frame, -frame) > 2
+
+
+def test_a_complex_subspace_is_no_distance_from_itself_in_any_basis():
+    rng = np.random.default_rng(0)
+    point, other = (Grassmann(8, 3, complex).random_point(rng) for _ in range(2))
+    turn = Grassmann(3, 3, complex).random_point(rng)
+    assert GRASSMANN.distance(point, point @ turn) < 1e-14
+    angles = subspace_angles(point, other)
+    assert GRASSMANN.distance(point, other) == pytest.approx(np.linalg.norm(angles))
 
 
 def test_transport_between_subspaces_does_not_depend_on_their_bases():

@@ -39,6 +39,14 @@ def test_covariance_follows_the_scatter(law):
     np.testing.assert_allclose(np.cov(rows.T), expected, atol=0.2)
 
 
+@pytest.mark.parametrize("law", ["gaussian", "k", "generalised"])
+def test_a_complex_factor_gives_circular_rows(law):
+    factor = FACTOR + 1j * FACTOR.T[::-1]
+    rows = sample(law, np.random.default_rng(0), 50_000, factor, 8)
+    np.testing.assert_allclose(np.cov(rows.T), factor @ factor.conj().T, atol=0.3)
+    np.testing.assert_allclose(rows.T @ rows / len(rows), 0, atol=0.3)
+
+
 @pytest.mark.parametrize(("law", "shape"), [("cauchy", 1), ("student", 0), ("k", np.nan)])
 def test_bad_laws_are_refused(law, shape):
     with pytest.raises(SettingsError, match=law):

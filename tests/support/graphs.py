@@ -23,6 +23,17 @@ def chain_rows(count, size, seed=0, df=None):
     return sample("student" if df else "gaussian", np.random.default_rng(seed), count, root, df)
 
 
+def phases(size):
+    return np.exp(1j * np.arange(size) ** 2)
+
+
+def elliptical_rows(law, shape, count, size, kind=float, seed=0):
+    """Rows whose graph is a chain. If they are complex, each column has a phase of its own."""
+    root = np.linalg.cholesky(np.linalg.inv(chain_precision(size)))
+    root = root * phases(size)[:, None] if kind is complex else root
+    return sample(law, np.random.default_rng(seed), count, root, shape)
+
+
 def chain_pairs(size):
     return {(f"v{index}", f"v{index + 1}") for index in range(size - 1)}
 

@@ -14,6 +14,7 @@ from grassroots.geometry.spd import SPD, symmetric
 from grassroots.learning.graphs import laplacian, smooth
 from grassroots.learning.graphs.fit import Problem
 from grassroots.learning.graphs.lasso import graphical_lasso
+from grassroots.learning.graphs.laws import Gaussian, K, Student, Tyler
 from grassroots.learning.graphs.likelihood import Sample
 from support.graphs import chain_pairs, chain_rows, learn, numerical_slope, objective, pairs
 
@@ -96,13 +97,13 @@ def test_gaps_give_the_maximum_of_the_observed_likelihood(df):
     assert graph.log_likelihoods(rows).sum() == pytest.approx(-best.fun, abs=1e-4)
 
 
-@pytest.mark.parametrize("df", [3, math.inf])
+@pytest.mark.parametrize("law", [Student(3), Gaussian(), K(0.7), Tyler()])
 @pytest.mark.parametrize("gaps", [0, 0.2])
 @pytest.mark.parametrize("size", [5, 70])
-def test_smooth_gradients_match_finite_differences(df, gaps, size):
+def test_smooth_gradients_match_finite_differences(law, gaps, size):
     rng = np.random.default_rng(0)
     rows = np.where(rng.random((30, size)) < gaps, np.nan, chain_rows(30, size))
-    problem = Problem(Sample(rows, 30, False, rng.uniform(0.5, 2, size)), 0.1, df)
+    problem = Problem(Sample(rows, 30, False, rng.uniform(0.5, 2, size)), 0.1, law)
     cases = [
         (smooth.factor_cost, *rng.standard_normal((2, size, 4))),
         (smooth.full_cost, SPD(size).random_point(rng), symmetric(rng.normal(size=(size, size)))),
