@@ -16,7 +16,7 @@ from grassroots.geometry.median import weiszfeld
 
 MEAN_ITERATIONS_MAX = 10
 MEAN_TOLERANCE = 1e-9
-# Most medians settle in 10 to 30. The slow ones are those along which the cost is all but level.
+# Most medians settle in under 20. The slow ones are those along which the cost is all but level.
 MEDIAN_ITERATIONS_MAX = 100
 
 

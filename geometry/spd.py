@@ -11,6 +11,9 @@ import numpy as np
 from grassroots.core.arrays import Array, adjoint
 from grassroots.geometry.manifold import Manifold
 
+# Larger matrices are scaled down before they are whitened, which could otherwise overflow.
+_SIZE_MAX = 1e100
+
 
 def symmetric(matrix: Array) -> Array:
     part: Array = (matrix + adjoint(matrix)) / 2
@@ -30,6 +33,13 @@ def _apply(function: Callable[[Array], Array], point: Array, matrix: Array) -> A
     values, axes = np.linalg.eigh(white)
     axes = root @ axes
     return symmetric(axes * function(values)[..., None, :] @ adjoint(axes))
+
+
+def _excess(matrix: Array) -> Array:
+    """(..., 1): what to divide a positive-definite matrix by, which is nearly always 1."""
+    largest = matrix.diagonal(0, -2, -1).real.max(axis=-1, keepdims=True)
+    excess: Array = np.maximum(largest / _SIZE_MAX, 1)
+    return excess
 
 
 class SPD(Manifold):
@@ -59,7 +69,8 @@ class SPD(Manifold):
         return _apply(np.exp, point, tangent_vector)
 
     def log(self, point: Array, other: Array) -> Array:
-        return _apply(np.log, point, other)
+        excess = _excess(other)
+        return _apply(lambda x: np.log(x) + np.log(excess), point, other / excess[..., None])
 
     def transport(self, point: Array, target: Array, tangent_vector: Array) -> Array:
         """Parallel transport: `E tangent_vector Eᵀ`, with `E = (target point⁻¹)^½`."""
@@ -67,8 +78,9 @@ class SPD(Manifold):
         return symmetric(adjoint(carrier) @ tangent_vector @ carrier)
 
     def distance(self, point: Array, other: Array) -> Array:
-        logs = np.log(np.linalg.eigvalsh(_whiten(point, other)[1]))
-        distance: Array = np.linalg.norm(logs, axis=-1)
+        excess = _excess(other)
+        values = np.linalg.eigvalsh(_whiten(point, other / excess[..., None])[1])
+        distance: Array = np.linalg.norm(np.log(values) + np.log(excess), axis=-1)
         return distance
 
     def random_point(self, rng: "np.random.Generator") -> Array:

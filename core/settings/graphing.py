@@ -43,7 +43,9 @@ class Graphing(Settings):
     df: Annotated[
         Annotated[float, Field(gt=0, allow_inf_nan=True)] | Auto, BeforeValidator(_to_number)
     ] = Field("auto", description="Student's degrees of freedom, ν. inf is Gaussian.")
-    tail_shape: Annotated[float | Auto, BeforeValidator(_to_number)] = Field(
+    tail_shape: Annotated[
+        Annotated[float, Field(allow_inf_nan=True)] | Auto, BeforeValidator(_to_number)
+    ] = Field(
         "auto", description="The shape ν of the k law, or the exponent of the generalised one."
     )
     rank: Annotated[Annotated[int, Field(ge=1)] | Auto | None, BeforeValidator(_to_number)] = Field(

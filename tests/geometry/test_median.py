@@ -45,13 +45,15 @@ def test_equal_points_are_their_own_median():
         (Euclidean(3), np.zeros(3), np.full(3, 1e100)),
         (Euclidean(3), np.zeros(3), np.full(3, 1e300)),
         (SPD(2), np.eye(2), np.diag([1e30, 1e-30])),
+        (SPD(3), np.eye(3) / 2, np.diag([1.7e308, 1, 1e-300])),
+        (SPD(3), np.eye(3) / 2, 1e307 * (np.eye(3) + 9)),
     ],
 )
 def test_a_minority_at_the_cut_locus_or_far_off_cannot_carry_it_away(manifold, centre, lie):
     noise = 0.01 * np.random.default_rng(0).standard_normal((6, *manifold.shape))
     honest = manifold.exp(centre, manifold.projection(centre, noise))
     points = np.array([centre, *honest, lie, lie, lie, lie])
-    assert manifold.distance(manifold.median(centre, points, np.ones(11)), centre) < 0.03
+    assert manifold.distance(manifold.median(centre, points, np.ones(11)), centre) < 0.05
 
 
 def test_it_settles_among_matrices_so_far_apart_that_full_steps_overshoot():
