@@ -17,11 +17,14 @@ import numpy as np
 
 from grassroots.core.arrays import Array, Arrays
 from grassroots.core.errors import MessageError, SettingsError
+from grassroots.core.limits import MESSAGE_BYTES_MAX
 from grassroots.core.model import Model
 from grassroots.core.settings.learning import Learning
 from grassroots.geometry.manifold import Manifold
-from grassroots.learning.lies import Lie
+from grassroots.learning.points import Lie
 from grassroots.learning.refinement import Refinement
+
+_HEADER_BYTES = 1024
 
 
 def count_components(settings: Learning, n: int) -> int:
@@ -29,6 +32,15 @@ def count_components(settings: Learning, n: int) -> int:
     if (p := int(settings.components)) > n:
         raise SettingsError(f"{p} components cannot be learned from {n} features")
     return p
+
+
+def check_size(settings: Learning, numbers: int) -> None:
+    """Refuse an estimate of this many numbers if no message could carry it."""
+    if (size_bytes := 8 * numbers + _HEADER_BYTES) > MESSAGE_BYTES_MAX:
+        raise SettingsError(
+            f"{settings.method} would need messages of {size_bytes / 2**20:.1f} MiB, "
+            f"and the limit is {MESSAGE_BYTES_MAX >> 20} MiB"
+        )
 
 
 class Neighbour(NamedTuple):
@@ -128,7 +140,7 @@ class Learner(ABC):
 
     @abstractmethod
     def message(self) -> Arrays:
-        """What to send: finite float32, float64 or int64 arrays that nothing will change."""
+        """What to send: finite numeric arrays that nothing will change."""
 
     def give(self, fraction: float) -> None:  # noqa: B027
         """Under `conserves`: this fraction of the last `message` now belongs to others."""

@@ -91,10 +91,13 @@ _METHODS = _Table(
         "atc": "grassroots.learning.diffusion.subspace:SubspaceLearner",
         "cta": "grassroots.learning.diffusion.subspace:SubspaceLearner",
         "drsgd": "grassroots.learning.diffusion.consensus:ConsensusLearner",
+        "deepca": "grassroots.learning.tracking.deepca:DeEPCA",
+        "tracking": "grassroots.learning.tracking.subspace:SubspaceTracker",
+        "mixture": "grassroots.learning.mixture.learner:MixtureOptions",
     },
 )
 # The built-in methods that use no rule.
-_OWN_COMBINATION = {"covariance", "drsgd"}
+_OWN_COMBINATION = {"covariance", "drsgd", "deepca", "tracking", "mixture"}
 _COMBINERS = _Table(
     "combine",
     "grassroots.combiners",

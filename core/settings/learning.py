@@ -64,7 +64,9 @@ class Learning(Sending, Monitoring):
         description="How many components to learn, or the share of variance to keep, such as 0.9."
     )
     method: str = Field(
-        "covariance", description="covariance, the paper's atc or cta, drsgd, or a plug-in."
+        "covariance",
+        description="covariance, the paper's atc or cta, drsgd, deepca, tracking, mixture (of "
+        "--components Gaussians), or a plug-in.",
     )
     combine: str = Field(
         "frechet",

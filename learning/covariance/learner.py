@@ -30,7 +30,7 @@ from grassroots.learning.covariance.robust import Judge
 from grassroots.learning.covariance.summary import VARIANCE, Summary
 from grassroots.learning.covariance.widening import widen_dated
 from grassroots.learning.learner import Learner, Neighbour, count_components
-from grassroots.learning.lies import Lie
+from grassroots.learning.points import Lie
 from grassroots.learning.rows import check_rows
 
 _BATCH_CELLS_MAX = 2**17

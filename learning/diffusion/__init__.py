@@ -4,7 +4,7 @@ Equation numbers in this package are that paper's.
 """
 
 from grassroots.learning.diffusion.combining import Combiner
-from grassroots.learning.diffusion.cycle import seeded_start
 from grassroots.learning.diffusion.general import Diffusion
+from grassroots.learning.points import seeded_start
 
 __all__ = ["Combiner", "Diffusion", "seeded_start"]

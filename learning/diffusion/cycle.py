@@ -10,20 +10,17 @@ tells a newcomer's estimate, which is still near the random start, from those wo
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from grassroots.core.arrays import Array, Arrays, nest, unnest
-from grassroots.core.errors import MessageError, SettingsError
-from grassroots.core.limits import MAGNITUDE_MAX, MESSAGE_BYTES_MAX
+from grassroots.core.errors import MessageError
 from grassroots.core.settings.learning import Learning
-from grassroots.geometry.manifold import Manifold
 from grassroots.learning.diffusion.combining import guarded
 from grassroots.learning.diffusion.robust import middle
 from grassroots.learning.learner import Learner, Neighbour
-from grassroots.learning.lies import Lie, false_point
+from grassroots.learning.points import Lie, false_point, nearest
 from grassroots.learning.registry import find_combiner
 
 Order: TypeAlias = Literal["atc", "cta"]
@@ -31,22 +28,6 @@ Order: TypeAlias = Literal["atc", "cta"]
 AGREEMENT = 1e-5
 """The relative difference under which two estimates count as one."""
 _MATURITY_MAX = 2.0**52
-_HEADER_BYTES = 1024
-
-
-def seeded_start(manifold: Manifold, seed: int) -> Array:
-    """The point that every agent of a network with this seed starts from."""
-    # The second word keeps the start independent of data that was drawn from the same seed.
-    return manifold.random_point(np.random.default_rng([seed, 0xA7C]))
-
-
-def nearest(manifold: Manifold, array: Array) -> Array:
-    """A point near an array that lies close to the manifold. Raises `MessageError` if it is far."""
-    with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
-        point = manifold.retraction(array, np.zeros_like(array))
-        if np.abs(point).max() <= MAGNITUDE_MAX and manifold.contains(point):
-            return point
-    raise MessageError("off-manifold", "the point is too far from the manifold to be repaired")
 
 
 class DiffusionLearner(Learner):
@@ -57,14 +38,6 @@ class DiffusionLearner(Learner):
         self._order = order
         rule = find_combiner(settings.combine, settings.options)
         self._rule, self._resists = guarded(settings.combine, rule), getattr(rule, "resists", False)
-
-    def _check_size(self, numbers: int) -> None:
-        """Refuse an estimate of this many numbers if no message could carry it."""
-        if (size_bytes := 8 * numbers + _HEADER_BYTES) > MESSAGE_BYTES_MAX:
-            raise SettingsError(
-                f"{self.settings.method} would need messages of {size_bytes / 2**20:.1f} MiB, "
-                f"and the limit is {MESSAGE_BYTES_MAX >> 20} MiB"
-            )
 
     def _begin(self, point: Array, summary: Array) -> None:
         self._current = {"point": point, "summary": summary}

@@ -19,7 +19,7 @@ import numpy as np
 from grassroots.core.arrays import Array
 from grassroots.geometry.grassmann import stack
 from grassroots.learning.diffusion.robust import middle, typical
-from grassroots.learning.lies import Lie
+from grassroots.learning.points import Lie
 
 # Keeps 0 / 0 at 0 for a feature that nobody has read yet.
 _TINY = 1e-300

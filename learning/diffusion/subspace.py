@@ -5,17 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from grassroots.core.arrays import Array, Arrays
-from grassroots.core.errors import SettingsError
 from grassroots.core.model import Model
 from grassroots.core.settings.learning import Learning
 from grassroots.geometry.grassmann import Grassmann
 from grassroots.learning.diffusion.ascent import ascend
-from grassroots.learning.diffusion.cycle import AGREEMENT, DiffusionLearner, seeded_start
+from grassroots.learning.diffusion.cycle import AGREEMENT, DiffusionLearner
 from grassroots.learning.diffusion.moments import Moments
-from grassroots.learning.learner import count_components
-from grassroots.learning.lies import Lie
+from grassroots.learning.learner import check_size, count_components
+from grassroots.learning.points import Lie, seeded_start
 from grassroots.learning.registry import refuse
-from grassroots.learning.seeded import orient
+from grassroots.learning.subspaces import refuse_share, subspace_model
 
 # The paper's two steps, 0.08 and 0.004, are both about this over their data's total variance.
 STEP_TIMES_VARIANCE = 0.2
@@ -28,7 +27,7 @@ class SubspaceLearner(DiffusionLearner):
         super().__init__(settings, feature_names, "cta" if settings.method == "cta" else "atc")
         n = len(feature_names)
         p = count_components(settings, n)
-        self._check_size(n * p + Moments.size_for(n, p))
+        check_size(settings, n * p + Moments.size_for(n, p))
         self.manifold = Grassmann(n, p)
         self._moments = Moments(n, p, center=settings.center)
         self._scaled = settings.scaled
@@ -38,11 +37,7 @@ class SubspaceLearner(DiffusionLearner):
     @staticmethod
     def check_settings(settings: Learning) -> None:
         refuse(settings, "robust", "half_life", "rank", "block")
-        if settings.components < 1:
-            raise SettingsError(
-                f"{settings.method} needs a number of components, not a share of variance: "
-                "give a whole number, or use the covariance method"
-            )
+        refuse_share(settings)
 
     def _adapt(self, rows: Array, missing: Array | None) -> tuple[Array, Array]:
         moments, basis = self._moments, self._current["point"].T
@@ -138,19 +133,11 @@ class SubspaceLearner(DiffusionLearner):
             return None
         moments, summary = self._moments, estimate["summary"]
         variances, axes = moments.spectrum(summary, self._variance(summary).sum())
-        components = orient(axes.T @ estimate["point"], self.settings.seed)
-        scale = moments.scale(summary) if self._scaled else np.ones(len(self.feature_names))
-        variance = moments.variance(summary)
-        factor = components.T * np.sqrt(variances) * scale[:, None]
-        lengths = np.vecdot(factor, factor)
-        factor *= np.sqrt(np.minimum(variance, lengths) / (lengths + 1e-280))[:, None]
-        return Model(
-            components=components,
-            explained_variance=variances,
+        return subspace_model(
+            self,
+            axes.T @ estimate["point"],
+            variances,
             mean=summary[moments.mean].copy(),
-            scale=scale,
-            variance=variance,
-            factor=factor,
-            feature_names=self.feature_names,
-            rows=float(summary[1]) * self.members,
+            variance=moments.variance(summary),
+            rows=float(summary[1]),
         )

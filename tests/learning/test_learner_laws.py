@@ -14,6 +14,12 @@ CASES = [
     ("covariance", 6, {"robust": True, "half_life": 300}),
     ("covariance", 20, {"rank": 5}),
     ("covariance", 20, {"rank": 5, "robust": True, "scale": True, "half_life": "1h"}),
+    *(("atc", 6, {"combine": rule}) for rule in ("median", "trimmed")),
+    ("deepca", 6, {"options": "mixing=2"}),
+    ("tracking", 6, {"scale": True}),
+    ("mixture", 3, {"options": "rows=50"}),
+    # With so few rounds to seed in, it is descending by the time that a law looks.
+    ("mixture", 3, {"options": "rows=50", "rounds": 1}),
 ]
 
 
@@ -154,7 +160,7 @@ def test_a_perturbed_message_is_repaired_and_any_other_is_repaired_or_refused(ma
     noise = 1 + 0.01 * rng.normal(size=message[name].shape).astype(message[name].dtype)
     learner.check(learner.repaired(message | {name: frozen(message[name] * noise)}))
     for name, array in message.items():
-        largest = np.finfo(array.dtype).max
+        largest = np.finfo(array.dtype).max if array.dtype.kind == "f" else 2**62
         for wild in (0 * array, largest * rng.uniform(-1, 1, array.shape), np.zeros((2, 7, 3))):
             try:
                 mended = learner.repaired(message | {name: frozen(wild.astype(array.dtype))})
@@ -167,15 +173,17 @@ def test_one_seed_gives_one_result(make_pair):
     before = np.random.get_state()[1].copy()
     first, second = make_pair(seed=5), make_pair(seed=5)
     assert_same(play(first, 20)[0], play(second, 20)[0])
-    assert_array_equal(first[0].model().components, second[0].model().components)
+    assert_same(first[0].estimate() or {}, second[0].estimate() or {})
     assert_array_equal(np.random.get_state()[1], before)
 
 
-def test_the_model_is_orthonormal_and_ordered(make_pair):
+def test_the_point_is_on_the_manifold_and_a_model_is_orthonormal_and_ordered(make_pair):
     learner, _ = pair = make_pair()
-    play(pair, 30)
-    model = learner.model()
+    play(pair, 100)
     assert learner.manifold.contains(learner.point())
+    if (model := learner.model()) is None:
+        assert_array_equal(learner.estimate()["point"], learner.point())
+        return
     assert_allclose(model.components @ model.components.T, np.eye(2), atol=1e-10)
     assert model.explained_variance[0] >= model.explained_variance[1] >= 0
     assert model.explained_variance_ratio.sum() <= 1

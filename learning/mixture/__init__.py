@@ -1,0 +1,1 @@
+"""Gaussian mixtures by diffusion on a product manifold."""
