@@ -408,7 +408,7 @@ class Agent:
         self._pace(settings.budget, settings.interval, now)
         heartbeat_s = max(_LINK_HEARTBEAT_S, 10 * self._session.heartbeat_s)
         self._links.serve(exchange, epoch, len(learner.feature_names), heartbeat_s)
-        self._rounds = Rounds(exchange)
+        self._rounds = Rounds(exchange, self._injector.pause_s)
         self._schedule.restart()
         return exchange
 
@@ -429,7 +429,6 @@ class Agent:
     def _learn(self, rounds: Rounds, now: float) -> float:
         links, exchange = self._links, rounds.exchange
         links.release(now)
-        rounds.pause_s = self._injector.pause_s
         wake, before = exchange.attend(now), (exchange.rounds, rounds.open)
         round_at = rounds.advance(now)
         if before != (exchange.rounds, rounds.open):

@@ -4,11 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+from grassroots.core.arrays import Arrays
 from grassroots.core.errors import MessageError
 from grassroots.protocol.budget import Budget
-from grassroots.protocol.codec import decode, encode
+from grassroots.protocol.codec import decode, decode_arrays, encode
 from grassroots.protocol.faults import Injector
-from grassroots.protocol.items import Packet, Ping
+from grassroots.protocol.items import Difference, Packet, Ping
 from grassroots.protocol.link import SILENT_AFTER_S, Link
 from grassroots.protocol.messages import Message, Peer
 
@@ -26,10 +27,18 @@ class Subscriber(Protocol):
 
     def closed(self, link: Link, now: float) -> None: ...
 
-    def read(self, item: Message) -> Any:
+    def read(self, item: Message, arrays: Arrays | None) -> Any:
         """An item's content. Raises `MessageError`, and the item is then not acknowledged."""
 
     def deliver(self, link: Link, content: Any, now: float) -> None: ...
+
+
+def _arrays_of(item: Message, link: Link, number: int) -> Arrays | None:
+    payload = getattr(item, "arrays", None)
+    if isinstance(payload, Difference):
+        replicas = link.received_replicas[type(item)]
+        return replicas.read(number, payload, is_early=link.is_early(number)).arrays
+    return None if payload is None else decode_arrays(payload)
 
 
 class Neighbourhood:
@@ -48,12 +57,12 @@ class Neighbourhood:
         self.revision = 0
         """Goes up when a link comes, goes, falls silent or answers again."""
         self.budget = budget
-        self._injector, self._session = injector, incarnation * _SESSIONS % 2**62
+        self.injector, self._session = injector, incarnation * _SESSIONS % 2**62
 
     @property
     def greeting_s(self) -> float:
         """A new link that is not up after this long is not worth waiting for."""
-        return self._injector.stretched_s(SILENT_AFTER_S)
+        return self.injector.stretched_s(SILENT_AFTER_S)
 
     def serve(self, subscriber: Subscriber, epoch: int, width: int, heartbeat_s: float) -> None:
         """Drop every link, and make those of the next `rewire` for a new user."""
@@ -97,11 +106,11 @@ class Neighbourhood:
 
     def release(self, now: float) -> None:
         """Let out the frames that injected faults have held until now."""
-        if now >= self._injector.due:
-            revision = self._injector.revision
-            self.frames += self._injector.poll(now)
+        if now >= self.injector.due:
+            revision = self.injector.revision
+            self.frames += self.injector.poll(now)
             # Idle links would otherwise not show a fault until their next heartbeat.
-            for link in self.links.values() if revision != self._injector.revision else ():
+            for link in self.links.values() if revision != self.injector.revision else ():
                 link.probe()
                 self.due = now
 
@@ -125,7 +134,8 @@ class Neighbourhood:
             self._subscriber.opened(link, now)
         content = None
         if packet.item is not None and link.wants(packet):
-            content = self._subscriber.read(decode(packet.item))
+            item = decode(packet.item)
+            content = self._subscriber.read(item, _arrays_of(item, link, packet.number))
         for delivered in link.receive(packet, content, now):
             self._subscriber.deliver(link, delivered, now)
         if packet.item is not None and content is None:
@@ -140,5 +150,5 @@ class Neighbourhood:
             self.budget.spend(len(frame), now)
             link.bytes_sent += len(frame)
             self.bytes_sent += len(frame)
-            if self._injector.send(peer.name, peer.key, frame, now):
+            if self.injector.send(peer.name, peer.key, frame, now):
                 self.frames.append((peer.key, frame))

@@ -5,15 +5,15 @@ that a neighbour lacks, an agent starts no round, so a network that agrees costs
 """
 
 import math
+from collections.abc import Callable
 
 from grassroots.agents.exchange.base import Exchange
 
 
 class Rounds:
-    def __init__(self, exchange: Exchange) -> None:
-        self.exchange = exchange
-        self.pause_s = 0.0
-        """An injected fault's, before every round."""
+    def __init__(self, exchange: Exchange, pause_s: Callable[[int], float]) -> None:
+        """`pause_s` gives an injected fault's pause after each round."""
+        self.exchange, self._pause_s = exchange, pause_s
         self.open = False
         self.waiting_s = 0.0
         self._started_at = self._ended_at = -math.inf
@@ -44,5 +44,5 @@ class Rounds:
         return now
 
     def _next_start(self, now: float) -> float:
-        paced = max(self._started_at + self.exchange.interval_s, self._ended_at) + self.pause_s
-        return max(paced, self.exchange.ready_at(now))
+        paced = max(self._started_at + self.exchange.interval_s, self._ended_at)
+        return max(paced + self._pause_s(self.exchange.rounds), self.exchange.ready_at(now))

@@ -20,6 +20,7 @@ _METAVARS = {
     "_to_half_life": "ROWS|TIME",
     "_to_budget": "SIZE/day",
     "_to_options": "NAME=VALUE,…",
+    "_to_some": "N|SHARE",
     "Path": "PATH",
 }
 
@@ -31,6 +32,7 @@ _SECTIONS = {
     "Reading": "Reading rows",
     "Monitoring": "Alarms",
     "Impairment": "Faults on every link",
+    "Faults": "Faulty agents",
 }
 
 
@@ -111,8 +113,9 @@ def _option(
 
 
 def _metavar(field: FieldInfo) -> str:
-    if get_origin(field.annotation) is Literal:
-        return "|".join(map(str, get_args(field.annotation)))
+    for annotation in (field.annotation, *get_args(field.annotation)):
+        if get_origin(annotation) is Literal:
+            return "|".join(map(str, get_args(annotation)))
     kind = f"{field.metadata} {field.annotation}"
     number = "N" if "int" in kind else "X" if "float" in kind else "TEXT"
     return next((metavar for clue, metavar in _METAVARS.items() if clue in kind), number)

@@ -72,7 +72,7 @@ class Ending:
             seen = agents[waiter]
             if not seen.report.busy and seen.counters.rounds >= settings.rounds:
                 return True
-            if seen.report.busy and settings.waits:
+            if seen.report.busy and self._coordinator.waits:
                 awaited = {link.peer for link in seen.links if link.sent > link.received}
                 chain += [
                     peer

@@ -95,7 +95,7 @@ class Coordinator:
         """Learning starts once `quorum` agents are there. `planned` names those known to come."""
         check_names(settings.learning)
         self.settings, self.membership, self.secret = settings, membership, secret
-        self.accounts, self.conserves = Accounts(membership), False
+        self.accounts, self.conserves, self.waits = Accounts(membership), False, False
         self._outgoing: list[tuple[str, bytes]] = []
         self._is_unsaved, self._clock_offset_s = False, time_of_day_s - now
         self.origin = now
@@ -114,8 +114,9 @@ class Coordinator:
         self._serial, self._speaker = 0, Speaker()
         self._rewire_at, self._rewired_at = now, -math.inf
         self._sweep_at, self._sample_at, self._sampled_at = now, math.inf, -math.inf
-        self._throttle = Throttle(5)
+        self._throttle, self._is_cast = Throttle(5), False
         self.topology.check(self._planned | {m.name for m in membership.members.values()})
+        settings.casting(self._planned or list(map(str, range(quorum))), settings.seed)
         if membership.columns:
             self._adopt_columns(membership.columns)
 
@@ -144,6 +145,8 @@ class Coordinator:
             self._sweep(now)
         if now >= self._rewire_at:
             self._rewire(now)
+        begun = [f for f in self.timeline if f.lie and f.at <= self.elapsed_s(now)]
+        self.metrics.liars.update(*(fault.agents for fault in begun))
         if now >= self._sample_at:
             self.sample(now)
         effects: list[Write | Save | Send] = [*self.events.unwritten()]
@@ -278,6 +281,7 @@ class Coordinator:
     def _adopt_columns(self, columns: Sequence[str]) -> None:
         learner = make_learner(self.settings.learning, columns)
         self.metrics.manifold, self.conserves = learner.manifold, learner.conserves
+        self.waits = learner.settings.waits
         self.membership.identity = learner.identity
 
     def _report(self, key: str, member: Member | None, report: Report | Beat, now: float) -> None:
@@ -370,6 +374,7 @@ class Coordinator:
             membership.started, self.origin = True, now
         self._rewired_at = now
         names = self._planned | {member.name for member in membership.members.values()}
+        self._cast(names)
         hidden = {name for name, member in present.items() if member.address is None}
         self.graph = self.topology.links(names, present, hidden)
         self._speaker.doubt()
@@ -397,6 +402,12 @@ class Coordinator:
                 "unlike": likeness.oddities(name, membership.columns) if can_compare else None,
             }
             self._hand_out(member, shared | own, now)
+
+    def _cast(self, names: Collection[str]) -> None:
+        """The liars and stragglers are chosen once, from the agents that learning starts with."""
+        if not self._is_cast:
+            self._is_cast = True
+            self.timeline += self.settings.casting(names, self.settings.seed)
 
     def _with_rows(self, names: Collection[str]) -> int:
         seen = self.metrics.agents

@@ -68,5 +68,7 @@ class Reach:
 
 def strikes(fault: Fault, a: str, b: str) -> bool:
     """Whether a fault does something to the link between two agents, in either direction."""
+    if fault.lie and (fault.strikes(a) or fault.strikes(b)):
+        return True
     is_on_links = fault.impairs or fault.partition
     return is_on_links and (fault.strikes_link(a, b) or fault.strikes_link(b, a))

@@ -7,9 +7,9 @@ import heapq
 import itertools
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from grassroots.core.settings.faults import Fault
+from grassroots.core.settings.faults import Fault, Law, Lie
 
 # Like a router's buffer, a link's queue overflows instead of growing.
 QUEUE_S_MAX = 5.0
@@ -19,6 +19,14 @@ REORDER_S = 0.02
 _GREETING_TRIPS = 6
 # However lossy the links are, a greeting is given no more than this many times as long.
 _STRETCH_MAX = 10
+# Each has a mean of 1.
+_LAWS: dict[Law, Callable[[random.Random], float]] = {
+    "fixed": lambda rng: 1.0,
+    "uniform": lambda rng: rng.uniform(0, 2),
+    "exponential": lambda rng: rng.expovariate(1),
+    "lognormal": lambda rng: rng.lognormvariate(-0.5, 1),
+    "pareto": lambda rng: min(rng.paretovariate(2) / 2, 1_000),
+}
 
 
 class _Channel:
@@ -75,13 +83,14 @@ class Injector:
     """Applies a timeline of faults to the agent called `name`."""
 
     def __init__(self, name: str) -> None:
-        self.pause_s = 0.0
+        self.lie: Lie | None = None
         self.crashed = False
         self.revision = 0
         """Goes up whenever a fault may have begun or ended."""
         self._name = name
         self._timeline: Sequence[Fault] = ()
         self._active: list[Fault] = []
+        self._pauses: list[Fault] = []
         self._seed, self._round_s, self._origin = 0, 0.0, 0.0
         self._born_at = math.inf
         self._changes_at = math.inf
@@ -101,6 +110,13 @@ class Injector:
     @property
     def due(self) -> float:
         return min(self._changes_at, self._held[0][0]) if self._held else self._changes_at
+
+    def pause_s(self, round: int) -> float:
+        """How long the agent straggles after this round."""
+        if not self._pauses:
+            return 0.0
+        rng = random.Random(f"{self._seed}\n{self._name}\n{round}")
+        return sum(fault.pause * _LAWS[fault.pause_law](rng) for fault in self._pauses)
 
     def stretched_s(self, greeting_s: float) -> float:
         """How long a greeting may take under the faults in force, if it takes this long without."""
@@ -145,7 +161,9 @@ class Injector:
         self._changes_at = min((t for s in spans for t in s[:2] if t > now), default=math.inf)
         for name, channel in self._channels.items():
             channel.faults = [f for f in self._active if f.strikes_link(self._name, name)]
-        self.pause_s = sum(fault.pause for fault in active if fault.strikes(self._name))
+        own = [fault for fault in active if fault.strikes(self._name)]
+        self._pauses = [fault for fault in own if fault.pause]
+        self.lie = next((fault.lie for fault in reversed(own) if fault.lie), None)
         # A crash that began before this process did has already claimed its predecessor.
         self.crashed = any(
             fault.crash and fault.strikes(self._name) and self._born_at < start <= now

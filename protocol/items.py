@@ -37,13 +37,29 @@ class Ping(NamedTuple):
     ask: bool
 
 
+class Difference(NamedTuple):
+    """Compressed arrays: what to change in those of an earlier item of the same kind."""
+
+    base: Count
+    """That item's number, or 0 if `arrays` holds everything."""
+    arrays: bytes
+    """Those that are replaced whole."""
+    places: bytes = b""
+    values: bytes = b""
+    """For the entries at those places."""
+    bits: Count = 0
+    shift: Annotated[int, Field(ge=-4096, le=4096)] = 0
+    codes: bytes = b""
+    """Of every entry's change, if `bits` is not 0."""
+
+
 class Estimate(NamedTuple):
     """A copy of the sender's estimate, which its next one replaces."""
 
     round: Count
     news: bool
     """Whether the sender has moved since its last one, and so wants one in return."""
-    arrays: bytes
+    arrays: bytes | Difference
 
 
 class Parcel(NamedTuple):
@@ -54,7 +70,7 @@ class Parcel(NamedTuple):
     rows: Amount
     unit: Amount
     """Its part of the count's one unit."""
-    arrays: bytes | None
+    arrays: bytes | Difference | None
 
 
 class Decline(NamedTuple):
@@ -126,7 +142,7 @@ class Deposit(NamedTuple):
     version: Version
     bookmark: Text | None
     """Where in its source those rows end. Only the owner reads it."""
-    arrays: bytes | None
+    arrays: bytes | Difference | None
     """None after a reset or a forgetting, when there is only the bookmark to keep."""
 
 

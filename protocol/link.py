@@ -10,11 +10,13 @@ number from 1 again. So nothing of a link is ever stored.
 
 import math
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from typing import Any
 
 from grassroots.core.errors import MessageError
 from grassroots.protocol.items import Packet, Ping
 from grassroots.protocol.messages import LinkReport, Peer
+from grassroots.protocol.replicas import Replicas
 
 # An acknowledgement waits this long for an item to ride on.
 ACK_DELAY_S = 0.02
@@ -46,7 +48,10 @@ class Link(ABC):
         self._begin(0)
 
     def _begin(self, heard: int) -> None:
-        self.sent = self.received = 0
+        self.sent = self.received = self.acknowledged = 0
+        self.sent_replicas = defaultdict[type, Replicas](Replicas)
+        self.received_replicas = defaultdict[type, Replicas](Replicas)
+        """For compressed items, by their kind."""
         self.outbox: list[tuple[int, bytes]] = []
         """The numbered items that the peer has not acknowledged."""
         self.peer_round = 0
@@ -103,6 +108,10 @@ class Link(ABC):
         """Whether `receive` would keep this packet's item, so that it is worth decoding."""
         is_new = packet.number > self.received and packet.number not in self._early
         return is_new and packet.heard == self._session
+
+    def is_early(self, number: int) -> bool:
+        """Whether this item must wait for an earlier one."""
+        return False
 
     def receive(self, packet: Packet, content: Any, now: float) -> list[Any]:
         """Take a packet after `greet`, with its item's decoded `content` if that was wanted.
@@ -162,6 +171,7 @@ class Link(ABC):
 
     def _settle(self, number: int, now: float) -> None:
         """The peer is alive, and has this end's items up to `number`."""
+        self.acknowledged = max(self.acknowledged, number)
         progress = bool(self.outbox) and number >= self.outbox[0][0]
         if progress:
             self.outbox = [numbered for numbered in self.outbox if numbered[0] > number]
@@ -196,6 +206,9 @@ class Link(ABC):
 
 class InOrder(Link):
     """Its user bounds the outbox, by sending little until the peer has answered."""
+
+    def is_early(self, number: int) -> bool:
+        return number > self.received + 1
 
     def _keep(self, numbered: tuple[int, bytes]) -> None:
         self.outbox.append(numbered)

@@ -97,7 +97,7 @@ class Roster(NamedTuple):
     columns: Columns
     learning: dict[str, Any]
     peers: Annotated[tuple[Peer, ...], Field(max_length=NEIGHBOURS_MAX)]
-    faults: Annotated[tuple[dict[str, Any], ...], Field(max_length=FAULTS_MAX + 1)]
+    faults: Annotated[tuple[dict[str, Any], ...], Field(max_length=FAULTS_MAX + NEIGHBOURS_MAX + 3)]
     elapsed_s: Seconds
     """The time on the faults' timeline."""
     report_s: Annotated[Seconds, Field(ge=0.001)] | None

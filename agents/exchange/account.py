@@ -11,6 +11,7 @@ import math
 from grassroots.agents.clock import Clock
 from grassroots.agents.exchange.holding import Holding
 from grassroots.agents.exchange.ledger import Copy, Ledger
+from grassroots.agents.exchange.lying import Liar
 from grassroots.agents.exchange.mass import Mass, Scales
 from grassroots.agents.intake import Intake, Place
 from grassroots.core.arrays import Array
@@ -35,6 +36,7 @@ class Account:
         scales: Scales,
         intake: Intake,
         clock: Clock,
+        liar: Liar,
     ) -> None:
         self.unpoured = Mass()
         self.poured = Mass()
@@ -43,7 +45,7 @@ class Account:
         """How far the learner's time has come."""
         self._learner, self._ledger, self._holding = learner, ledger, holding
         self._scales, self._intake, self._clock = scales, intake, clock
-        self._is_finished = False
+        self._liar, self._is_finished = liar, False
         self._preview = Mass(), Mass()
         """What was held at the last block, and what pouring would have made of it."""
 
@@ -64,9 +66,12 @@ class Account:
             learner.finish()
         if not len(rows) and learner.point() is None:
             return False
-        block = Mass(learner.message(), 1.0, len(rows))
+        told = self._liar.tell(truth := learner.message())
         learner.give(1)
-        self.add(block, now, self._intake.taken.bookmark)
+        self.add(Mass(told, 1.0, len(rows)), now, self._intake.taken.bookmark)
+        if told is not truth and learner.refinement:
+            # A liar's answers must bear its story out.
+            learner.refinement.restart(ledger.own.mass.state)
         return self._matters(now)
 
     def _matters(self, now: float) -> bool:

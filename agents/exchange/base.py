@@ -5,11 +5,11 @@ from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
 from grassroots.agents.clock import Clock
+from grassroots.agents.exchange.lying import Liar
 from grassroots.agents.intake import Intake
 from grassroots.agents.neighbourhood import Neighbourhood
 from grassroots.core.arrays import Array, Arrays
 from grassroots.learning.learner import Learner
-from grassroots.protocol.codec import decode_arrays
 from grassroots.protocol.items import Version
 from grassroots.protocol.link import Link
 from grassroots.protocol.messages import Books, Message, Roster
@@ -42,6 +42,7 @@ class Exchange(ABC):
         """When the budget will pay for what it last stopped."""
         self._greeted_by = math.inf
         self._name, self._incarnation, self._clock, self._intake, self._links = surroundings
+        self._liar = Liar(learner, self._name, lambda: self._links.injector.lie)
 
     # A round.
 
@@ -97,7 +98,7 @@ class Exchange(ABC):
     def closed(self, link: Link, now: float) -> None: ...
 
     @abstractmethod
-    def read(self, item: Message) -> Any: ...
+    def read(self, item: Message, arrays: Arrays | None) -> Any: ...
 
     @abstractmethod
     def deliver(self, link: Link, content: Any, now: float) -> None: ...
@@ -170,11 +171,6 @@ class Exchange(ABC):
             return True
         self.starved_until = at
         return False
-
-    def _checked(self, packed: bytes) -> Arrays:
-        arrays = decode_arrays(packed)
-        self.learner.check(arrays)
-        return arrays
 
     def _typical_round_trip_s(self) -> float:
         """One slow neighbour does not set the pace."""

@@ -14,7 +14,7 @@ Until that count begins, the agent makes do with what it has.
 """
 
 import math
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any
 
 from grassroots.agents.exchange.account import Account
 from grassroots.agents.exchange.base import Exchange, Surroundings
@@ -26,17 +26,15 @@ from grassroots.agents.exchange.holding import Holding
 from grassroots.agents.exchange.inheritance import Inheritance
 from grassroots.agents.exchange.ledger import Copy, Ledger
 from grassroots.agents.exchange.mass import Mass, Scales
+from grassroots.agents.exchange.packing import Content, Lodged, Packing, read
 from grassroots.agents.exchange.pair import Pair
 from grassroots.agents.exchange.showing import Showing
 from grassroots.agents.exchange.wave import Heard
 from grassroots.agents.exchange.widening import widen_mass, widen_masses
-from grassroots.agents.intake import Place
 from grassroots.core.arrays import Array, Arrays, nest, unnest
-from grassroots.core.errors import MessageError
 from grassroots.core.limits import AGENTS_MAX
 from grassroots.learning.learner import Learner
-from grassroots.protocol.codec import decode_arrays
-from grassroots.protocol.items import Call, Claim, Decline, Deposit, Echo, Notice, Parcel, Version
+from grassroots.protocol.items import Claim, Decline, Notice, Version
 from grassroots.protocol.link import InOrder, Link
 from grassroots.protocol.messages import Books, Message, Roster
 
@@ -50,14 +48,6 @@ _READING_S = 30.0
 _PROFILE_ROWS = 50
 
 
-class _Lodged(NamedTuple):
-    name: str
-    copy: Copy
-
-
-_Content: TypeAlias = Mass | Decline | Notice | Heard | Claim | _Lodged
-
-
 class Conserving(Exchange):
     link_type = InOrder
 
@@ -67,9 +57,11 @@ class Conserving(Exchange):
         self._scales = scales = Scales(learner, self._clock)
         self._ledger, self._inheritance = Ledger(self._name, self._incarnation), Inheritance()
         self._holding = holding = Holding(scales)
-        self._account = Account(learner, self._ledger, holding, scales, self._intake, self._clock)
-        self._custody = Custody(self._ledger, links, self._affords, interval_s)
-        self._gossip = gossip = Gossip(holding, scales, links, self._affords, self._pour)
+        sources = self._intake, self._clock, self._liar
+        self._account = Account(learner, self._ledger, holding, scales, *sources)
+        packing = Packing(learner, holding)
+        self._custody = Custody(self._ledger, links, packing, self._affords, interval_s)
+        self._gossip = gossip = Gossip(holding, scales, links, packing, self._affords, self._pour)
         self._visits, self._showing = (
             Visits(gossip, self._is_due),
             Showing(holding, gossip, interval_s),
@@ -212,34 +204,22 @@ class Conserving(Exchange):
         if self._count.wave:
             self._count.wave.lose(link)
 
-    def read(self, item: Message) -> _Content:
-        match item:
-            case Parcel(fraction, rows, unit, arrays):
-                self._gossip.parcel_bytes = len(arrays or b"") or self._gossip.parcel_bytes
-                return Mass(None if arrays is None else self._checked(arrays), fraction, rows, unit)
-            case Deposit(name, version, bookmark, arrays):
-                if name == self._name and bookmark is not None:
-                    Place.parse(bookmark)
-                mass = Mass(None if arrays is None else self._checked(arrays), 1.0, version.rows)
-                return _Lodged(name, Copy(version, bookmark, mass))
-            case Call() | Echo():
-                return Heard(item, None if item.arrays is None else decode_arrays(item.arrays))
-            case Decline() | Notice() | Claim():
-                return item
-        raise MessageError("malformed", "this method's agents do not send this")
+    def read(self, item: Message, arrays: Arrays | None) -> Content:
+        return read(item, arrays, self.learner, self._name)
 
-    def deliver(self, link: Link, content: _Content, now: float) -> None:
+    def deliver(self, link: Link, content: Content, now: float) -> None:
         pair, count = self._gossip.pairs[link], self._count
         match content:
             case Notice():
                 count.hear(pair, content, now)
             case Claim():
                 self._custody.hear(link, content)
-            case _Lodged(name, copy):
+            case Lodged(name, copy):
                 self._receive_copy(name, copy, now)
             case _ if pair.label != count.counting.label:
                 pass  # It is of a count that this agent has left.
             case Mass():
+                self._gossip.size_up(content)
                 self.messages_used += self._gossip.take(pair, content, now)
             case Decline():
                 self._gossip.declined(pair, now)

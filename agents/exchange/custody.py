@@ -11,9 +11,10 @@ import math
 from collections.abc import Callable
 
 from grassroots.agents.exchange.ledger import Copy, Ledger
+from grassroots.agents.exchange.packing import Packing
 from grassroots.agents.neighbourhood import Neighbourhood
-from grassroots.protocol.codec import encode, encode_arrays
-from grassroots.protocol.items import Claim, Deposit, Version, is_ahead
+from grassroots.protocol.codec import encode
+from grassroots.protocol.items import Claim, Version, is_ahead
 from grassroots.protocol.link import Link
 
 KEEPERS, _KEEPERS_OF_LARGE, _LARGE_BYTES = 4, 2, 2**16
@@ -32,10 +33,12 @@ class Custody:
         self,
         ledger: Ledger,
         links: Neighbourhood,
+        packing: Packing,
         affords: Callable[[int, float], bool],
         interval_s: float,
     ) -> None:
         self._ledger, self._links, self._affords = ledger, links, affords
+        self._packing = packing
         self._lodged: dict[Link, dict[str, Version]] = {}
         """What each peer is known to keep, once it has made its claim."""
         self._to_claim: set[Link] = set()
@@ -149,9 +152,7 @@ class Custody:
 
     def _send(self, link: Link, name: str, copy: Copy, now: float) -> bool:
         if affordable := self._affords(_size(copy), now):
-            arrays = None if copy.mass.state is None else encode_arrays(copy.mass.state)
-            deposit = Deposit(name, copy.version, copy.bookmark, arrays)
-            self._links.send(link, encode(deposit), now)
+            self._links.send(link, encode(self._packing.deposit(name, copy, link)), now)
         return affordable
 
 

@@ -6,10 +6,11 @@ from collections.abc import Callable
 
 from grassroots.agents.exchange.holding import Holding
 from grassroots.agents.exchange.mass import Mass, Scales
+from grassroots.agents.exchange.packing import Packing
 from grassroots.agents.exchange.pair import Pair
 from grassroots.agents.neighbourhood import Neighbourhood
-from grassroots.protocol.codec import encode, encode_arrays
-from grassroots.protocol.items import Decline, Parcel
+from grassroots.protocol.codec import encode
+from grassroots.protocol.items import Decline
 from grassroots.protocol.link import Link
 
 
@@ -19,6 +20,7 @@ class Gossip:
         holding: Holding,
         scales: Scales,
         links: Neighbourhood,
+        packing: Packing,
         affords: Callable[[int, float], bool],
         pour: Callable[[float], None],
     ) -> None:
@@ -26,9 +28,9 @@ class Gossip:
         self.pairs: dict[Link, Pair] = {}
         self.turns: deque[Pair] = deque()
         """The pairs that have a weight, in the order of their next visits."""
-        self.parcel_bytes = 0
+        self._parcel_bytes = 0
         self._holding, self._scales, self._links = holding, scales, links
-        self._affords, self._pour = affords, pour
+        self._packing, self._affords, self._pour = packing, affords, pour
 
     def open(self, link: Link, now: float) -> None:
         old = self.pairs.get(link)
@@ -64,17 +66,22 @@ class Gossip:
         return max([self._scales.difference(mass, one, now) for one in agreed], default=0.0)
 
     def can_give(self, now: float) -> bool:
-        return self._affords(self.parcel_bytes, now)
+        return self._affords(self._parcel_bytes, now)
+
+    def size_up(self, parcel: Mass) -> None:
+        """Until it has given one, an agent takes its parcels to be as large as a neighbour's."""
+        arrays = (parcel.state or {}).values()
+        self._parcel_bytes = self._parcel_bytes or sum(array.nbytes for array in arrays)
 
     def give(self, pair: Pair, now: float) -> Mass:
         self._pour(now)
-        half = self._holding.mass = pair.given = self._holding.mass.times(0.5)
-        arrays = None if half.state is None else encode_arrays(half.state)
-        self.parcel_bytes = len(arrays or b"") or self.parcel_bytes
-        self._links.send(pair.link, encode(Parcel(*half[1:], arrays)), now)
+        parcel, given, kept = self._packing.split(self._holding.mass, 0.5, pair.link, now)
+        pair.given, self._holding.mass = given, given if kept.state is given.state else kept
+        self._links.send(pair.link, item := encode(parcel), now)
+        self._parcel_bytes = len(item) if given.state else self._parcel_bytes
         pair.parcel_number = pair.link.sent
         pair.is_owed = pair.is_declined = False
-        return half
+        return given
 
     def take(self, pair: Pair, parcel: Mass, now: float) -> bool:
         """Answer a parcel unless it is itself the answer, and merge it. False if it is declined."""

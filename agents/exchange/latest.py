@@ -16,15 +16,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from grassroots.agents.exchange.base import Exchange, Surroundings
+from grassroots.agents.exchange.compressing import Packer
 from grassroots.core.arrays import Arrays
 from grassroots.core.errors import MessageError
 from grassroots.learning.learner import Learner, Neighbour
-from grassroots.protocol.codec import encode, encode_arrays
-from grassroots.protocol.items import Estimate
+from grassroots.protocol.codec import encode
+from grassroots.protocol.items import Difference, Estimate
 from grassroots.protocol.link import Link, Newest
 from grassroots.protocol.messages import Message
 
 _DEADLINE_MARGIN_S = 0.01
+# Under top-k most of a neighbour's entries are old, and at full weight would hold an agent still.
+# So weights shrink with the share that is sent. A learner that tracks allows for age itself.
+_DAMPING_PER_SHARE = 2
 
 
 class Heard(NamedTuple):
@@ -57,6 +61,8 @@ class Latest(Exchange):
         self._announced: Arrays | None = None
         self._moved = False
         self._size = 0
+        share = None if learner.tracks else self.settings.top_share
+        self._damping = min(_DAMPING_PER_SHARE * share, 1.0) if share else 1.0
         self._summed: list[Partner] = []
         """For a learner that tracks: those whose estimates its last round had."""
         self._adapted_at = math.inf
@@ -74,6 +80,8 @@ class Latest(Exchange):
             return True
         if self.learner.tracks and self._summed != self._audible():
             return True
+        if self._liar.has_turned:
+            self._spread_news()
         if self._moved:
             self._moved, announced = False, self._announced
             if not (announced and self.learner.agrees(self.learner.message(), announced)):
@@ -116,23 +124,34 @@ class Latest(Exchange):
             return
         message = self.learner.message()
         self._announced = self._announced or message
-        arrays, items = encode_arrays(message), dict[bool, bytes]()
-        self._size = len(arrays)
+        told = self._liar.tell(message, is_new=self._has_learned)
+        packer = Packer(self.settings, Estimate, told, self._repaired)
         for peer in due:
             if not self._affords(self._size, now):
                 return
-            if (news := peer.lacks_news) not in items:
-                items[news] = encode(Estimate(self._links.round, news, arrays))
-            self._links.send(peer.link, items[news], now)
+            packed, news = packer.pack(peer.link), peer.lacks_news
+            self._size = len(item := encode(Estimate(self._links.round, news, packed.payload)))
+            self._links.send(peer.link, item, now)
             self._awaited += [peer] * news
-            peer.served, peer.lacks_news, peer.asked = True, False, False
+            # What compression has left out is news as well.
+            peer.lacks_news = not (
+                packed.arrays is told or self.learner.agrees(told, packed.arrays)
+            )
+            peer.served, peer.asked = True, False
 
     def combine(self, now: float) -> None:
         neighbours = []
         for link, peer in self._peers.items():
             if heard := self._usable(peer):
                 age = max(self._links.round - heard.round, 0)
-                neighbours.append(Neighbour(heard.state, link.peer.weight, age, link.peer.name))
+                neighbours.append(
+                    Neighbour(
+                        heard.state,
+                        link.peer.weight * self._damping,
+                        age,
+                        link.peer.name,
+                    )
+                )
                 self.age_total += age
         before = None if neighbours or self._had_rows else self.learner.message()
         self.learner.combine(neighbours)
@@ -152,10 +171,17 @@ class Latest(Exchange):
         self._peers.pop(link, None)
         self._awaited = [peer for peer in self._awaited if peer.link is not link]
 
-    def read(self, item: Message) -> Heard:
-        if not isinstance(item, Estimate):
+    def read(self, item: Message, arrays: Arrays | None) -> Heard:
+        if not isinstance(item, Estimate) or arrays is None:
             raise MessageError("malformed", "this method's agents send only estimates")
-        return Heard(item.round, item.news, self._checked(item.arrays))
+        if isinstance(item.arrays, Difference) and item.arrays.base:
+            return Heard(item.round, item.news, self._repaired(arrays))
+        self.learner.check(arrays)
+        return Heard(item.round, item.news, arrays)
+
+    def _repaired(self, arrays: Arrays) -> Arrays:
+        self.learner.check(arrays := self.learner.repaired(arrays))
+        return arrays
 
     def deliver(self, link: Link, content: Heard, now: float) -> None:
         peer = self._peers[link]

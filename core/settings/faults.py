@@ -1,10 +1,13 @@
 """Faults to inject, and when. Live and simulated networks read the same settings."""
 
 import math
-from typing import Annotated, Any, Self
+import random
+from collections.abc import Collection
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from grassroots.core.errors import SettingsError
 from grassroots.core.settings.base import (
     Duration,
     Fraction,
@@ -16,6 +19,37 @@ from grassroots.core.settings.base import (
 
 FAULTS_MAX = 1_000
 _PREFIXES = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9}
+
+
+Lie: TypeAlias = Literal["random", "opposite", "stuck"]
+Law: TypeAlias = Literal["fixed", "uniform", "exponential", "lognormal", "pareto"]
+
+
+def _to_some(value: Any) -> Any:
+    """A count stays whole, and a share becomes a number below 1."""
+    if isinstance(value, str):
+        number, unit = split_unit(value)
+        if unit not in ("", "%") or (unit and number >= 100):
+            raise ValueError(f"give a count, or a share below 100%, not {value}")
+        value = number / 100 if unit else number
+    if isinstance(value, bool) or (isinstance(value, float) and value > 1 and value % 1):
+        raise ValueError(f"give a count, or a share such as 25%, not {value}")
+    return value
+
+
+Some = Annotated[float, BeforeValidator(_to_some), Field(ge=0)]
+"""Of the agents: a count, or a share below 1."""
+
+
+def _choose(role: str, some: float, names: Collection[str], seed: int) -> tuple[str, ...]:
+    """More of them are the same agents and others, so that a sweep compares like with like."""
+    count = int(some if some >= 1 else some * len(names) + 0.5)
+    if count > len(names):
+        raise SettingsError(f"there cannot be {count} {role} among {len(names)} agents")
+    if some and not count:
+        raise SettingsError(f"{role}: {some * 100:g}% of {len(names)} agents is none of them")
+    order = sorted(names, key=lambda name: random.Random(f"{role} {seed} {name}").random())
+    return tuple(sorted(order[:count]))
 
 
 def _to_delay(value: Any) -> Any:
@@ -91,7 +125,9 @@ class Fault(Impairment):
     one_way: bool = Field(False, description="Strike only what the agents send.")
     partition: bool = Field(False, description="Cut the links.")
     pause: Duration = Field(0, description="Make the agents straggle, by this much a round.")
+    pause_law: Law = Field("fixed", description="Draw each pause from this law, with that mean.")
     crash: bool = Field(False, description="Kill the agents.")
+    lie: Lie | None = Field(None, description="Make the agents lie: random, opposite or stuck.")
 
     @property
     def until(self) -> float:
@@ -124,10 +160,12 @@ class Fault(Impairment):
 
     @model_validator(mode="after")
     def _check_effect(self) -> Self:
-        if not (self.impairs or self.partition or self.pause or self.crash):
+        if not (self.impairs or self.partition or self.pause or self.crash or self.lie):
             raise ValueError("a fault needs an effect, such as loss, delay, partition or crash")
-        if (self.crash or self.partition or self.peers) and not self.agents:
+        if (self.crash or self.partition or self.peers or self.lie) and not self.agents:
             raise ValueError("name the agents that the fault strikes")
+        if self.lie and self.peers:
+            raise ValueError("a liar tells all its neighbours the same, so it cannot have peers")
         return self
 
 
@@ -135,9 +173,34 @@ class Faults(Impairment):
     """An impairment of every link from start to end, and a timeline of further faults."""
 
     faults: tuple[Fault, ...] = Field((), max_length=FAULTS_MAX)
+    liars: Some = Field(0, description="How many agents lie, or what share. The seed picks them.")
+    lie: Lie = Field("random", description="What the liars send.")
+    pause: Duration = Field(0, description="Make agents straggle, by this much a round.")
+    pause_law: Law = Field("fixed", description="Draw each pause from this law, with that mean.")
+    stragglers: Some | None = Field(
+        None, description="How many agents pause, or what share. By default, all."
+    )
 
     @property
     def timeline(self) -> tuple[Fault, ...]:
         if not self.impairs:
             return self.faults
         return (Fault(**self.only(Impairment).model_dump()), *self.faults)
+
+    def casting(self, names: Collection[str], seed: int) -> list[Fault]:
+        """The faults of the liars and the stragglers, once it is known who is there."""
+        faults = []
+        if liars := _choose("liars", self.liars, names, seed):
+            if len(liars) == len(names):
+                raise SettingsError(f"all {len(names)} agents would lie: leave one honest")
+            faults.append(Fault(lie=self.lie, agents=liars))
+        if self.pause and self.stragglers != 0:
+            slow = _choose("stragglers", self.stragglers or 0, names, seed)
+            faults.append(Fault(pause=self.pause, pause_law=self.pause_law, agents=slow))
+        return faults
+
+    @model_validator(mode="after")
+    def _check_stragglers(self) -> Self:
+        if self.stragglers and "pause" not in self.model_fields_set:
+            raise ValueError("say how slow the stragglers are, such as with --pause 20ms")
+        return self

@@ -46,6 +46,12 @@ class Network(Faults, Learning):
         return learning
 
     @model_validator(mode="after")
+    def _check_compression(self) -> Self:
+        if self.method == "covariance":
+            self.check_conserving()
+        return self
+
+    @model_validator(mode="after")
     def _check_progress(self) -> Self:
         if self.waits and any(fault.cuts and fault.duration is None for fault in self.timeline):
             raise ValueError("lockstep would wait for ever on a link that is cut for good")

@@ -1,9 +1,11 @@
 """What may leave a device. The coordinator sets these for all, and an agent may be stricter."""
 
+import re
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
+from grassroots.core.errors import SettingsError
 from grassroots.core.settings.base import Settings, split_unit
 
 BLOCK_ROWS = 100
@@ -11,6 +13,7 @@ _BYTES = {"b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 2**10, "mib": 2**20, "
 _DAYS = {"h": 1 / 24, "hour": 1 / 24, "": 1, "d": 1, "day": 1, "week": 7, "month": 31}
 # Less than this would not pay for joining and a heartbeat an hour.
 _BUDGET_MIN = 5e4
+_BITS = {"4bit": 4, "8bit": 8}
 
 
 def _to_budget(value: Any) -> Any:
@@ -26,6 +29,18 @@ def _to_budget(value: Any) -> Any:
     return value
 
 
+def _to_compression(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    text = value.strip().lower()
+    if text in ("none", *_BITS):
+        return None if text == "none" else text
+    match = re.fullmatch(r"top-?(\d*\.?\d+)%", text)
+    if not (match and 0 < float(match[1]) <= 100):
+        raise ValueError(f"give 8bit, 4bit, a share such as top-10%, or none, not {value!r}")
+    return f"top-{match[1]}%"
+
+
 class Sending(Settings):
     block: int | None = Field(
         None,
@@ -37,6 +52,29 @@ class Sending(Settings):
         None, description="The most that an agent sends, such as 5MB/day."
     )
 
+    compress: Annotated[str | None, BeforeValidator(_to_compression)] = Field(
+        None, description="Send only changes, with error feedback: 8bit, 4bit or such as top-10%."
+    )
+
+    @property
+    def bits(self) -> int:
+        """For each number that is quantised."""
+        return _BITS.get(self.compress or "", 8)
+
+    @property
+    def top_share(self) -> float | None:
+        if self.compress is None or self.compress in _BITS:
+            return None
+        return float(self.compress.removeprefix("top-").removesuffix("%")) / 100
+
+    def check_conserving(self) -> None:
+        """Raise `SettingsError` unless these suit a method that conserves weight."""
+        if self.top_share:
+            raise SettingsError(
+                f"compress {self.compress} does not suit a method that merges each message once, "
+                "as covariance does: the entries left out would count as stale. Use 8bit or 4bit"
+            )
+
     @property
     def block_rows(self) -> int:
         return self.block or BLOCK_ROWS
@@ -46,4 +84,5 @@ class Sending(Settings):
         return {
             "block": max(self.block_rows, other.block) if other.block else self.block,
             "budget": min(filter(None, (self.budget, other.budget)), default=None),
+            "compress": other.compress or self.compress,
         }

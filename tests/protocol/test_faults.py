@@ -118,3 +118,17 @@ def test_a_wrong_fault_names_its_cause(fault, cause):
 def test_a_key_may_have_dashes_at_any_depth():
     table = {"agents": "a", "partition": True, "one-way": True}
     assert Faults.parse({"faults": [table]}).faults[0].one_way
+
+
+@pytest.mark.parametrize(
+    ("law", "median"),
+    [
+        ("uniform", 1),
+        ("exponential", math.log(2)),
+        ("lognormal", math.exp(-0.5)),
+        ("pareto", 0.5**0.5),
+    ],
+)
+def test_pauses_follow_their_law(law, median):
+    pauses = list(map(injector(pause=2, pause_law=law).pause_s, range(3000)))
+    assert (np.mean(pauses), np.median(pauses)) == pytest.approx((2, 2 * median), rel=0.1)

@@ -1,0 +1,46 @@
+"""Which replicas the two ends of a link keep, for one kind of item and one session.
+
+The invariant: a difference's base is an item that the receiver has acknowledged, and still has. The
+sender moves its base only forwards, and only to one of its last `KEPT` items. The receiver keeps
+the base and its last `KEPT`. So any item can be decoded, whichever others were lost, repeated or
+overtaken. A restart begins a session, in which both ends begin with nothing.
+"""
+
+from grassroots.core.errors import MessageError
+from grassroots.protocol.differences import Replica, applied
+from grassroots.protocol.items import Difference
+
+# A link whose round trip lasts more rounds than this keeps an old base, and compresses less well.
+KEPT = 64
+
+
+class Replicas:
+    def __init__(self) -> None:
+        self.base = 0
+        """The number of the item that differences are from, or 0."""
+        self._replicas: dict[int, Replica] = {}
+
+    def keep(self, number: int, replica: Replica) -> None:
+        self._replicas[number] = replica
+        if len(self._replicas) > KEPT + 1:
+            del self._replicas[min(self._replicas.keys() - {self.base})]
+
+    def acknowledged(self, number: int) -> Replica | None:
+        """The sender's base, now that the receiver has its items up to this number."""
+        self._rebase(max((n for n in self._replicas if n <= number), default=0))
+        return self._replicas.get(self.base)
+
+    def read(self, number: int, difference: Difference, *, is_early: bool) -> Replica:
+        """The receiver's. An item `is_early` if one before it is still to be delivered."""
+        if difference.base and difference.base not in self._replicas:
+            raise MessageError("malformed", "it is a difference from an item that is not kept")
+        replica = applied(self._replicas[difference.base] if difference.base else None, difference)
+        if not is_early:
+            self._rebase(difference.base)
+        self.keep(number, replica)
+        return replica
+
+    def _rebase(self, number: int) -> None:
+        if number > self.base:
+            self.base = number
+            self._replicas = {n: kept for n, kept in self._replicas.items() if n >= number}
