@@ -32,6 +32,8 @@ from grassroots.learning.tracking.sample import ROWS_MAX, Sample
 
 # Of a whole step of expectation-maximisation on the rows of the agent that has most.
 _STEP = 0.3
+# A Gaussian of very few rows can keep a constant step from settling. It halves in these rounds.
+_SLOWING_ROUNDS = 500
 # In standard deviations: the longest move of a round, and the pull under which agents agree.
 _MOVE_MAX, _AGREED = 0.3, 1e-5
 _GROWTH = 1.25
@@ -50,7 +52,7 @@ _FIT = ("point", "units")
 class MixtureOptions(Options):
     rows: int = Field(ROWS_MAX, ge=1, description="The most rows that an agent holds.")
     tolerance: float = Field(
-        1e-5, ge=1e-12, description="The gain in log-likelihood a row at which it stops."
+        1e-4, ge=1e-12, description="The gain in log-likelihood a row at which it stops."
     )
 
     def build(self) -> Method:
@@ -185,9 +187,10 @@ class MixtureLearner(TrackingLearner):
             if manifold.lengths(point, pull).max() <= _AGREED:
                 return {}
             tracker = np.zeros_like(tracker)
-        steps = np.minimum((self.settings.step or _STEP) / curvature, _MOVE_MAX / (lengths + 1e-30))
-        end = manifold.retraction(point, pull - manifold.times(tracker, steps))
-        return {**sent, **moved(manifold, sent, end, tracker), "curvature": curvature}
+        steps = (self.settings.step or _STEP / (1 + sent["idle"] / _SLOWING_ROUNDS)) / curvature
+        descent = manifold.times(tracker, np.minimum(steps, _MOVE_MAX / (lengths + 1e-30)))
+        end, strain = manifold.retraction(point, pull - descent), manifold.times(pull, 1 / steps)
+        return {**sent, **moved(manifold, sent, end, strain), "curvature": curvature}
 
     # Messages and results.
 

@@ -59,13 +59,14 @@ class GradientTracker(TrackingLearner):
         )
         gradient = seen * problem.gradient(point, rows) if seen else np.zeros_like(point)
         pull, tracker = forces(manifold, sent, gradient, neighbours)
-        descent = tracker * (problem.step / max(most, 1))
+        step = problem.step / max(most, 1)
+        descent = step * tracker
         length = np.maximum(self._kept["length"], manifold.norm(point, point))
         self._kept = self._kept | {"length": np.asarray(length)}
         if manifold.norm(point, pull) + manifold.norm(point, descent) <= _STILL * length:
             return {} if most == sent["most"] else sent | {"most": np.array([most])}
         end = problem.reached(manifold.retraction(point, pull - descent))
-        return moved(manifold, sent, end, tracker) | {"most": np.array([most])}
+        return moved(manifold, sent, end, pull / step) | {"most": np.array([most])}
 
     def _shapes(self, message: Arrays) -> Shapes:
         return {"point": self.manifold.shape, "potential": self.manifold.shape, "most": (1,)}

@@ -1,8 +1,9 @@
 """Riemannian gradient tracking, on any manifold with a vector transport.
 
-An agent sends its `point` and, tangent to it, its `potential`: the running sum of its trackers.
-In flat space this is DIGing (Nedić, Olshevsky and Shi, 2017), whose tracker is the agent's own
-gradient plus all that has ever crossed its links.
+An agent sends its `point` and, tangent to it, its `potential`: the running sum of its pulls, over
+the step. In a round it moves by `pull − step × tracker`. In flat space the points are those of
+DIGing (Nedić, Olshevsky and Shi, 2017) with half the links' weights. Summing the trackers, as that
+does, would sum the whole path of descent, and so long a vector makes curvature tell in transport.
 """
 
 from collections.abc import Sequence
@@ -26,7 +27,7 @@ class Forces(NamedTuple):
     pull: Array
     """Towards the neighbours' points."""
     tracker: Array
-    """The estimate of the mean of all the agents' gradients."""
+    """The own gradient, and what crosses the links. Its mean is that of all the gradients."""
 
 
 def forces(
@@ -34,19 +35,18 @@ def forces(
 ) -> Forces:
     if not neighbours:
         return Forces(np.zeros_like(gradient), gradient)
-    point, weights = own["point"], _LAZINESS * np.array([n.weight for n in neighbours])
+    point, weights = own["point"], np.array([n.weight for n in neighbours])
     points, potentials = (
         np.array([n.state[k] for n in neighbours]) for k in ("point", "potential")
     )
     gaps = manifold.transport(points, point, potentials) - own["potential"]
-    return Forces(
-        manifold.pull(point, points, weights), gradient + manifold.weighted_sum(gaps, weights)
-    )
+    crossing = _LAZINESS * manifold.weighted_sum(gaps, weights)
+    return Forces(manifold.pull(point, points, weights), gradient + crossing)
 
 
-def moved(manifold: Manifold, own: Arrays, point: Array, tracker: Array) -> dict[str, Array]:
-    """The arrays of an agent that has gone to this point."""
-    potential = manifold.transport(own["point"], point, own["potential"] + tracker)
+def moved(manifold: Manifold, own: Arrays, point: Array, strain: Array) -> dict[str, Array]:
+    """The arrays of an agent that has gone to this point. `strain` is its pull over its step."""
+    potential = manifold.transport(own["point"], point, own["potential"] + _LAZINESS * strain)
     # Rounding would otherwise build up outside the tangent space, where no move undoes it.
     return {"point": point, "potential": manifold.projection(point, potential)}
 

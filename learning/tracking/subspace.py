@@ -66,9 +66,10 @@ class SubspaceTracker(PooledLearner):
         changes = pull, tracker / unit, (within - sent["within"]) / unit
         if max(change, *(np.abs(array).max() for array in changes)) <= _STILL:
             return {}
-        move = pull - (self.settings.step or _STEP_TIMES_CURVATURE / unit) * tracker
+        step = self.settings.step or _STEP_TIMES_CURVATURE / unit
+        end = self._frames.retraction(basis, pull - step * tracker)
         averages = {"moments": moments, "within": within, "curvature": curvature}
-        return moved(self._frames, sent, self._frames.retraction(basis, move), tracker) | averages
+        return moved(self._frames, sent, end, pull / step) | averages
 
     def _shapes(self, message: Arrays) -> Shapes:
         shape = _, p = self.manifold.shape
