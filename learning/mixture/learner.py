@@ -2,7 +2,8 @@
 
 A network goes through *generations*. In each, agents first pool their sketches. One of them then
 proposes a start, which spreads, and all descend from it, so that a Gaussian has one number
-everywhere. An agent whose rows have grown much since its sketch begins the next generation.
+everywhere. An agent that has gained a neighbour or many rows since its sketch begins the next
+generation.
 
 A message's `stage` is its generation, then 0 while it is a sketch or else the rank of the proposal
 that it descends from. Of two stages the greater prevails.
@@ -75,8 +76,8 @@ class MixtureLearner(TrackingLearner):
         check_size(settings, self._size * (1 + n + n * n))
         self.manifold, self._tolerance = Mixtures(self._k, n), options.tolerance
         self._sample = Sample(n, options.rows)
-        # `sketched` is the rows seen at the last sketch, and the rounds since.
-        self._kept = self._sample.empty() | {"sketched": np.array([0, 0])}
+        # `sketched` is the rows and the neighbours at the last sketch, and the rounds since.
+        self._kept = self._sample.empty() | {"sketched": np.array([0, 0, 0])}
         self._sent |= {"stage": np.array([0, 0]), **self._packed(None)}
 
     @staticmethod
@@ -99,40 +100,41 @@ class MixtureLearner(TrackingLearner):
     def _advance(self, neighbours: Sequence[Neighbour]) -> Arrays:
         (generation, rank), sent = _stage(self._sent), self._sent
         leader = max((sent, *(n.state for n in neighbours)), key=_stage)
-        if self._kept["tally"][0] > _GROWTH * self._kept["sketched"][0]:
+        (rows, links, _), seen = self._kept["sketched"], self._kept["tally"][0]
+        if seen > _GROWTH * rows or (seen and len(neighbours) > links):
             # It may join a generation that has not yet been fitted.
             latest, is_fitted = _stage(leader)
-            return self._sketched(latest + (is_fitted > 0 or latest == generation))
+            return self._sketched(latest + (is_fitted > 0 or latest == generation), len(neighbours))
         if "point" in leader and leader is not sent:
             return self._descending_from(leader)
         if _stage(leader)[0] > generation:
-            return self._sketched(_stage(leader)[0])
+            return self._sketched(_stage(leader)[0], len(neighbours))
         alike = [n for n in neighbours if _stage(n.state) == (generation, rank)]
-        return self._descended(alike) if rank else self._pooled(alike)
+        return self._descended(alike) if rank else self._pooled(alike, is_alone=not neighbours)
 
     # Seeding.
 
     def _rng(self) -> "np.random.Generator":
         return np.random.default_rng([self.settings.seed, self.slot, *self._kept["sketched"]])
 
-    def _sketched(self, generation: int) -> Arrays:
+    def _sketched(self, generation: int, links: int) -> Arrays:
         rows, seen, sketch = self._kept["rows"], self._kept["tally"].item(0), None
         last = {name: self._sent[name] for name in _FIT if name in self._sent}
-        self._kept = self._kept | last | {"sketched": np.array([seen, 0])}
+        self._kept = self._kept | last | {"sketched": np.array([seen, links, 0])}
         if seen:
             sketch = seeding.sketch(rows, self._size, self._rng())
             sketch = replace(sketch, weights=sketch.weights * seen / len(rows))
         return {"stage": np.array([generation, 0]), **self._packed(sketch)}
 
-    def _pooled(self, alike: Sequence[Neighbour]) -> Arrays:
+    def _pooled(self, alike: Sequence[Neighbour], *, is_alone: bool) -> Arrays:
         messages = self._sent, *(n.state for n in alike)
         sketches = [Mixture(m["weights"], m["means"], m["covariances"]) for m in messages]
         shares = [max(1 - sum(n.weight for n in alike), 0), *(n.weight for n in alike)]
         if not any(s.weights.max() * share > 0 for s, share in zip(sketches, shares, strict=True)):
             return {}
-        self._kept = self._kept | {"sketched": self._kept["sketched"] + [0, 1]}
+        self._kept = self._kept | {"sketched": self._kept["sketched"] + [0, 0, 1]}
         sketch = seeding.pooled(sketches, shares, self._size, self._rng())
-        if alike and self._kept["sketched"][1] < self._pooling_rounds:
+        if not is_alone and self._kept["sketched"][2] < self._pooling_rounds:
             return {"stage": self._sent["stage"], **self._packed(sketch)}
         return self._descending_from(self._proposal(sketch))
 
@@ -207,7 +209,7 @@ class MixtureLearner(TrackingLearner):
 
     def _kept_shapes(self, kept: Arrays) -> Shapes:
         last = {name: self._shapes(kept)[name] for name in _FIT} if "point" in kept else {}
-        return self._sample.shapes(kept) | last | {"sketched": (2,)}
+        return self._sample.shapes(kept) | last | {"sketched": (3,)}
 
     def _is_sound(self, message: Arrays) -> bool:
         if "point" not in message:
