@@ -54,6 +54,8 @@ log = logging.getLogger(__name__)
 # An agent that resumes takes no row for this long, or until it has heard what changed meanwhile.
 _RESUME_S = 3.0
 _LINK_HEARTBEAT_S = 60.0
+# Weights that sum to 1 may round to a little more.
+_WEIGHT_MAX = 1 + 1e-9
 _ALARM_SETTINGS = Monitoring.model_fields.keys() - {"monitor"}
 
 
@@ -284,7 +286,7 @@ class Agent:
             case Roster():
                 if self._roster is not None and message.epoch < self._roster.epoch:
                     raise MessageError("epoch", "the roster is from before a reset")
-                if sum(peer.weight for peer in message.peers) > 1:
+                if sum(peer.weight for peer in message.peers) > _WEIGHT_MAX:
                     raise MessageError("malformed", "the roster's weights sum to more than 1")
                 self._clock.hear(message.time_s, now)
                 self._note_columns(message)

@@ -46,7 +46,7 @@ class Neighbourhood:
         self.links: dict[str, Link] = {}
         """By the peer's key."""
         self.active: list[Link] = []
-        """Those with a weight. The others only return an agent's summary to it."""
+        """Those to neighbours."""
         self.frames: list[tuple[str, bytes]] = []
         """To be sent, each with its receiver's key."""
         self.round = 0
@@ -79,7 +79,7 @@ class Neighbourhood:
                 self._subscriber.opened(link, now)
             self.links[peer.key], link.peer = link, peer
             link.probe()
-        self.active = [link for link in self.links.values() if link.peer.weight]
+        self.active = [link for link in self.links.values() if link.peer.is_neighbour]
         for link in old.values():
             self._subscriber.closed(link, now)
         self.due = now
@@ -100,8 +100,12 @@ class Neighbourhood:
             self.due = min(self.due, link.due)
             self.revision += link.up != was_up
 
-    def send(self, link: Link, item: bytes, now: float) -> None:
-        self._transmit(link, link.send(item, self.round, now), now)
+    def next_round(self) -> None:
+        """The label jumps to keep up with the neighbours', so that ages mean rounds."""
+        self.round = max([self.round + 1, *[link.peer_round for link in self.links.values()]])
+
+    def send(self, link: Link, item: bytes, now: float, *, ask: bool = False) -> None:
+        self._transmit(link, link.send(item, self.round, now, ask=ask), now)
         self.due = min(self.due, link.due)
 
     def release(self, now: float) -> None:

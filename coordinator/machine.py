@@ -8,19 +8,20 @@ part of the network changes, and again whenever its report shows that it missed 
 import logging
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import networkx as nx
 
 from grassroots.coordinator.accounts import Accounts
 from grassroots.coordinator.columns import judge, remarks_on
+from grassroots.coordinator.contact import Contact, arrived
 from grassroots.coordinator.events import Events, History, Moment, Write
 from grassroots.coordinator.likeness import Likeness
 from grassroots.coordinator.membership import Member, Membership
 from grassroots.coordinator.metrics import Metrics, Reference
 from grassroots.coordinator.speaker import Speaker
-from grassroots.coordinator.topology import Topology, metropolis, natural
+from grassroots.coordinator.topology import natural
+from grassroots.coordinator.wiring import Wire, Wiring
 from grassroots.core.errors import GrassrootsError, MessageError
 from grassroots.core.limits import NEIGHBOURS_MAX
 from grassroots.core.settings.faults import Fault
@@ -60,24 +61,6 @@ class Save(NamedTuple):
     membership: Membership
 
 
-@dataclass
-class Contact:
-    """What is known of a member since this coordinator started."""
-
-    heard_at: float
-    joined: bool = False
-    roster: Roster | None = None
-    farewell: str | None = None
-    """Why it left, if it said so."""
-    arrived: tuple[tuple[str, int], ...] = ()
-    speaks: bool = False
-    """Whether it has been asked for its whole model."""
-    version: str | None = None
-    """The release that it runs."""
-    remarks: tuple[str, ...] = ()
-    """On its columns."""
-
-
 class Coordinator:
     def __init__(
         self,
@@ -101,7 +84,7 @@ class Coordinator:
         self.origin = now
         """Time zero for faults and metrics: when learning started, or this coordinator did."""
         self.timeline: list[Fault] = list(settings.timeline)
-        self.topology = Topology(settings.topology, settings.seed)
+        self.wiring = Wiring(settings)
         self.graph = nx.Graph()
         self.heartbeat_s = max(HEARTBEAT_S, settings.interval or 0)
         self.contacts = {key: Contact(now) for key in membership.members}
@@ -115,7 +98,7 @@ class Coordinator:
         self._rewire_at, self._rewired_at = now, -math.inf
         self._sweep_at, self._sample_at, self._sampled_at = now, math.inf, -math.inf
         self._throttle, self._is_cast = Throttle(5), False
-        self.topology.check(self._planned | {m.name for m in membership.members.values()})
+        self.wiring.check(self._names, whole=bool(planned))
         settings.casting(self._planned or list(map(str, range(quorum))), settings.seed)
         if membership.columns:
             self._adopt_columns(membership.columns)
@@ -208,10 +191,11 @@ class Coordinator:
 
     def configure(self, settings: Network, now: float) -> None:
         """Go on under other settings, which the model must allow."""
-        if (settings.topology, settings.seed) != (self.settings.topology, self.settings.seed):
-            topology = Topology(settings.topology, settings.seed)
-            topology.check(self._planned | {m.name for m in self.membership.members.values()})
-            self.topology = topology
+        wiring = self.wiring.under(settings)
+        wiring.check(self._names)
+        if self.membership.columns:
+            wiring.check_learner(make_learner(settings.learning, self.membership.columns))
+        self.wiring = wiring
         self.settings, self.heartbeat_s = settings, max(HEARTBEAT_S, settings.interval or 0)
         self._learning = settings.learning.model_dump(exclude_defaults=True)
         if self.membership.columns:
@@ -234,7 +218,7 @@ class Coordinator:
     def _join(self, key: str, join: Join, now: float) -> None:
         try:
             member = self.membership.admit(
-                key, join, self.secret, self.topology.check, lambda: self._take_columns(join)
+                key, join, self.secret, self.wiring.check, lambda: self._take_columns(join)
             )
         except GrassrootsError as error:
             self._send(key, Refusal(reason := printable(str(error))))
@@ -280,6 +264,7 @@ class Coordinator:
 
     def _adopt_columns(self, columns: Sequence[str]) -> None:
         learner = make_learner(self.settings.learning, columns)
+        self.wiring.check_learner(learner)
         self.metrics.manifold, self.conserves = learner.manifold, learner.conserves
         self.waits = learner.settings.waits
         self.membership.identity = learner.identity
@@ -361,6 +346,10 @@ class Coordinator:
         self.changed(now)
 
     @property
+    def _names(self) -> frozenset[str]:
+        return self._planned | {member.name for member in self.membership.members.values()}
+
+    @property
     def _size(self) -> int:
         return max(self.membership.enrolments, len(self._planned), 1)
 
@@ -373,10 +362,13 @@ class Coordinator:
         if not membership.started:
             membership.started, self.origin = True, now
         self._rewired_at = now
-        names = self._planned | {member.name for member in membership.members.values()}
-        self._cast(names)
+        names = self._names
+        if not self._is_cast:
+            # The liars and stragglers are chosen once, from the agents that learning starts with.
+            self._is_cast = True
+            self.timeline += self.settings.casting(names, self.settings.seed)
         hidden = {name for name, member in present.items() if member.address is None}
-        self.graph = self.topology.links(names, present, hidden)
+        self.graph, wires = self.wiring.wire(names, present, hidden)
         self._speaker.doubt()
         if (parts := nx.number_connected_components(self.graph)) > 1:
             log.warning("the topology is split into %d parts, which cannot agree", parts)
@@ -384,30 +376,24 @@ class Coordinator:
         membership.founder = membership.founder or min(joined, default=None)
         membership.reset_s = membership.reset_s or self.time_s(now)
         wards = self.accounts.assign(present) if self.conserves else {}
-        weights, shared = metropolis(self.graph), self._shared_part()
+        shared = self._shared_part()
         for owner, keeper in self.accounts.errands.items():
-            if max(len(weights[owner]), len(weights[keeper])) < NEIGHBOURS_MAX:
-                weights[owner].setdefault(keeper, 0.0)
-                weights[keeper].setdefault(owner, 0.0)
-        likeness = self.metrics.likeness
+            if max(len(wires[owner]), len(wires[keeper])) < NEIGHBOURS_MAX:
+                wires[owner].setdefault(keeper, Wire())
+                wires[keeper].setdefault(owner, Wire())
+        contacts = {name: self.contacts[member.key] for name, member in present.items()}
+        delays, likeness = self.wiring.delays(names, wires), self.metrics.likeness
         can_compare = self.settings.monitor and likeness.covers(self._with_rows(present))
         for name, member in present.items():
-            peers = [
-                (present[peer], weights[name][peer]) for peer in sorted(weights[name], key=natural)
-            ]
+            peers = [present[peer] for peer in sorted(wires[name], key=natural)]
             own = {
-                "peers": tuple(Peer(p.name, p.key, p.address, weight) for p, weight in peers),
+                "peers": tuple(Peer(p.name, p.key, p.address, *wires[name][p.name]) for p in peers),
+                "faults": shared["faults"] + delays[name],
                 "wards": tuple(wards.get(name, ())),
-                "arrived": self._arrived(member, present),
+                "arrived": arrived(name, contacts),
                 "unlike": likeness.oddities(name, membership.columns) if can_compare else None,
             }
             self._hand_out(member, shared | own, now)
-
-    def _cast(self, names: Collection[str]) -> None:
-        """The liars and stragglers are chosen once, from the agents that learning starts with."""
-        if not self._is_cast:
-            self._is_cast = True
-            self.timeline += self.settings.casting(names, self.settings.seed)
 
     def _with_rows(self, names: Collection[str]) -> int:
         seen = self.metrics.agents
@@ -421,16 +407,9 @@ class Coordinator:
             "forgotten": tuple(self.membership.forgotten.items()),
             "faults": tuple(fault.model_dump(exclude_defaults=True) for fault in self.timeline),
             "report_s": self.settings.report,
+            "switch_every": self.settings.switch_every or 1,
+            "participation": chance if (chance := self.settings.participation) < 1 else None,
         }
-
-    def _arrived(self, member: Member, present: dict[str, Member]) -> tuple[tuple[str, int], ...]:
-        names = [name for name, _ in self.contacts[member.key].arrived if name in present]
-        others = {name: self.contacts[present[name].key] for name in names}
-        return tuple(
-            (name, dict(other.arrived).get(member.name, 0))
-            for name, other in others.items()
-            if other.joined
-        )
 
     def _hand_out(self, member: Member, content: dict[str, Any], now: float) -> None:
         contact = self.contacts[member.key]

@@ -1,6 +1,5 @@
 """Who talks to whom, and with what weight."""
 
-import csv
 import functools
 import hashlib
 import itertools
@@ -9,17 +8,15 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import ParseError
 
 import networkx as nx
 
+from grassroots.coordinator.graph_files import read_graph
+from grassroots.coordinator.tables import read_table
+from grassroots.coordinator.weighting import balanced, from_matrix, scaled
 from grassroots.core.errors import SettingsError
 from grassroots.core.limits import AGENTS_MAX, NEIGHBOURS_MAX
-
-_FILE_BYTES_MAX = 64 * 2**20
-_HEADERS = (("source", "target"), ("from", "to"))
-# The apostrophe that keeps a spreadsheet from taking a name for a formula.
-_GUARD = re.compile(r"^'(?=\s*[=+\-@＝＋－＠])")
+from grassroots.protocol.messages import TURNS_MAX
 
 
 def _grid(count: int, seed: int) -> nx.Graph:
@@ -40,8 +37,16 @@ def _geometric(count: int, seed: int) -> nx.Graph:
     return nx.random_geometric_graph(count, math.sqrt(0.6 * math.log(count) / count), seed=seed)
 
 
+def _directed_ring(count: int, seed: int) -> nx.Graph:
+    ring = nx.cycle_graph(count, nx.DiGraph)
+    nx.set_edge_attributes(ring, 0.5, "weight")
+    return ring
+
+
+_RANDOM = ("auto", "regular", "small-world", "geometric")
 _SHAPES: dict[str, Callable[[int, int], nx.Graph]] = {
     "ring": lambda count, _: nx.cycle_graph(count),
+    "directed-ring": _directed_ring,
     "grid": _grid,
     "star": lambda count, _: nx.star_graph(count - 1),
     "complete": lambda count, _: nx.complete_graph(count),
@@ -63,77 +68,18 @@ def metropolis(graph: nx.Graph) -> dict[Any, dict[Any, float]]:
 
 
 def load_graph(path: Path) -> nx.Graph:
-    """Read GraphML or an edge list. `graph.graph["learned"]` marks one from `grassroots graph`."""
-    try:
-        if path.stat().st_size > _FILE_BYTES_MAX:
-            raise ValueError(f"it is larger than {_FILE_BYTES_MAX // 2**20} MB")
-        graph = _read_graphml(path) if path.suffix.lower() == ".graphml" else _read_edges(path)
-    except OSError as error:
-        raise SettingsError(f"cannot read the topology {path}: {error.strerror}") from error
-    except (ValueError, KeyError, ParseError, csv.Error, nx.NetworkXError) as error:
-        raise SettingsError(f"cannot read the topology {path}: {error}") from error
-    if not graph and graph.graph["learned"]:
-        raise SettingsError(f"{path} lists no edge: graph.graphml also holds the unlinked nodes")
-    if not 0 < len(graph) <= AGENTS_MAX:
-        raise SettingsError(f"{path} has {len(graph)} agents: it needs from 1 to {AGENTS_MAX}")
-    graph.remove_edges_from(list(nx.selfloop_edges(graph)))
+    """For a user of Metropolis weights, which a file's arrows or weights would not survive."""
+    graph = read_graph(path)
+    if graph.is_directed() or graph.graph["weighted"]:
+        raise SettingsError(f"the topology {path} has arrows or weights, and this takes neither")
     return graph
 
 
-def _read_graphml(path: Path) -> nx.Graph:
-    graph = nx.Graph(nx.read_graphml(path))
-    graph.graph["learned"] = bool(
-        graph.graph.get("learned") or nx.get_edge_attributes(graph, "partial_correlation")
-    )
-    return graph
-
-
-def _read_edges(path: Path) -> nx.Graph:
-    text = path.read_text(encoding="utf-8-sig")
-    lines = [(n, line) for n, line in enumerate(text.split("\n"), start=1) if line.strip(" \t,;")]
-    rows = [(number, line, _cells(line, _separator(line))) for number, line in lines]
-    rows = [row for row in rows if not row[1].lstrip(' \t"').startswith("#")]
-    for number, line, cells in rows[:1]:
-        header = [cell.lower().replace(" ", "_") for cell in cells]
-        for ends in _HEADERS:
-            if set(ends) <= set(header):
-                body = [(n, below) for n, below in lines if n > number]
-                return _read_columns(body, _separator(line), header, ends)
-    graph, table = nx.Graph(learned=False), [list(filter(None, cells)) for *_, cells in rows]
-    if len(table) > 2 and table == [list(column) for column in zip(*table, strict=False)]:
-        raise ValueError("it is an adjacency matrix: give a pair of agents on each line")
-    for (number, line, _), cells in zip(rows, table, strict=True):
-        if len(cells) < 2 or not re.match(r"[-+.\d{#]", "".join(cells[2:]) or "0"):
-            raise ValueError(f"line {number} is not a pair of agents: {line[:80]!r}")
-        graph.add_edge(*cells[:2])
-    return graph
-
-
-def _read_columns(
-    lines: Sequence[tuple[int, str]], separator: str, header: list[str], ends: Sequence[str]
-) -> nx.Graph:
-    """The lines under a header, which fixes the separator and the two columns."""
-    graph = nx.Graph(learned="partial_correlation" in header)
-    for number, line in lines:
-        cells = dict(zip(header, _cells(line, separator), strict=False))
-        # A learned graph's names come from a table's columns, and may start with anything.
-        if line.lstrip().startswith("#") and not cells.get("partial_correlation"):
-            continue
-        pair = [_GUARD.sub("", cells.get(end, "")) for end in ends]
-        if not all(pair):
-            raise ValueError(f"line {number} is not a pair of agents: {line[:80]!r}")
-        graph.add_edge(*pair)
-    return graph
-
-
-def _separator(line: str) -> str:
-    unquoted = re.sub(r'"[^"]*"', "", line.strip())
-    return next((mark for mark in "\t;," if mark in re.split(r"\{| #", unquoted)[0]), " ")
-
-
-def _cells(line: str, separator: str) -> list[str]:
-    cells = next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True))
-    return [cell.strip() for cell in cells]
+def union(graphs: Sequence[nx.Graph]) -> nx.Graph:
+    """The links that any of these graphs of the same agents has, in either direction."""
+    links = nx.empty_graph(graphs[0])
+    links.add_edges_from(edge for graph in graphs for edge in graph.edges)
+    return links
 
 
 def join_up(graph: nx.Graph) -> nx.Graph:
@@ -150,22 +96,37 @@ def _rank(*words: object) -> bytes:
     return hashlib.blake2b(repr(words).encode(), digest_size=8).digest()
 
 
-class Topology:
-    """A rule for linking agents. The links depend on who is there, never on who came first."""
+def _read(path: Path) -> nx.Graph:
+    graph = read_graph(path)
+    if graph.graph["weighted"]:
+        return scaled(graph)
+    return balanced(graph) if graph.is_directed() else graph
 
-    def __init__(self, spec: str, seed: int) -> None:
-        self._seed = seed
-        self._shape = spec.lower().replace("_", "-").removeprefix("random-")
-        self._file: nx.Graph | None = None
-        self._spec = spec
-        if self._shape != "auto" and self._shape not in _SHAPES:
-            if not Path(spec).exists():
+
+class _Rule:
+    """One topology. A directed graph has its weights, and any other gets Metropolis weights."""
+
+    def __init__(self, spec: str, seed: int, file: nx.Graph | None = None) -> None:
+        self._spec, self._seed, self._file = spec, seed, file
+        self._shape = "" if file else spec.lower().replace("_", "-").removeprefix("random-")
+        if file is None and self._shape != "auto" and self._shape not in _SHAPES:
+            if not (spec and Path(spec).exists()):
                 names = ", ".join(["auto", *_SHAPES])
                 raise SettingsError(f"the topology {spec} is neither a file nor one of {names}")
-            self._file = load_graph(Path(spec))
+            self._file = _read(Path(spec))
+        self.is_random = self._shape in _RANDOM
+        graph = self._file or nx.Graph()
+        arrows = nx.get_edge_attributes(graph, "weight") if graph.is_directed() else {}
+        backs = [(weight, arrows.get((b, a), 0)) for (a, b), weight in arrows.items()]
+        self.has_arrows = self._shape == "directed-ring" or not all(back for _, back in backs)
+        self.is_symmetric = not self.has_arrows and all(itertools.starmap(math.isclose, backs))
+
+    @property
+    def size(self) -> int | None:
+        """How many agents it is meant for, if it says."""
+        return len(self._file) if self._file and not self._file.graph["learned"] else None
 
     def check(self, names: Collection[str], *, whole: bool = False) -> None:
-        """Raise `SettingsError` unless these agents fit. With `whole`, no others will come."""
         if self._shape in ("star", "complete") and len(names) > NEIGHBOURS_MAX + 1:
             raise SettingsError(
                 f"a {self._shape} topology holds at most {NEIGHBOURS_MAX + 1} agents, "
@@ -173,15 +134,14 @@ class Topology:
             )
         if self._file is not None:
             placed = self._place(self._file, sorted(names, key=natural))
-            if max(degree for _, degree in placed.degree) > NEIGHBOURS_MAX:
+            if max(degree for _, degree in union([placed]).degree) > NEIGHBOURS_MAX:
                 raise SettingsError(f"{self._spec} gives an agent over {NEIGHBOURS_MAX} neighbours")
             if whole and len(self._file) > len(names) and not self._file.graph["learned"]:
                 raise SettingsError(f"{self._spec} has {len(self._file)} agents, not {len(names)}")
 
-    def links(
+    def graph(
         self, names: Collection[str], present: Collection[str], hidden: Collection[str]
     ) -> nx.Graph:
-        """The links among the `present` agents, of all `names`. The `hidden` can only dial out."""
         here = sorted(present, key=natural)
         if self._shape == "auto":
             whole = self._auto(
@@ -189,10 +149,10 @@ class Topology:
             )
         else:
             whole = self._fixed(sorted(names, key=natural))
-        graph = nx.empty_graph(here)
+        graph = nx.empty_graph(here, nx.DiGraph if whole.is_directed() else nx.Graph)
         graph.add_edges_from(
-            (a, b)
-            for a, b in whole.edges
+            (a, b, attributes)
+            for a, b, attributes in whole.edges(data=True)
             if a != b and a in graph and b in graph and not (a in hidden and b in hidden)
         )
         return graph
@@ -220,7 +180,8 @@ class Topology:
             return self._place(self._file, names)
         if len(names) < 2:
             return nx.empty_graph(names)
-        graph = join_up(_SHAPES[self._shape](len(names), self._seed))
+        graph = _SHAPES[self._shape](len(names), self._seed)
+        graph = graph if graph.is_directed() else join_up(graph)
         return nx.relabel_nodes(graph, dict(enumerate(names)))
 
     def _place(self, graph: nx.Graph, names: Sequence[str]) -> nx.Graph:
@@ -242,3 +203,57 @@ class Topology:
         if not learned:
             return graph
         return join_up(nx.compose(nx.empty_graph(names), graph.subgraph(names)))
+
+
+class Topology:
+    """Rules that take turns to link agents: by who is there, never by who came first."""
+
+    def __init__(
+        self, spec: str, seed: int, weights: str | None = None, *, redraws: bool = False
+    ) -> None:
+        """With `redraws`, a single random rule is drawn anew for each turn."""
+        self._spec = weights or spec
+        if weights:
+            matrix = from_matrix(read_table(Path(weights), "weights", square=True))
+            self._rules = [_Rule(weights, seed, matrix)]
+        else:
+            parts = [spec] if Path(spec).exists() else [part.strip() for part in spec.split(",")]
+            if len(parts) > TURNS_MAX:
+                raise SettingsError(f"at most {TURNS_MAX} topologies can take turns")
+            self._rules = [_Rule(part, seed) for part in parts]
+        if redraws and len(self._rules) == 1:
+            if not self._rules[0].is_random:
+                raise SettingsError(
+                    f"switch-every needs several topologies, such as ring,star, or one of "
+                    f"{', '.join(_RANDOM)}: {self._spec} never changes"
+                )
+            self._rules = [_Rule(spec, seed * TURNS_MAX + turn) for turn in range(TURNS_MAX)]
+        self.changes = len(self._rules) > 1
+        self.has_arrows = any(rule.has_arrows for rule in self._rules)
+        self.is_symmetric = all(rule.is_symmetric for rule in self._rules)
+
+    def check(self, names: Collection[str], *, whole: bool = False) -> None:
+        """Raise `SettingsError` unless these agents fit. With `whole`, no others will come."""
+        if self.changes and len(names) > NEIGHBOURS_MAX + 1:
+            raise SettingsError(
+                f"a topology that changes holds at most {NEIGHBOURS_MAX + 1} agents"
+            )
+        for rule in self._rules:
+            rule.check(names, whole=whole)
+        if self.has_arrows and (whole or any(rule.size == len(names) for rule in self._rules)):
+            self._check_reach(names)
+
+    def graphs(
+        self, names: Collection[str], present: Collection[str], hidden: Collection[str]
+    ) -> list[nx.Graph]:
+        """Each turn's, among the `present` of all `names`. The `hidden` can only dial out."""
+        return [rule.graph(names, present, hidden) for rule in self._rules]
+
+    def _check_reach(self, names: Collection[str]) -> None:
+        arrows = nx.compose_all(graph.to_directed() for graph in self.graphs(names, names, ()))
+        if len(parts := list(nx.strongly_connected_components(arrows))) > 1:
+            # The first part that is found has no arrow out of it.
+            a, b = (min(part, key=natural) for part in parts[:2])
+            raise SettingsError(
+                f"{self._spec} is not strongly connected: no arrows lead from {a} to {b}"
+            )

@@ -15,7 +15,9 @@ from grassroots.learning.registry import check_names, make_learner
 
 log = logging.getLogger(__name__)
 # `coordinates` would change the columns of scores that are being written.
-_LIVE = {*Learning.model_fields, "topology", "report"} - {"coordinates"}
+_LIVE = {*Learning.model_fields, "topology", "switch_every", "participation", "report"} - {
+    "coordinates"
+}
 _ALARMS = [name for name in Monitoring.model_fields if name in _LIVE and name != "monitor"]
 
 

@@ -2,8 +2,8 @@
 
 The sender works out the receiver's next replica as the receiver does. So whatever one difference
 leaves out is part of the next, which is error feedback, and the replica of arrays that have come to
-rest converges to them. Counts are never approximate: integers, whole numbers and arrays of a few
-entries go exactly.
+rest converges to them. Integers and arrays of a few entries go exactly. A float that holds a count
+stays whole and never runs ahead, since a learner may keep the largest that it hears.
 """
 
 import itertools
@@ -20,8 +20,6 @@ from grassroots.protocol.items import Difference
 
 # An array of up to this many entries holds totals, and its codes would save nothing.
 _FEW = 3
-# Larger floats may be whole only for lack of bits.
-_WHOLE_MAX = 2**24
 # Under top-k an entry goes, however little it has changed, once it has missed this many fair turns.
 # Otherwise entries in small units would wait until those in large ones had come to rest.
 _TURNS_MISSED_MAX = 1.5
@@ -54,9 +52,8 @@ def quantised(base: Replica, arrays: Arrays, bits: int) -> Difference:
     vector = _flatten(arrays)
     changes = vector - base.vector
     shift = quantising.choose_shift(changes, base.steps)
-    codes, overflows = quantising.to_codes(changes, base.steps + shift, bits)
-    missed = quantising.from_codes(codes, base.steps + shift, bits)[0] != changes
-    exact = overflows | (missed & _are_counts(base.vector, vector))
+    counts = (np.rint(base.vector) == base.vector) & (np.rint(vector) == vector)
+    codes, exact = quantising.to_codes(changes, base.steps + shift, bits, downwards=counts)
     packed = quantising.pack(codes, bits)
     return Difference(0, _others(base, arrays), *_listed(vector, exact), bits, shift, packed)
 
@@ -67,7 +64,7 @@ def sparse(base: Replica, arrays: Arrays, share: float) -> Difference:
     urgency = np.abs(vector - base.vector)
     has_changed = urgency > 0
     urgency[has_changed & (base.waits * share >= _TURNS_MISSED_MAX)] = np.inf
-    chosen = _are_counts(base.vector, vector)
+    chosen = np.zeros(len(vector), bool)
     for part in _parts(arrays).values():
         count = math.ceil(share * (part.stop - part.start))
         chosen[part][np.lexsort((base.waits[part], urgency[part]))[-count:]] = True
@@ -133,10 +130,6 @@ def _unflatten(vector: Array, like: Arrays) -> Arrays:
 def _others(base: Replica, arrays: Arrays) -> bytes:
     exact = {name: array for name, array in arrays.items() if not is_approximate(array)}
     return encode_arrays({k: a for k, a in exact.items() if not np.array_equal(a, base.arrays[k])})
-
-
-def _are_counts(old: Array, new: Array) -> Array:
-    return np.asarray((np.rint(old) == old) & (np.rint(new) == new) & (np.abs(new) < _WHOLE_MAX))
 
 
 def _place_type(vector: Array) -> np.dtype:

@@ -59,7 +59,8 @@ class Estimate(NamedTuple):
     round: Count
     news: bool
     """Whether the sender has moved since its last one, and so wants one in return."""
-    arrays: bytes | Difference
+    arrays: bytes | Difference | None
+    """None where no arrow leads in this round. The peer then need not wait for one."""
 
 
 class Parcel(NamedTuple):
@@ -70,6 +71,15 @@ class Parcel(NamedTuple):
     rows: Amount
     unit: Amount
     """Its part of the count's one unit."""
+    arrays: bytes | Difference | None
+
+
+class Gift(NamedTuple):
+    """A `Parcel` along an arrow, which is not answered."""
+
+    fraction: Amount
+    rows: Amount
+    unit: Amount
     arrays: bytes | Difference | None
 
 
@@ -146,7 +156,7 @@ class Deposit(NamedTuple):
     """None after a reset or a forgetting, when there is only the bookmark to keep."""
 
 
-Item: TypeAlias = Estimate | Parcel | Decline | Notice | Call | Echo | Claim | Deposit
+Item: TypeAlias = Estimate | Parcel | Gift | Decline | Notice | Call | Echo | Claim | Deposit
 
 
 def is_ahead(copy: Version, base: Version, life: int) -> bool:

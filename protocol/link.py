@@ -70,14 +70,15 @@ class Link(ABC):
         if not (self.up and self.outbox):
             self._tries, self._retry_at = 0, -math.inf
 
-    def send(self, item: bytes, round: int, now: float) -> Packet:
+    def send(self, item: bytes, round: int, now: float, *, ask: bool = False) -> Packet:
+        """With `ask`, the peer acknowledges it at once."""
         was_idle = not self.outbox
         self.sent += 1
         self._keep((self.sent, item))
         if was_idle:
             self._retry_at = now + self._patience_s()
         self._unanswered_since = min(self._unanswered_since, now)
-        return self._packet(now, False, round, self.sent, item)
+        return self._packet(now, ask, round, self.sent, item)
 
     def poll(self, round: int, now: float) -> list[Packet | Ping]:
         """The greetings, resends, heartbeats and acknowledgements that are due."""

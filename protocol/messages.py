@@ -32,6 +32,9 @@ from grassroots.protocol.items import Item, Packet, Ping, Version
 
 EVENTS_MAX = 32
 METRICS_MAX = 32
+TURNS_MAX = 32
+# Two agents that give each other this share of what they hold end up with the same.
+EVEN_SHARE = 0.5
 HEARTBEAT_S = 3.0
 
 
@@ -71,11 +74,32 @@ class Refusal(NamedTuple):
     reason: Text
 
 
+class Turn(NamedTuple):
+    """What an agent does about one neighbour, while one topology is in force."""
+
+    weight: Weight
+    """For the neighbour's estimate. 0 if no arrow comes from it."""
+    share: Annotated[float, Field(ge=0, lt=1)]
+    """Of its weight, that a conserving agent gives it at a time. 0 if no arrow goes to it."""
+
+
 class Peer(NamedTuple):
     name: Name
     key: Key
     address: Text | None
     weight: Weight
+    turns: Annotated[tuple[Turn, ...], Field(max_length=TURNS_MAX)] = ()
+    """One for each topology in turn, and `weight` is their mean. None on a plain link."""
+
+    @property
+    def is_neighbour(self) -> bool:
+        """If not, the link only returns an agent's summary to it."""
+        return bool(self.weight or self.turns)
+
+    @property
+    def share(self) -> float:
+        """The largest of any turn."""
+        return max(share for _, share in self.turns) if self.turns else EVEN_SHARE
 
 
 class Oddity(NamedTuple):
@@ -123,6 +147,10 @@ class Roster(NamedTuple):
     """Until then on the network's clock, this agent marks its events and learns nothing."""
     remarks: Annotated[tuple[Text, ...], Field(max_length=8)] = ()
     """On this agent's columns, for its log."""
+    switch_every: Annotated[Count, Field(ge=1)] = 1
+    """How many rounds each of a peer's `turns` lasts."""
+    participation: Annotated[float, Field(gt=0, le=1)] | None = None
+    """The chance that an agent takes part in a round, unless it is certain."""
 
 
 class LinkReport(NamedTuple):

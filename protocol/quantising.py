@@ -35,15 +35,14 @@ def choose_shift(changes: Array, steps: Array) -> int:
     return int(min(fitting, exponents[len(exponents) // 2] - _TYPICAL_MIN))
 
 
-def to_codes(changes: Array, steps: Array, bits: int) -> tuple[Array, Array]:
-    """The nearest codes, and which entries are too large for any."""
+def to_codes(changes: Array, steps: Array, bits: int, *, downwards: Array) -> tuple[Array, Array]:
+    """The nearest codes, or the next `downwards` in size, and which entries are too large."""
     mantissa = bits - 4
     with np.errstate(over="ignore"):
         sizes = np.minimum(np.ldexp(np.abs(changes), -steps), 2.0**_EXPONENT_MAX)
     octaves = np.maximum(np.frexp(sizes)[1] - 1, 0)
-    codes = (
-        np.rint(np.ldexp(sizes, mantissa - octaves)) + np.ldexp(octaves * 1.0, mantissa)
-    ).astype(int)
+    multiples = np.floor(np.ldexp(sizes, mantissa - octaves) + 0.5 * ~downwards)
+    codes = multiples.astype(int) + (octaves.astype(int) << mantissa)
     overflows = codes >> (bits - 1) > 0
     return np.where(overflows, 0, codes | (changes < 0).astype(int) << (bits - 1)), overflows
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from grassroots.agents.clock import Clock
 from grassroots.agents.exchange.lying import Liar
+from grassroots.agents.exchange.rota import Rota
 from grassroots.agents.intake import Intake
 from grassroots.agents.neighbourhood import Neighbourhood
 from grassroots.core.arrays import Array, Arrays
@@ -31,6 +32,8 @@ class Exchange(ABC):
 
     def __init__(self, learner: Learner, surroundings: Surroundings, now: float) -> None:
         self.learner, self.settings = learner, learner.settings
+        if learner.conserves or learner.tracks:
+            self.settings.refuse_top(self.settings.method)
         self.rounds = self.messages_used = self.age_total = 0
         self.revision = 0
         """Goes up when `shown` changes."""
@@ -42,6 +45,7 @@ class Exchange(ABC):
         """When the budget will pay for what it last stopped."""
         self._greeted_by = math.inf
         self._name, self._incarnation, self._clock, self._intake, self._links = surroundings
+        self._rota = Rota(self._name, self.settings.seed)
         self._liar = Liar(learner, self._name, lambda: self._links.injector.lie)
 
     # A round.
@@ -111,6 +115,7 @@ class Exchange(ABC):
 
     def adopt(self, roster: Roster, now: float) -> None:
         self.learner.slot = roster.slot
+        self._rota.adopt(roster)
         self.count_members(roster.members)
 
     def count_members(self, members: int) -> None:

@@ -26,7 +26,7 @@ from grassroots.agents.exchange.holding import Holding
 from grassroots.agents.exchange.inheritance import Inheritance
 from grassroots.agents.exchange.ledger import Copy, Ledger
 from grassroots.agents.exchange.mass import Mass, Scales
-from grassroots.agents.exchange.packing import Content, Lodged, Packing, read
+from grassroots.agents.exchange.packing import Content, Given, Lodged, Packing, read
 from grassroots.agents.exchange.pair import Pair
 from grassroots.agents.exchange.showing import Showing
 from grassroots.agents.exchange.wave import Heard
@@ -63,7 +63,7 @@ class Conserving(Exchange):
         self._custody = Custody(self._ledger, links, packing, self._affords, interval_s)
         self._gossip = gossip = Gossip(holding, scales, links, packing, self._affords, self._pour)
         self._visits, self._showing = (
-            Visits(gossip, self._is_due),
+            Visits(gossip, self._is_due, lambda pair: self._rota.turn(pair.link.peer, links.round)),
             Showing(holding, gossip, interval_s),
         )
         parts = self._ledger, self._account, holding, gossip
@@ -84,7 +84,9 @@ class Conserving(Exchange):
         return self.settings.rounds is None or all(p.is_ready(label) for p in self._gossip.turns)
 
     def adapt(self, now: float) -> None:
-        if self._has_rows():
+        if self._rota.changes:
+            self._links.next_round()
+        if self._has_rows() and (self.exhausted or not self._rota.sits_out(self._links.round)):
             self._step += 1
             rows = self._intake.take(rest=self.exhausted)
             is_last = self.exhausted or self._intake.is_spent
@@ -119,7 +121,9 @@ class Conserving(Exchange):
     def _is_apart(self, pair: Pair, now: float) -> bool:
         finest = max(self.learner.tolerance, _CALM_TOLERANCE_MIN)
         tolerance = finest if self._count.is_calm else self._holding.tolerance(now)
-        return self._gossip.gap(pair, now) > tolerance
+        return (
+            bool(pair.link.peer.share) and max(self._gossip.gap(pair, now), pair.strain) > tolerance
+        )
 
     def _waits_for_wave_until(self) -> float:
         if self._count.wave is not None:
@@ -221,6 +225,9 @@ class Conserving(Exchange):
             case Mass():
                 self._gossip.size_up(content)
                 self.messages_used += self._gossip.take(pair, content, now)
+            case Given(mass):
+                self._gossip.accept(pair, mass, now)
+                self.messages_used += 1
             case Decline():
                 self._gossip.declined(pair, now)
             case Heard() if count.wave:
@@ -242,7 +249,7 @@ class Conserving(Exchange):
         if self._custody.owes(link, final=True):
             return True
         is_untold = self._count.is_untold(pair, self._told_step())
-        return bool(link.peer.weight) and (
+        return link.peer.is_neighbour and (
             is_untold or (not self.exhausted and self._is_apart(pair, now))
         )
 

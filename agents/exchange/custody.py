@@ -115,7 +115,11 @@ class Custody:
 
     def _keepers(self) -> list[Link]:
         """Those that follow this agent by name, so that a complete graph overloads nobody."""
-        links = [link for link in self._links.active if link.up and link in self._lodged]
+        links = [
+            link
+            for link in self._links.active
+            if link.up and link.peer.share and link in self._lodged
+        ]
         count = KEEPERS if _size(self._ledger.own) < _LARGE_BYTES else _KEEPERS_OF_LARGE
         if len(links) > count:
             links.sort(key=lambda link: (link.peer.name < self._ledger.name, link.peer.name))

@@ -1,4 +1,7 @@
-"""Push-sum in pairs: the two ends of a link give each other half of what they hold."""
+"""Push-sum in pairs: the two ends of a link give each other half of what they hold.
+
+Where the network has weights, they are the shares. Along an arrow only one end gives.
+"""
 
 import math
 from collections import deque
@@ -10,8 +13,9 @@ from grassroots.agents.exchange.packing import Packing
 from grassroots.agents.exchange.pair import Pair
 from grassroots.agents.neighbourhood import Neighbourhood
 from grassroots.protocol.codec import encode
-from grassroots.protocol.items import Decline
+from grassroots.protocol.items import Decline, Gift, Parcel
 from grassroots.protocol.link import Link
+from grassroots.protocol.messages import EVEN_SHARE, Turn
 
 
 class Gossip:
@@ -27,7 +31,7 @@ class Gossip:
         """`pour` is called before any parcel is cut, to add the rows that have been waiting."""
         self.pairs: dict[Link, Pair] = {}
         self.turns: deque[Pair] = deque()
-        """The pairs that have a weight, in the order of their next visits."""
+        """The pairs with neighbours, in the order of their next visits."""
         self._parcel_bytes = 0
         self._holding, self._scales, self._links = holding, scales, links
         self._packing, self._affords, self._pour = packing, affords, pour
@@ -48,7 +52,7 @@ class Gossip:
         return was_under_way
 
     def arrange(self) -> None:
-        self.turns = deque(pair for link, pair in self.pairs.items() if link.peer.weight)
+        self.turns = deque(pair for link, pair in self.pairs.items() if link.peer.is_neighbour)
 
     def gap(self, pair: Pair, now: float) -> float:
         return pair.gap(self._holding.mass, self._scales, now)
@@ -73,13 +77,28 @@ class Gossip:
         arrays = (parcel.state or {}).values()
         self._parcel_bytes = self._parcel_bytes or sum(array.nbytes for array in arrays)
 
-    def give(self, pair: Pair, now: float) -> Mass:
+    def visit(self, pair: Pair, turn: Turn, now: float) -> None:
+        if turn.weight:
+            pair.given = self._give(pair, turn.share, Parcel, now)
+        else:
+            pair.agreed = self._give(pair, turn.share, Gift, now)
+            pair.gift_number = pair.parcel_number
+
+    def accept(self, pair: Pair, gift: Mass, now: float) -> None:
+        holding, pair.agreed = self._holding, gift
+        holding.mass = holding.merged([holding.mass, gift], now)
+        strain = self.gap(pair, now) if gift.state else 0.0
+        for other in self.turns:
+            other.strain = max(other.strain, strain)
+
+    def _give(self, pair: Pair, share: float, kind: type[Parcel | Gift], now: float) -> Mass:
         self._pour(now)
-        parcel, given, kept = self._packing.split(self._holding.mass, 0.5, pair.link, now)
-        pair.given, self._holding.mass = given, given if kept.state is given.state else kept
-        self._links.send(pair.link, item := encode(parcel), now)
+        parcel, given, kept = self._packing.split(self._holding.mass, share, kind, pair.link, now)
+        # An even split leaves the very mass that was given, which saves `take` a merge.
+        self._holding.mass = given if kept.state is given.state and share == EVEN_SHARE else kept
+        self._links.send(pair.link, item := encode(parcel), now, ask=kind is Gift)
         self._parcel_bytes = len(item) if given.state else self._parcel_bytes
-        pair.parcel_number = pair.link.sent
+        pair.parcel_number, pair.strain = pair.link.sent, 0.0
         pair.is_owed = pair.is_declined = False
         return given
 
@@ -89,7 +108,8 @@ class Gossip:
             pair.is_owed = True
             self._links.send(pair.link, encode(Decline()), now)
             return False
-        holding, given = self._holding, pair.given or self.give(pair, now)
+        holding = self._holding
+        given = pair.given or self._give(pair, pair.link.peer.share, Parcel, now)
         pair.given, is_undisturbed = None, holding.mass is given
         holding.mass = holding.merged([holding.mass, parcel], now)
         pair.agreed = holding.mass if is_undisturbed else holding.merged([given, parcel], now)
@@ -109,8 +129,10 @@ class Gossip:
 class Visits:
     """One round's exchanges: with one neighbour at a time, and with each at most once."""
 
-    def __init__(self, gossip: Gossip, is_due: Callable[[Pair, float], bool]) -> None:
-        self._gossip, self._is_due = gossip, is_due
+    def __init__(
+        self, gossip: Gossip, is_due: Callable[[Pair, float], bool], turn: Callable[[Pair], Turn]
+    ) -> None:
+        self._gossip, self._is_due, self._turn = gossip, is_due, turn
         self._left, self._patience_s, self._deadline = 0, 0.0, -math.inf
         self._visited: Pair | None = None
 
@@ -120,7 +142,7 @@ class Visits:
         self._left *= not only_one
 
     def wait(self, now: float) -> float:
-        while self._visited and (self._visited.given is None or now >= self._deadline):
+        while self._visited and (not self._visited.is_awaited or now >= self._deadline):
             self._next(now)
         return self._deadline if self._visited else now
 
@@ -129,6 +151,6 @@ class Visits:
         while self._left > 0 and turns and self._visited is None:
             self._left -= 1
             turns.rotate(-1)
-            if self._is_due(turns[-1], now):
+            if (turn := self._turn(turns[-1])).share and self._is_due(turns[-1], now):
                 self._visited = turns[-1]
-                self._gossip.give(self._visited, now)
+                self._gossip.visit(self._visited, turn, now)

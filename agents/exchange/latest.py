@@ -29,12 +29,15 @@ _DEADLINE_MARGIN_S = 0.01
 # Under top-k most of a neighbour's entries are old, and at full weight would hold an agent still.
 # So weights shrink with the share that is sent. A learner that tracks allows for age itself.
 _DAMPING_PER_SHARE = 2
+# Leaving a link out sets a learner that tracks far back, so it first sits out any burst of loss.
+_LOST_AFTER_S = 60.0
 
 
 class Heard(NamedTuple):
     round: int
     news: bool
     state: Arrays
+    """Empty if the link was not in force."""
 
 
 @dataclass(eq=False)
@@ -49,6 +52,9 @@ class Partner:
     """A peer that is moving needs answers, even from an agent whose own pulls cancel out."""
     served: bool = False
     """Whether it has been sent this round's estimate."""
+    lost_at: float = math.inf
+    is_lost: bool = False
+    """For a learner that tracks: whether the link has been down for so long that it is left out."""
 
 
 class Latest(Exchange):
@@ -101,9 +107,12 @@ class Latest(Exchange):
     def adapt(self, now: float) -> None:
         if now > self._adapted_at:
             self.learner.elapse(now - self._adapted_at)
-        self._adapted_at, links = now, self._links
-        # The label jumps to keep up with the neighbours', so that ages mean rounds.
-        links.round = max([links.round + 1, *[link.peer_round for link in self._peers]])
+        self._adapted_at, self._awaited = now, []
+        self._links.next_round()
+        for peer in self._peers.values():
+            peer.served = False
+        if self._rota.sits_out(self._links.round):
+            return
         rows = self._intake.take()
         self._had_rows = len(rows) > 0
         before = None if self._had_rows else self.learner.message()
@@ -112,9 +121,6 @@ class Latest(Exchange):
         self._has_learned = before is None or self._has_stepped(before)
         if self._has_learned:
             self._spread_news()
-        self._awaited = []
-        for peer in self._peers.values():
-            peer.served = False
 
     def send(self, now: float) -> None:
         due = [
@@ -129,37 +135,51 @@ class Latest(Exchange):
         for peer in due:
             if not self._affords(self._size, now):
                 return
-            packed, news = packer.pack(peer.link), peer.lacks_news
-            self._size = len(item := encode(Estimate(self._links.round, news, packed.payload)))
-            self._links.send(peer.link, item, now)
-            self._awaited += [peer] * news
+            self._awaited += [peer] * peer.lacks_news
+            self._serve(peer, told, packer, now)
+
+    def _serve(self, peer: Partner, told: Arrays, packer: Packer, now: float) -> None:
+        link, round, peer.served = peer.link, self._links.round, True
+        if self._rota.turn(link.peer, round).share:
+            packed = packer.pack(link)
+            self._size = len(item := encode(Estimate(round, peer.lacks_news, packed.payload)))
             # What compression has left out is news as well.
-            peer.lacks_news = not (
-                packed.arrays is told or self.learner.agrees(told, packed.arrays)
-            )
-            peer.served, peer.asked = True, False
+            is_whole = packed.arrays is told or self.learner.agrees(told, packed.arrays)
+            peer.lacks_news, peer.asked = not is_whole, False
+        else:
+            item = encode(Estimate(round, peer.lacks_news, None))
+            # What it is owed waits for the link's turn, if it has one.
+            if not link.peer.share:
+                peer.lacks_news = peer.asked = False
+        self._links.send(link, item, now)
 
     def combine(self, now: float) -> None:
-        neighbours = []
-        for link, peer in self._peers.items():
-            if heard := self._usable(peer):
-                age = max(self._links.round - heard.round, 0)
-                neighbours.append(
-                    Neighbour(
-                        heard.state,
-                        link.peer.weight * self._damping,
-                        age,
-                        link.peer.name,
-                    )
-                )
-                self.age_total += age
+        fresh = {peer: h for peer in self._peers.values() if (h := self._collect(peer)) and h.state}
+        if self._rota.sits_out(self._links.round) and not fresh:
+            return
+        neighbours = [n for p in self._peers.values() if (n := self._neighbour(p, fresh.get(p)))]
+        # Late estimates bring the weights of other topologies.
+        if self._rota.changes and (total := sum(n.weight for n in neighbours)) > 1:
+            neighbours = [n._replace(weight=n.weight / total) for n in neighbours]
         before = None if neighbours or self._had_rows else self.learner.message()
         self.learner.combine(neighbours)
         self._has_learned |= before is not None and self._has_stepped(before)
         self._summed = self._audible() if self.learner.tracks else []
         self.messages_used += len(neighbours)
+        self.age_total += sum(neighbour.age for neighbour in neighbours)
         self.revision += 1
         self._moved = bool(neighbours) or self._iterates
+
+    def attend(self, now: float) -> float:
+        due = math.inf
+        for link, peer in self._peers.items() if self.learner.tracks else ():
+            peer.lost_at = math.inf if link.up else min(peer.lost_at, now + _LOST_AFTER_S)
+            was_lost, peer.is_lost = peer.is_lost, now >= peer.lost_at
+            if peer.is_lost != was_lost:
+                due = now
+            elif not peer.is_lost:
+                due = min(due, peer.lost_at)
+        return due
 
     def opened(self, link: Link, now: float) -> None:
         self.closed(link, now)
@@ -172,8 +192,10 @@ class Latest(Exchange):
         self._awaited = [peer for peer in self._awaited if peer.link is not link]
 
     def read(self, item: Message, arrays: Arrays | None) -> Heard:
-        if not isinstance(item, Estimate) or arrays is None:
+        if not isinstance(item, Estimate):
             raise MessageError("malformed", "this method's agents send only estimates")
+        if arrays is None:
+            return Heard(item.round, item.news, {})
         if isinstance(item.arrays, Difference) and item.arrays.base:
             return Heard(item.round, item.news, self._repaired(arrays))
         self.learner.check(arrays)
@@ -207,20 +229,26 @@ class Latest(Exchange):
     def restore(self, record: dict[str, Any], arrays: Arrays, now: float) -> None:
         self.learner.restore(arrays)
 
-    def _usable(self, peer: Partner) -> Heard | None:
-        """The estimate that this round uses. A learner that tracks needs one from every link."""
-        fresh, late = self._collect(peer), self.settings.late
-        heard = peer.last_used = fresh or peer.last_used
-        if self.learner.tracks:
-            return heard if peer.link.up else None
-        if self.settings.waits:
-            return fresh
-        if heard is None or (late == "drop" and heard.round < self._links.round):
+    def _neighbour(self, peer: Partner, fresh: Heard | None) -> Neighbour | None:
+        """What this round has from a peer. A learner that tracks needs every link's latest."""
+        link, round, settings = peer.link, self._links.round, self.settings
+        if (heard := fresh or peer.last_used) is None:
             return None
-        return heard if late == "reuse" else fresh
+        peer.last_used, age = heard, max(round - heard.round, 0)
+        if self.learner.tracks:
+            weight = 0.0 if peer.is_lost else link.peer.weight
+        elif settings.late == "drop" and age and not settings.waits:
+            weight = 0.0
+        elif fresh or (settings.late == "reuse" and not settings.waits):
+            weight = self._rota.turn(link.peer, heard.round if fresh else round).weight
+        else:
+            weight = 0.0
+        return (
+            Neighbour(heard.state, weight * self._damping, age, link.peer.name) if weight else None
+        )
 
     def _audible(self) -> list[Partner]:
-        return [peer for link, peer in self._peers.items() if link.up and peer.last_used]
+        return [peer for peer in self._peers.values() if peer.last_used and not peer.is_lost]
 
     def _has_stepped(self, before: Arrays) -> bool:
         """Whether a step that had nothing to go on, and began at this message, calls for more."""
@@ -272,7 +300,7 @@ class LatestInTime(Latest):
 
     def _file(self, inbox: list[Heard], heard: Heard) -> list[Heard]:
         # The oldest may be the one for this round, and the newest the one for the next.
-        return [*inbox[:1], heard]
+        return [*inbox[:1], heard] if heard.state else inbox
 
     def _collect(self, peer: Partner) -> Heard | None:
         due = [heard for heard in peer.inbox if heard.round <= self._links.round]

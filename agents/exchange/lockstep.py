@@ -30,11 +30,11 @@ class LatestInLockstep(Latest):
             unserved |= not peer.served
         if unserved:
             self.send(now)
-            if any(not peer.served and self._owes(peer) for peer in self._peers.values()):
+            due = [p for p in self._peers.values() if not p.served and self._owes(p)]
+            if not all(peer.is_lost for peer in due):
                 return math.inf
-        while self._awaited and self._awaited[-1].link.received >= self._awaited[-1].link.sent:
-            self._awaited.pop()
-        return math.inf if self._awaited else now
+        self._awaited = [p for p in self._awaited if p.link.received < p.link.sent]
+        return now if all(peer.is_lost for peer in self._awaited) else math.inf
 
     def _is_ready(self, peer: Partner) -> bool:
         return peer.link.up and peer.link.sent <= peer.link.received

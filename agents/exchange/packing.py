@@ -18,7 +18,7 @@ from grassroots.core.arrays import Arrays
 from grassroots.core.errors import MessageError
 from grassroots.learning.learner import Learner
 from grassroots.protocol.differences import is_approximate
-from grassroots.protocol.items import Call, Claim, Decline, Deposit, Echo, Notice, Parcel
+from grassroots.protocol.items import Call, Claim, Decline, Deposit, Echo, Gift, Notice, Parcel
 from grassroots.protocol.link import Link
 from grassroots.protocol.messages import Message
 
@@ -26,21 +26,29 @@ from grassroots.protocol.messages import Message
 _NEGLIGIBLE = 0.1
 
 
+class Given(NamedTuple):
+    """A parcel that is not to be answered."""
+
+    mass: Mass
+
+
 class Lodged(NamedTuple):
     name: str
     copy: Copy
 
 
-Content: TypeAlias = Mass | Decline | Notice | Heard | Claim | Lodged
+Content: TypeAlias = Mass | Given | Decline | Notice | Heard | Claim | Lodged
 
 
 def read(item: Message, arrays: Arrays | None, learner: Learner, me: str) -> Content:
     """Raises `MessageError` for what no agent with this learner would send."""
-    if arrays is not None and isinstance(item, Parcel | Deposit):
+    if arrays is not None and isinstance(item, Parcel | Gift | Deposit):
         learner.check(arrays)
     match item:
         case Parcel(fraction, rows, unit):
             return Mass(arrays, fraction, rows, unit)
+        case Gift(fraction, rows, unit):
+            return Given(Mass(arrays, fraction, rows, unit))
         case Deposit(name, version, bookmark):
             if name == me and bookmark is not None:
                 Place.parse(bookmark)
@@ -54,14 +62,15 @@ def read(item: Message, arrays: Arrays | None, learner: Learner, me: str) -> Con
 
 class Packing:
     def __init__(self, learner: Learner, holding: Holding) -> None:
-        learner.settings.check_conserving()
         self._learner, self._holding = learner, holding
 
-    def split(self, mass: Mass, share: float, link: Link, now: float) -> tuple[Parcel, Mass, Mass]:
+    def split(
+        self, mass: Mass, share: float, kind: type[Parcel | Gift], link: Link, now: float
+    ) -> tuple[Parcel | Gift, Mass, Mass]:
         """The link's next item, the mass that the peer will find in it, and the mass to keep."""
         given, kept, state = mass.times(share), mass.times(1 - share), mass.state
         if state is None:
-            return Parcel(*given[1:], None), given, kept
+            return kind(*given[1:], None), given, kept
 
         def parts(sent: Arrays) -> tuple[Mass, Mass]:
             if sent is state:
@@ -80,8 +89,8 @@ class Packing:
             self._demand_alike(self._holding.merged(both, now).state or {}, state)
             return sent
 
-        packed = Packer(self._learner.settings, Parcel, state, vet).pack(link)
-        return Parcel(*given[1:], packed.payload), *parts(packed.arrays)
+        packed = Packer(self._learner.settings, kind, state, vet).pack(link)
+        return kind(*given[1:], packed.payload), *parts(packed.arrays)
 
     def deposit(self, name: str, copy: Copy, link: Link) -> Deposit:
         """The link's next item. Nothing makes up for a copy's error, so it must be negligible."""

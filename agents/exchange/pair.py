@@ -30,9 +30,13 @@ class Pair:
     """Whether this end has turned one down."""
     agreed: Mass | None = None
     """The two parcels of the last exchange together. Both ends work out the same, and fall silent
-    while they stay near it."""
+    while they stay near it. Along an arrow, it is the last gift."""
     parcel_number: int = 0
-    """The link's number for the last parcel that was given."""
+    gift_number: int = 0
+    """The link's numbers for the last parcel of any kind, and for the last along an arrow."""
+    strain: float = 0.0
+    """How far this agent has been from a gift, since it last gave to this peer. An arrow carries no
+    answer, so only by giving onwards can it pull the giver its way."""
     _gap: tuple[Mass, Mass, float] | None = None
 
     @property
@@ -46,6 +50,11 @@ class Pair:
         return self.given is not None or (bool(outbox) and outbox[0][0] <= self.parcel_number)
 
     @property
+    def is_awaited(self) -> bool:
+        """Whether the last parcel is unanswered, or the last gift unacknowledged."""
+        return self.given is not None or self.link.acknowledged < self.gift_number
+
+    @property
     def has_room(self) -> bool:
         return len(self.link.outbox) < _OUTBOX_MAX
 
@@ -55,13 +64,13 @@ class Pair:
 
     def is_ready(self, label: Label) -> bool:
         """Whether this end may give a parcel in that count."""
-        return self.link.up and self.given is None and self.has_room and self.is_in(label)
+        return self.link.up and not self.is_awaited and self.has_room and self.is_in(label)
 
     def restart(self) -> None:
         """This end has joined another count."""
         self.given = self.agreed = None
         self.is_declined = self.is_owed = False
-        self.parcel_number = 0
+        self.parcel_number, self.strain = 0, 0.0
 
     def gap(self, held: Mass, scales: Scales, now: float) -> float:
         """How far this end has moved from what was agreed."""

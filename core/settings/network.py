@@ -1,12 +1,13 @@
 """The settings of the two roles in a network."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from grassroots.core.limits import AGENTS_MAX
-from grassroots.core.settings.base import Duration, Settings
+from grassroots.core.settings.base import Duration, Fraction, Settings, split_unit
 from grassroots.core.settings.faults import Faults
 from grassroots.core.settings.learning import Learning
 from grassroots.core.settings.reading import Reading
@@ -16,6 +17,7 @@ from grassroots.core.settings.sending import Sending
 ROUND_S = 0.01
 # The same month of last year is still there to compare with.
 _KEPT_DAYS = 400
+_FIBRE_KM_PER_S = 200_000.0
 
 
 def _to_urls(value: Any) -> Any:
@@ -26,12 +28,44 @@ def _to_urls(value: Any) -> Any:
     return [url for several in urls for url in several.split()]
 
 
+def _to_rounds(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    number, unit = split_unit(value)
+    if unit not in ("", "round", "rounds"):
+        raise ValueError(f"give a number of rounds, not {value}")
+    return number
+
+
+def _to_file(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+_File = Annotated[str | None, BeforeValidator(_to_file)]
+
+
 class Network(Faults, Learning):
     """All that a coordinator hands out, whether it is deployed, local or simulated."""
 
-    topology: str = Field(
+    topology: Annotated[str, BeforeValidator(_to_file)] = Field(
         "auto",
-        description="auto, ring, grid, star, complete, regular, small-world, geometric or a file.",
+        description="auto, ring, directed-ring, grid, star, complete, regular, small-world, "
+        "geometric or a file. Several, as ring,star, take turns.",
+    )
+    switch_every: Annotated[int | None, BeforeValidator(_to_rounds)] = Field(
+        None,
+        ge=1,
+        lt=2**62,
+        description="Change the topology, or draw it anew, after so many rounds.",
+    )
+    weights: _File = Field(None, description="The weight matrix, in place of a topology.")
+    participation: Fraction = Field(
+        1.0, ge=0.001, description="The chance that an agent takes part in a round."
+    )
+    latency: _File = Field(None, description="A matrix of the seconds from each agent to each.")
+    positions: _File = Field(None, description="Each agent's coordinates, which give the latency.")
+    speed: float = Field(
+        _FIBRE_KM_PER_S, ge=1e-6, description="The distance that a message covers in a second."
     )
     report: Duration | None = Field(
         None, ge=0.001, description="The time between metrics. By default it grows to a second."
@@ -46,9 +80,11 @@ class Network(Faults, Learning):
         return learning
 
     @model_validator(mode="after")
-    def _check_compression(self) -> Self:
-        if self.method == "covariance":
-            self.check_conserving()
+    def _check_wiring(self) -> Self:
+        if self.weights and self.topology != "auto":
+            raise ValueError("the weights say who is linked, so they cannot go with a topology")
+        if self.latency and self.positions:
+            raise ValueError("give the latency or the positions, not both")
         return self
 
     @model_validator(mode="after")

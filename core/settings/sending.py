@@ -67,12 +67,12 @@ class Sending(Settings):
             return None
         return float(self.compress.removeprefix("top-").removesuffix("%")) / 100
 
-    def check_conserving(self) -> None:
-        """Raise `SettingsError` unless these suit a method that conserves weight."""
+    def refuse_top(self, method: str) -> None:
+        """For a method that adds its messages up, where an old entry would stay in the sum."""
         if self.top_share:
             raise SettingsError(
-                f"compress {self.compress} does not suit a method that merges each message once, "
-                "as covariance does: the entries left out would count as stale. Use 8bit or 4bit"
+                f"{method} needs every entry of a message, and compress {self.compress} would "
+                "leave most of them stale: use 8bit or 4bit"
             )
 
     @property

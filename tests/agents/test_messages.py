@@ -53,7 +53,8 @@ def test_a_summary_of_many_columns_takes_two_fifths_of_the_bytes():
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ({"compress": "top-10%"}, "would count as stale"),
+        ({"compress": "top-10%"}, "needs every entry"),
+        ({"compress": "top-10%", "method": "deepca"}, "needs every entry"),
         ({"compress": "top-0%"}, "give 8bit, 4bit"),
         ({"liars": 4}, "leave one honest"),
         ({"liars": 9}, "9 liars among 4"),

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from grassroots.coordinator.topology import Topology, load_graph, metropolis
+from grassroots.coordinator.topology import Topology, load_graph, metropolis, union
 from grassroots.core.errors import SettingsError
 
 SHAPES = ["auto", "ring", "grid", "star", "complete", "regular", "small-world", "geometric"]
@@ -15,7 +15,7 @@ def names(count):
 
 
 def links(spec, present, everyone=None, hidden=(), seed=0):
-    return Topology(str(spec), seed).links(everyone or present, present, hidden)
+    return union(Topology(str(spec), seed).graphs(everyone or present, present, hidden))
 
 
 def edges(graph):
@@ -74,8 +74,8 @@ def test_a_fixed_topology_is_kept_even_if_it_splits():
         "# a path\n\npump0\tpump1\r\npump1\tpump2\r\n",
         "\ufeffSource;Target;Weight\npump0;pump1;0,5\npump1;pump2;1\n;;\n",
         'source, target\n"pump0", "pump1"\npump2, pump1\n',
-        "pump0 pump1 {'weight': 2, 'a': 1}\npump1 pump2 {}\n",
-        ",weight,target,source\n0,n/a,pump0,pump1\n# the rest\n1,,pump1,pump2\n",
+        "pump0 pump1 {'weight': 2, 'a': 1}\npump1 pump2 {'weight': 1}\n",
+        ",weight,target,source\n0,,pump0,pump1\n# the rest\n1,,pump1,pump2\n",
         "pump0 pump1 # north, by the gate\npump1\tpump2\n",
         "Source,Target,Partial Correlation\nPump1,PUMP0,0.5\nPump1,Pump2,0.4\nPump2,Aux,0.3\n",
     ],
@@ -108,6 +108,10 @@ def test_a_learned_graph_is_joined_up_and_any_other_is_not(tmp_path):
     [
         ("a b\nc\n", "line 2"),
         ("", "0 agents"),
+        ("a b 2\nb c\n", "from b to c is missing"),
+        ("source,target,weight\na,b,-1\n", "from a to b is -1"),
+        ("a b 0.1\nb a 0.2\n", "linked twice"),
+        ("a -> b\nb -> a\n", "takes neither"),
         ("My own fine topology\na b\n", "line 1"),
         ("source,target,weight\na,b,1\nTotal,,1\n", "line 3"),
         ("0 1 0\n1 0 1\n0 1 0\n", "adjacency matrix"),

@@ -14,6 +14,19 @@ from support.pooled import msd_db, pooled_basis, uneven_rows
 from support.simulated import fill_disk, roll_back, simulation
 
 SCHEDULES = int(os.environ.get("GRASSROOTS_SCHEDULES", 60))
+VARIANTS = [
+    {"compress": "8bit"},
+    {"topology": "directed-ring"},
+    {"topology": "ring,star", "switch_every": 3},
+    {"participation": 0.6},
+]
+
+
+def schedules(count):
+    """So many on the default network, and a few on each of the others."""
+    others = [(seed, VARIANTS[seed % len(VARIANTS)]) for seed in range(count // 15)]
+    cases = [(seed, {}) for seed in range(count)] + others
+    return pytest.mark.parametrize(("seed", "variant"), cases, ids=str)
 
 
 def random_fault(rng, names):
@@ -48,7 +61,7 @@ def random_mishap(rng, network, name):
             network.at(at, lambda: network.stop(name, down_s, kill=how == "kill"))
 
 
-def random_network(seed, **method):
+def random_network(seed, variant, **method):
     """The rows, the network, and the agents that may go for good."""
     rng = random.Random(seed)
     lengths = [rng.choice([3, 10, 100, 650]) for _ in range(rng.randint(2, 8))]
@@ -58,6 +71,8 @@ def random_network(seed, **method):
     if rng.random() < 0.3:
         faults.append({"crash": True, "agents": ["a0"], "duration": rng.choice([0.05, 1, 12])})
     topology = rng.choice(["auto", "auto", "auto", "ring", "star", "small-world"])
+    variant = dict(variant)
+    topology = variant.pop("topology", topology)
     network = simulation(
         shares,
         seed=seed,
@@ -66,6 +81,7 @@ def random_network(seed, **method):
         lockstep=rng.random() < 0.15,
         rate=rng.choice([None, 300, 40]),
         reference="none",
+        **variant,
         **(method or {"block": rng.choice([None, 7])}),
     )
     if rng.random() < 0.3:
@@ -86,9 +102,9 @@ def survivors(outcome):
     return [agent["name"] for agent in agents if agent["health"] in ("ok", "unwell")]
 
 
-@pytest.mark.parametrize("seed", range(SCHEDULES))
-def test_a_healed_network_has_each_released_row_once(seed):
-    shares, network = random_network(seed)
+@schedules(SCHEDULES)
+def test_a_healed_network_has_each_released_row_once(seed, variant):
+    shares, network = random_network(seed, variant)
     outcome = network.run()
     assert outcome.summary["ending"] == "finished"
 
@@ -103,10 +119,10 @@ def test_a_healed_network_has_each_released_row_once(seed):
         np.testing.assert_allclose(model.mean, released.mean(axis=0), atol=1e-5)
 
 
-@pytest.mark.parametrize("seed", range(SCHEDULES // 4))
-def test_a_healed_network_of_the_papers_methods_agrees(seed):
+@schedules(SCHEDULES // 4)
+def test_a_healed_network_of_the_papers_methods_agrees(seed, variant):
     method = {"method": ["atc", "cta"][seed % 2], "combine": "chordal", "batch": 10}
-    shares, network = random_network(seed, **method)
+    shares, network = random_network(seed, variant, **method)
     outcome = network.run()
     assert outcome.summary["ending"] == "finished"
 

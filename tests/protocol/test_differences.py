@@ -35,7 +35,7 @@ def message(seed):
 @pytest.mark.parametrize("bits", quantising.WIDTHS)
 def test_a_code_is_within_half_a_unit_of_its_last_place(bits):
     changes, steps = np.random.default_rng(bits).uniform(-90, 90, 999), np.zeros(999, int)
-    codes, overflows = quantising.to_codes(changes, steps, bits)
+    codes, overflows = quantising.to_codes(changes, steps, bits, downwards=steps > 0)
     packed = quantising.pack(codes, bits)
     back, _ = quantising.from_codes(quantising.unpack(packed, 999, bits), steps, bits)
     assert not overflows.any()
@@ -45,11 +45,14 @@ def test_a_code_is_within_half_a_unit_of_its_last_place(bits):
 
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("seed", range(3))
-def test_counts_are_exact_at_once_and_the_rest_in_the_end_whatever_its_units(way, seed):
+def test_integers_are_exact_at_once_and_the_rest_in_the_end_whatever_its_units(way, seed):
     replica, goal = Replica.of(message(seed)), message(seed + 9)
     for _ in range(60):
-        replica = applied(replica, WAYS[way](replica, goal))
-        for name in ("counts", "integers", "total"):
+        before, replica = replica.arrays["counts"], applied(replica, WAYS[way](replica, goal))
+        counts = replica.arrays["counts"]
+        assert (counts % 1 == 0).all()
+        assert ((counts - before) * (goal["counts"] - counts) >= 0).all()
+        for name in ("integers", "total"):
             np.testing.assert_array_equal(replica.arrays[name], goal[name], strict=True)
     for name, array in goal.items():
         np.testing.assert_allclose(replica.arrays[name], array, rtol=1e-12, strict=True)
