@@ -12,7 +12,6 @@ from grassroots.core.settings.reading import Reading
 from grassroots.core.throttle import Throttle
 from grassroots.streams.limits import WARNING_INTERVAL_S
 from grassroots.streams.source import Block, Position, Source
-from grassroots.streams.union import Union
 
 log = logging.getLogger("grassroots.streams")
 
@@ -35,22 +34,18 @@ class BaseSource(Source):
 
     @abstractmethod
     def generate(self, position: Position | None) -> Blocks:
-        """Set `columns`, yield None, then yield blocks. Every wait must heed `closed`.
-
-        A block may name any columns of its own: `read` fits it to those that came before.
-        """
+        """Set `columns`, yield None, then yield blocks. Every wait must heed `closed`."""
 
     def start(self, position: Position | None = None) -> None:
         self._blocks = self.generate(position)
         self._advance()
         if not hasattr(self, "columns"):
             raise DataError(f"{self.origin} was closed before its first row")
-        self._union = Union(self.columns, bool(self.reading.columns), self.warn)
 
     def read(self) -> Block | None:
         while (block := self._advance()) is not None and not len(block.rows):
             pass
-        return block and self._union.fit(block)
+        return block
 
     def close(self) -> None:
         self.closed.set()
@@ -85,6 +80,12 @@ class BaseSource(Source):
     def warn(self, kind: str, message: str) -> None:
         if self._throttle.allows(kind, time.monotonic()):
             log.warning("%s: %s", self.origin, message)
+
+    def remark(self, kind: str, message: str) -> None:
+        """Say what the rows have shown so far. A file's last word is told at its end."""
+        self.remarks = {**self.remarks, kind: message}
+        if self.live:
+            self.warn(kind, message)
 
     def note(self, *notes: str) -> None:
         self.notes = (*self.notes, *notes)

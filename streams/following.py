@@ -1,75 +1,135 @@
-"""A file that is still being written, and may be renamed away or emptied to make room."""
+"""A file that is still being written, and may be renamed away or emptied to make room.
+
+Whenever the file under the name is no longer the one that was being read, whether after a restart
+or because the reader fell behind, the last chunk is looked for among the rotated files. The reading
+goes on there, then through each file that was rotated later, and then at the name.
+"""
 
 import glob
 import io
 import os
+import re
 import time
-from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from grassroots.core.errors import DataError
 from grassroots.core.settings.reading import Reading
 from grassroots.streams.base import BaseSource, Blocks
-from grassroots.streams.chunks import COMPRESSIONS, Chunk, open_bytes
+from grassroots.streams.formats.chunks import COMPRESSIONS, chunks, holds, open_bytes
+from grassroots.streams.formats.lines import Chunks, Lines
 from grassroots.streams.limits import POLL_S
-from grassroots.streams.source import Block, Position
-from grassroots.streams.text import Parser, TextSource
+from grassroots.streams.source import Position
+from grassroots.streams.tables.cells import Batches
+from grassroots.streams.tables.reader import Reader
+from grassroots.streams.text import rewound
 
 _IDLE_POLL_S = 0.02
 _BUSY_POLL_S = 0.001
 _TAIL_BYTES = 1024
 _ROTATION_GRACE_S = 0.5
 """A writer may go on with the old file for a moment after it is renamed."""
+_COUNT_MAX = 1000
+"""A number up to this in a file's name counts backwards, as log.2 does. A larger one is a date."""
 
 
-class GrowingFile(TextSource):
+class GrowingFile(BaseSource):
+    live = True
+
     def __init__(self, path: Path, reading: Reading) -> None:
-        super().__init__(path, reading)
+        super().__init__(str(path), reading)
         if path.suffix.lower() in COMPRESSIONS:
             raise DataError(f"{path} is compressed, so --follow cannot wait for more of it")
-        self.live = True
-        self._file = path
+        self._path = path
+        self._reader = Reader(self)
+        self._lines = Lines(self._reader)
+        self._last: dict[str, Any] | None = None
+        """The mark of the latest chunk that is more than a header, and where that chunk ends."""
+        self._end = (0, 0)
+        self._done: tuple[int, int] = (0, 0)
+        """The age of the latest rotated file that has been read."""
 
     def generate(self, position: Position | None) -> Blocks:
-        found = self._find(position.mark) if position else None
-        if position and found is None:
-            self.note_replaced()
-        elif found is not None and found != self._file:
-            with open_bytes(found) as file:
-                yield from self.read_file(file, position)
-        position = position if found == self._file else None
+        found = position and self._holder([self._path, *self._rotated()], position.mark)
+        if not (position and found):
+            if position:
+                self.note_replaced()
+            yield from self._reader.blocks(self._successors(is_rotated=False))
+            return
+        with _Tail(found, self) if found == self._path else open_bytes(found) as file:
+            rest = self._lines.go_on(self._whole(rewound(file, self, self._lines, position.mark)))
+            batches = chain(rest, self._successors(is_rotated=True))
+            yield from self._reader.blocks(
+                self._lines.begin(chunks(file, self)), (position, batches)
+            )
+
+    def _successors(self, *, is_rotated: bool) -> Batches:
         while not self.closed.is_set():
+            if is_rotated:
+                yield from self._catch_up()
             try:
-                tail = _Tail(self._file, self)
+                tail = _Tail(self._path, self)
             except FileNotFoundError:
                 self.warn("absent", "waiting for the file to appear")
                 self.closed.wait(POLL_S)
+                yield None
                 continue
             with tail:
-                yield from self.read_file(tail, position)
-            position = None
+                yield from self._lines.begin(self._whole(chunks(tail, self)))
+            is_rotated = True
 
-    def _find(self, mark: Any) -> Path | None:
-        """The file of a checkpoint, which may since have become NAME.1 or NAME.1.gz."""
-        rotated = self._file.parent.glob(f"{glob.escape(self._file.stem)}[._-]*")
-        for path in filter(Path.is_file, (self._file, *rotated)):
+    def _catch_up(self) -> Batches:
+        """The names are looked up anew for each file, since they may rotate again meanwhile."""
+        while holder := self._holder(self._rotated(), self._last):
+            with open_bytes(holder) as file:
+                yield from self._lines.go_on(self._whole(chunks(file, self, *self._end)))
+            holder = self._holder(self._rotated(), self._last) or holder
+            with suppress(OSError):
+                self._done = max(self._done, _age(holder))
+            kin = [path for path in self._rotated() if _shape(path) == _shape(holder)]
+            if not (later := [path for path in kin if _age(path) > self._done]):
+                return
+            self._done = _age(following := min(later, key=_age))
+            with open_bytes(following) as file:
+                yield from self._lines.begin(self._whole(chunks(file, self)))
+
+    def _whole(self, stream: Chunks) -> Chunks:
+        """A line without its end may have half a number, which would read as a whole one."""
+        for chunk in stream:
+            if chunk and chunk.is_unfinished:
+                continue
+            if chunk and chunk.mark and chunk.line + len(chunk.lines) > 1:
+                mark = self._last = chunk.mark
+                size = mark["chunk"][0] - mark["before"]
+                self._end = mark["offset"] + size, chunk.line + len(chunk.lines)
+            yield chunk
+
+    def _rotated(self) -> list[Path]:
+        """Such as NAME.1 and NAME.1.gz, the latest first."""
+        found = self._path.parent.glob(f"{glob.escape(self._path.stem)}[._-]*")
+        return sorted((p for p in found if p != self._path and p.is_file()), key=_age, reverse=True)
+
+    def _holder(self, paths: list[Path], mark: Any) -> Path | None:
+        for path in paths:
             with suppress(OSError, DataError), open_bytes(path) as file:
-                if self.holds(file, mark):
+                if holds(file, self, mark):
                     return path
         return None
 
-    def parse(self, parser: Parser, body: Iterable[Chunk]) -> Iterator[Block]:
-        return super().parse(parser, self._finished(body))
 
-    def _finished(self, body: Iterable[Chunk]) -> Iterator[Chunk]:
-        """A line without its end may have half a number, which would read as a whole one."""
-        for chunk in body:
-            if chunk.data.endswith((b"\n", b"\r")):
-                yield chunk
-            else:
-                self.reject(f"line {chunk.line + 1}", "the file was rotated before it was finished")
+def _shape(path: Path) -> str:
+    """What the files of one rotation share."""
+    return re.sub(r"\d+", "0", path.stem if path.suffix in COMPRESSIONS else path.name)
+
+
+def _age(path: Path) -> tuple[int, int]:
+    """It rises from the oldest file to the latest."""
+    number = int(["0", *re.findall(r"\d+", path.stem + path.suffix.replace(".bz2", ""))][-1])
+    with suppress(FileNotFoundError):
+        return path.stat().st_mtime_ns, number if number > _COUNT_MAX else -number
+    return 0, 0
 
 
 class _Tail(io.FileIO):

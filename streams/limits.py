@@ -15,8 +15,6 @@ SAMPLE_CELLS = 5_000
 FEED_SAMPLE_ROWS = 10
 """How many rows of a feed are waited for, if fewer leave its columns in doubt."""
 FEED_WAIT_S = 3.0
-FAULT_WAIT_S = 60.0
-"""The wait while a column has held only words such as ERR."""
 CHUNK_BYTES = 2**19
 BLOCK_CELLS = 2**15
 INBOX_BYTES = 2**22

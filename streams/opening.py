@@ -1,19 +1,29 @@
-"""The one way in to every kind of source. Each kind is imported only when it is opened."""
+"""The one way in to every kind of source. A library is imported only for its own kind."""
 
 import os
+import shutil
 import tempfile
+from bisect import bisect_right
 from collections.abc import AsyncIterable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
 from grassroots.core.arrays import Array
 from grassroots.core.errors import DataError, StorageError
 from grassroots.core.settings.reading import Reading
+from grassroots.streams import spool
 from grassroots.streams.base import Part
+from grassroots.streams.following import GrowingFile
+from grassroots.streams.formats import arrays
+from grassroots.streams.formats.parquet import parquet_cells
 from grassroots.streams.source import Block, Source, join
+from grassroots.streams.stored import StoredSource
 from grassroots.streams.tables.columns import match_columns
+from grassroots.streams.text import TextSource, is_pipe
 
 __all__ = [
     "Part",
@@ -26,7 +36,8 @@ __all__ = [
     "split",
 ]
 
-_NOT_TABLES = {".xlsx", ".xls", ".ods", ".zip", ".h5", ".hdf5", ".mat", ".pkl", ".feather"}
+_NUMPY, _WORKBOOKS = (".npy", ".npz"), (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_NOT_TABLES = (".zip", ".h5", ".hdf5", ".pkl", ".feather")
 
 
 @dataclass(frozen=True)
@@ -50,11 +61,10 @@ def open_source(spec: Any, reading: Reading, part: Part | None = None) -> Source
             from grassroots.streams.live.urls import open_url
 
             return open_url(text, reading)
-        return _open_file(None if text == "-" else Path(text), reading, part)
+        return _open_file(None if text == "-" else Path(text), reading, part or {})
     if hasattr(spec, "__array__") or hasattr(spec, "columns"):
-        from grassroots.streams.arrays import MemorySource
-
-        return MemorySource(spec, reading, part)
+        origin = "the table" if hasattr(spec, "columns") else "the array"
+        return StoredSource(origin, reading, partial(arrays.table_cells, spec, origin))
     if isinstance(spec, Iterable | AsyncIterable):
         from grassroots.streams.live.iterators import IteratorSource
 
@@ -68,28 +78,27 @@ def is_feed(spec: Any, reading: Reading, part: Part | None = None) -> bool:
     return is_stdin or open_source(spec, reading, part).live
 
 
-def _open_file(path: Path | None, reading: Reading, part: Part | None) -> Source:
-    if path and part and "spooled" in part:
-        from grassroots.streams.spool import SpoolSource
-
-        return SpoolSource(path, reading)
-    suffix = path.suffix.lower() if path else ""
+def _open_file(path: Path | None, reading: Reading, part: Part) -> Source:
+    if path is None or is_pipe(path):
+        return TextSource(path, reading)
+    if "spooled" in part:
+        return spool.SpoolSource(path, reading, part)
+    suffix = ".parquet" if path.is_dir() else path.suffix.lower()
+    rows = slice(part.get("start"), part.get("stop"))
+    typed = dict.fromkeys(_NUMPY, partial(arrays.numpy_cells, path, reading.sheet, rows))
+    typed |= dict.fromkeys((".parquet", ".pq"), partial(parquet_cells, path))
+    typed[".mat"] = partial(arrays.matlab_cells, path, reading.sheet)
     if suffix in _NOT_TABLES:
         raise DataError(f"cannot read {path}: save it as CSV, JSON Lines, .npy, .npz or Parquet")
-    if path and suffix in (".npy", ".npz", ".parquet", ".pq"):
-        from grassroots.streams.arrays import NumpySource
-        from grassroots.streams.parquet import ParquetSource
+    if reading.follow and suffix in (*typed, *_WORKBOOKS):
+        raise DataError(f"--follow waits for lines of text, and {path} has none")
+    if suffix in typed:
+        return StoredSource(part.get("origin", str(path)), reading, typed[suffix])
+    if suffix in _WORKBOOKS:
+        from grassroots.streams.excel import ExcelSource
 
-        if reading.follow:
-            raise DataError(f"--follow waits for lines of text, and {path} has none")
-        return (NumpySource if suffix.startswith(".np") else ParquetSource)(path, reading, part)
-    from grassroots.streams.chunks import is_pipe
-    from grassroots.streams.following import GrowingFile
-    from grassroots.streams.text import TextSource
-
-    if path and reading.follow and not part and not is_pipe(path):
-        return GrowingFile(path, reading)
-    return TextSource(path, reading, part)
+        return ExcelSource(path, reading)
+    return (GrowingFile if reading.follow else TextSource)(path, reading)
 
 
 class blocks:
@@ -126,31 +135,59 @@ def read_table(spec: Any, reading: Reading) -> Table:
     whole = join(found)
     skipped = (f"bad lines skipped: {source.skipped}",) if source.skipped else ()
     columns = whole.columns or source.columns
-    return Table(columns, whole.rows, whole.times, source.notes + skipped, whole.labels)
+    notes = (*source.notes, *source.remarks.values(), *skipped)
+    return Table(columns, whole.rows, whole.times, notes, whole.labels)
 
 
-def split(spec: Any, count: int, reading: Reading, scratch: Path) -> list[tuple[str, Part]]:
+def split(spec: str | Path, count: int, reading: Reading, scratch: Path) -> list[tuple[str, Part]]:
     """A spec and a part for each of `count` agents: contiguous rows, nearly as many for each.
 
-    A compressed file is unpacked once, into `scratch`, which must outlive the agents.
+    The file is read once, into `scratch`, which must outlive the agents.
     """
-    from grassroots.streams.arrays import StoredSource
-    from grassroots.streams.splitting import split_stored, split_text
-    from grassroots.streams.text import TextSource
-
-    if is_feed(spec, reading) or not isinstance(spec, str | os.PathLike):
+    if is_feed(spec, reading):
         raise DataError("--agents cuts up one finished file, and this is not one")
-    with closing(open_source(spec, reading)) as source:
-        source.start()
-    source = open_source(spec, reading)
-    try:
-        scratch.mkdir(parents=True, exist_ok=True)
-        folder = Path(tempfile.mkdtemp(prefix="parts-", dir=scratch))
-        if isinstance(source, StoredSource):
-            path, parts = split_stored(source, Path(spec), count, folder)
+    path = Path(spec)
+    parts: list[Part]
+    with blocks(path, reading) as stream:
+        try:
+            scratch.mkdir(parents=True, exist_ok=True)
+            copy = Path(tempfile.mkdtemp(prefix="parts-", dir=scratch)).absolute() / "rows.npy"
+            if bounds := _copy_matrix(path, reading, copy, count):
+                parts = [{"start": start, "stop": stop} for start, stop in pairwise(bounds)]
+                return [(str(copy), part | {"origin": str(path)}) for part in parts]
+        except OSError as error:
+            raise StorageError(f"cannot unpack {path} into {scratch}: {error.strerror}") from error
+        offsets, firsts = [], [0]
+        for block in stream:
+            offsets.append(spool.append(copy, stream.columns, block))
+            firsts.append(firsts[-1] + len(block.rows))
+    notes, parts = [*stream.notes, *stream.source.remarks.values()], []
+    for start, stop in pairwise(_bounds(firsts[-1], count, path)):
+        at = bisect_right(firsts, start) - 1
+        parts.append({"start": [offsets[at], start - firsts[at]], "count": stop - start})
+    return [
+        (str(copy), spool.PART | part | {"origin": str(path), "notes": notes}) for part in parts
+    ]
+
+
+def _copy_matrix(path: Path, reading: Reading, copy: Path, count: int) -> list[int] | None:
+    """A bare matrix needs no parsing, and may be far smaller as it is. Gives the parts' bounds."""
+    if path.suffix.lower() not in _NUMPY:
+        return None
+    with arrays.open_array(path, reading.sheet) as array:
+        shape, _, dtype = arrays.read_header(array)
+        if dtype.kind not in "biuf":
+            return None
+        if path.suffix.lower() == ".npy":
+            copy.symlink_to(path.absolute())
         else:
-            assert isinstance(source, TextSource)
-            path, parts = split_text(source, Path(spec), count, folder)
-    except OSError as error:
-        raise StorageError(f"cannot unpack {spec} into {scratch}: {error.strerror}") from error
-    return [(str(path.absolute()), part | {"origin": str(spec)}) for part in parts]
+            with copy.open("wb") as file:
+                array.seek(0)
+                shutil.copyfileobj(array, file)
+    return _bounds(shape[0], count, path)
+
+
+def _bounds(rows: int, count: int, path: Path) -> list[int]:
+    if rows < count:
+        raise DataError(f"{path} has {rows} rows, which is too few for {count} agents")
+    return [index * rows // count for index in range(count + 1)]

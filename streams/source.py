@@ -1,7 +1,7 @@
 """What an agent needs from a source of rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -88,6 +88,10 @@ class Source(ABC):
     """The numeric columns of every block that names none. Known once `start` returns."""
     notes: tuple[str, ...] = ()
     """What a person should be told once `start` returns, such as the columns left out."""
+    remarks: Mapping[str, str] = {}
+    """By its kind, what a person should be told at the end, such as the words taken for gaps."""
+    roles: Mapping[str, str] = {}
+    """What each named column was judged to be. Those that are set before `start` are kept."""
     texts: tuple[str, ...] = ()
     """The columns of a file that were left out as text."""
     live: bool = False

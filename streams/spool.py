@@ -1,14 +1,12 @@
-"""Blocks that have been read once, kept in a scratch file for an agent to read and resume.
+"""Blocks that have been read once, kept in a scratch file for agents to read and resume.
 
-The file is a run of arrays in NumPy's format: the columns, the fields that a block has, and then
-those fields of each block. Nothing is parsed again, so no column is judged anew on fewer rows.
+Nothing is parsed again, so no column is judged anew on fewer rows.
 """
 
+import pickle
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from grassroots.core.errors import StorageError
 from grassroots.core.settings.reading import Reading
@@ -17,41 +15,48 @@ from grassroots.streams.limits import block_rows
 from grassroots.streams.source import Block, Position
 
 PART: Part = {"spooled": True}
-"""What tells `open_source` that a path is such a file."""
+"""What tells `open_source` that a path is such a file. Only this program ever makes one."""
 
 
 def fields_of(block: Block) -> list[str]:
     return [f for f in ("rows", "times", "labels", "modes") if getattr(block, f) is not None]
 
 
-def append(path: Path, columns: Sequence[str], block: Block) -> None:
-    """Every block of one file must have the same fields."""
-    fields, size = fields_of(block), block_rows(len(columns))
+def append(path: Path, columns: Sequence[str], block: Block) -> int:
+    """Returns where the block begins. Every block of one file must have the same fields."""
+    size = block_rows(len(columns))
     try:
         with path.open("ab") as file:
             if not file.tell():
-                np.save(file, np.array(columns))
-                np.save(file, np.array(fields))
+                pickle.dump(tuple(columns), file)
+            offset = file.tell()
             for start in range(0, len(block.rows), size):
-                for field in fields:
-                    np.save(file, getattr(block, field)[start : start + size])
+                piece = replace(block.take(slice(start, start + size)), groups=None)
+                pickle.dump(piece, file, pickle.HIGHEST_PROTOCOL)
     except OSError as error:
         raise StorageError(f"cannot keep rows in {path.parent}: {error}; see TMPDIR") from error
+    return offset
 
 
 class SpoolSource(BaseSource):
-    def __init__(self, path: Path, reading: Reading) -> None:
-        super().__init__(str(path), reading)
-        self._path = path
+    """`part` may have the `start` of some of the rows, their `count`, and `notes` on them."""
+
+    def __init__(self, path: Path, reading: Reading, part: Part) -> None:
+        super().__init__(part.get("origin", str(path)), reading)
+        self._path, self._part = path, part
+        self.note(*part.get("notes", ()))
 
     def generate(self, position: Position | None) -> Blocks:
         with self._path.open("rb") as file:
-            self.columns, fields = tuple(np.load(file).tolist()), np.load(file).tolist()
+            self.columns = pickle.load(file)
             yield None
-            offset, skipped = position or (file.tell(), 0)
+            offset, first = self._part.get("start", (file.tell(), 0))
+            done, stop = position.rows if position else 0, self._part.get("count", 2**63)
             file.seek(offset)
-            while file.peek(1):
-                start = Position(file.tell(), 0)
-                arrays: dict[str, Any] = {field: np.load(file) for field in fields}
-                yield from skip_rows([Block(**arrays, start=start)], skipped)
-                skipped = max(0, skipped - len(arrays["rows"]))
+            for block in skip_rows(
+                iter(lambda: file.peek(1) and pickle.load(file), b""), first + done
+            ):
+                if done >= stop:
+                    return
+                yield block.take(slice(stop - done), Position(0, done))
+                done += len(block.rows)

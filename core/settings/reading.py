@@ -1,12 +1,15 @@
 """How rows are read from a source."""
 
 import io
+import re
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from grassroots.core.settings.base import Duration, Names, Settings
 
+_ROLES = ("sensor", "time", "key", "value", "ignored")
 _MARKS = {"tab": "\t", "\\t": "\t", "blank": " ", "space": " ", "comma": ",", "semicolon": ";"}
 
 
@@ -17,6 +20,11 @@ def _to_mark(value: Any) -> Any:
 class Reading(Settings):
     columns: Names = Field((), description="Use only these columns, as a,b,c.")
     exclude: Names = Field((), description="Leave out these columns, as a,b.")
+    roles: Names = Field(
+        (),
+        description="Overrule the guess for some columns, as tag=key,val=value. "
+        "A role is sensor, time, key, value or ignored.",
+    )
     time_column: str | None = Field(
         None, description="Carry this column to the scores as the time, if it is not recognised."
     )
@@ -44,6 +52,9 @@ class Reading(Settings):
     header: int | None = Field(
         None, ge=0, description="The line that names the columns, or 0 if none does."
     )
+    sheet: str | None = Field(
+        None, description="The sheet of a workbook, or the matrix of an .npz or .mat file."
+    )
     encoding: str = Field("utf-8", description="The encoding of text, such as cp1252 or utf-16.")
     follow: bool = Field(False, description="Wait for more rows at the end of a file, as tail -F.")
     rate: float | None = Field(
@@ -51,8 +62,8 @@ class Reading(Settings):
     )
     period: Duration | None = Field(
         None,
-        description="Make a row this often from Prometheus (5s unless given) "
-        "or from one MQTT topic a sensor (1s).",
+        description="Make a row this often from Prometheus (5s unless given), "
+        "or from readings of single sensors.",
     )
 
     @field_validator("missing", mode="before")
@@ -62,6 +73,22 @@ class Reading(Settings):
         if isinstance(value, int | float):
             return str(value)
         return [str(marker) for marker in value] if isinstance(value, list | tuple) else value
+
+    @field_validator("roles", mode="before")
+    @classmethod
+    def _spell_roles(cls, value: Any) -> Any:
+        """TOML and Python give a table, and in an option a name may hold commas."""
+        if isinstance(value, Mapping):
+            return [f"{name}={role}" for name, role in value.items()]
+        return re.findall(r"(.+?=\s*\w+|.+)\s*(?:,|$)", value) if isinstance(value, str) else value
+
+    @field_validator("roles")
+    @classmethod
+    def _check_given_roles(cls, value: tuple[str, ...]) -> tuple[str, ...]:
+        for pair in value:
+            if not re.fullmatch(rf".+=\s*(?:{'|'.join(_ROLES)})", pair):
+                raise ValueError(f"{pair!r} is not NAME=ROLE, with one of {', '.join(_ROLES)}")
+        return value
 
     @field_validator("separator")
     @classmethod
@@ -85,6 +112,11 @@ class Reading(Settings):
         if value is not None and value < 0.01:
             raise ValueError("it must be at least 10ms")
         return value
+
+    @property
+    def given_roles(self) -> dict[str, str]:
+        pairs = (pair.rpartition("=") for pair in self.roles)
+        return {name.strip(): role.strip() for name, _, role in pairs}
 
     @property
     def tags(self) -> dict[str, str]:

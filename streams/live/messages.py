@@ -1,25 +1,16 @@
-"""Messages that each hold a row or a few: as JSON, or as lines of delimited text."""
+"""Messages that each hold a row or a few: as JSON, in line protocol, or as delimited text."""
 
-from collections.abc import Iterable, Iterator
-from itertools import chain
-from typing import Any
+from collections.abc import Iterator
+from contextlib import suppress
 
-from grassroots.core.errors import DataError
 from grassroots.streams.base import BaseSource, Blocks
-from grassroots.streams.chunks import whole_lines
-from grassroots.streams.limits import (
-    HEAD_BYTES_MAX,
-    LINE_BYTES_MAX,
-    POLL_S,
-    SAMPLE_ROWS,
-    block_rows,
-)
+from grassroots.streams.formats.chunks import Chunk
+from grassroots.streams.formats.lines import Chunks, Lines
+from grassroots.streams.formats.records import json_rows
+from grassroots.streams.limits import LINE_BYTES_MAX, POLL_S
 from grassroots.streams.mailbox import Item, Mailbox
 from grassroots.streams.tables.cells import BadRow
-from grassroots.streams.tables.layout import find_layout
-from grassroots.streams.tables.patience import Patience
-from grassroots.streams.tables.records import Numbered, Records, decode_json, has_number, to_row
-from grassroots.streams.tables.sections import Sections
+from grassroots.streams.tables.reader import Reader
 
 MESSAGE_OVERHEAD_BYTES = 100
 _BATCH_MESSAGES_MAX = 2000
@@ -38,100 +29,36 @@ def count_dropped(source: BaseSource) -> None:
 
 
 def read_messages(batches: Iterator[list[bytes]], source: BaseSource) -> Blocks:
-    """The blocks of a source whose first message with a number in it sets the format."""
-    polled = _texts(batches, source)
-    texts = filter(None, polled)
-    head: list[tuple[int, str]] = []
-    patience = Patience(source)
-    for batch in polled:
-        if not (batch or patience.has_run_out):
-            continue
-        head += batch
-        lines = "".join(text for _, text in head).split("\n")
-        is_full = len(lines) > SAMPLE_ROWS or sum(map(len, lines)) > HEAD_BYTES_MAX
-        if is_full:
-            patience.end()
-        rows = [row for _, row in _json_rows(head, None) if has_number(row)]
-        if rows:
-            if patience.wants_more(rows):
-                continue
-            records = Records(rows, source)
-            yield from _announce(records, source)
-            for messages in chain([head], texts):
-                yield from _in_blocks(records, list(_json_rows(messages, source)))
-        elif not any(map(_is_json, lines)) and (layout := find_layout(lines, source)):
-            if patience.wants_more(layout.sample):
-                continue
-            table = Sections(layout, source)
-            yield from _announce(table, source)
-            line = layout.first_line
-            for text in chain(["\n".join(lines[line:])], map(_joined, texts)):
-                yield from table.parse(text, line)
-                line += text.count("\n")
-        elif is_full:
-            raise DataError(f"{source.origin} sends no rows of numbers, as JSON or as text")
-        elif len(head) > 2:
-            source.warn("waiting", f"none of the {len(head)} messages so far is a row of numbers")
+    reader = Reader(source)
+    return reader.blocks(Lines(reader).begin(_chunks(batches, source)))
 
 
-def _announce(parser: Records | Sections, source: BaseSource) -> Blocks:
-    source.columns = parser.columns
-    source.note(*parser.notes)
-    yield None
-
-
-def _in_blocks(records: Records, rows: list[Numbered]) -> Blocks:
-    size = block_rows(len(records.columns))
-    for first in range(0, len(rows), size):
-        yield records.convert(rows[first : first + size], "message")
-
-
-def _joined(messages: Iterable[tuple[int, str]]) -> str:
-    return "".join(text for _, text in messages) or "\n"
-
-
-def _texts(batches: Iterator[list[bytes]], source: BaseSource) -> Iterator[list[tuple[int, str]]]:
-    number = 0
+def _chunks(batches: Iterator[list[bytes]], source: BaseSource) -> Chunks:
+    line = 0
     for batch in batches:
         texts = []
         for payload in batch:
-            number += 1
             try:
-                texts.append((number, payload_text(payload, source.reading.encoding)))
+                texts.append(_lines(payload_text(payload, source.reading.encoding)))
             except BadRow as error:
-                source.reject(f"message {number}", error)
-        yield texts
+                source.reject("a message", error)
+        yield (chunk := Chunk.of("".join(texts), line)) if texts else None
+        line += len(chunk.lines) if texts else 0
+
+
+def _lines(text: str) -> str:
+    """One JSON value may be spread over several lines."""
+    if "\n" in text and text[0] in "{[":
+        with suppress(BadRow):
+            json_rows(text)
+            text = " ".join(text.splitlines())
+    return f"{text}\n"
 
 
 def payload_text(payload: bytes, encoding: str) -> str:
     if len(payload) > LINE_BYTES_MAX:
         raise BadRow(f"it is over the limit of {LINE_BYTES_MAX:,} bytes")
     try:
-        return whole_lines(payload.decode(encoding).rstrip("\0"))
+        return payload.decode(encoding).rstrip("\0").strip("\r\n")
     except UnicodeError:
         raise BadRow(f"it is not text in {encoding}") from None
-
-
-def _is_json(text: str) -> bool:
-    return text.lstrip().startswith(("{", "["))
-
-
-def _json_rows(
-    messages: Iterable[tuple[int, str]], source: BaseSource | None
-) -> Iterator[Numbered]:
-    for number, text in messages:
-        try:
-            yield from [(number, to_row(value)) for value in _json_values(text)]
-        except BadRow as error:
-            if source:
-                source.reject(f"message {number}", error)
-
-
-def _json_values(text: str) -> list[Any]:
-    """A message is one row, a list of rows, or JSON Lines."""
-    try:
-        value = decode_json(text.strip())
-    except BadRow:
-        return [decode_json(line) for line in text.split("\n") if line.strip()]
-    is_many = isinstance(value, list) and all(isinstance(row, dict | list) for row in value)
-    return value if is_many else [value]

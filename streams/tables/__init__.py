@@ -1,1 +1,1 @@
-"""Tables as people save them: cells, columns, delimited text, JSON rows and arrays."""
+"""Cells to rows: one guess from the first of them gives a schema, which the rest must obey."""

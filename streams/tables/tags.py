@@ -1,21 +1,33 @@
 """The columns that are no sensors, and say something of each row: its label, mode and group."""
 
 import hashlib
+import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from grassroots.core.arrays import Array
 from grassroots.core.settings.reading import Reading
 from grassroots.streams.limits import MODES_MAX
-from grassroots.streams.tables.cells import BadTag, quote
+from grassroots.streams.tables.cells import BadRow, quote
 from grassroots.streams.tables.columns import fold, tidy_name
-from grassroots.streams.tables.labels import Labels
+from grassroots.streams.tables.notation import Notation
 
 _ABSENT = {"nan", "<NA>", "NaT"}
 """How NumPy and pandas spell a blank cell."""
+_HEALTHY = "false no n normal healthy ok good benign"
+_FAULTY = "true yes y anomaly anomalous abnormal fault faulty failure attack bad"
+_LABELS = dict.fromkeys(_HEALTHY.split(), 0.0) | dict.fromkeys(_FAULTY.split(), 1.0)
+
+
+class BadTag(BadRow):
+    """It stops even a feed: to skip the rows of one label or mode would be to skip an incident."""
+
+    row = 0
+    """Among those that were read together."""
 
 
 def mode_number(cell: str) -> float:
@@ -33,42 +45,49 @@ def group_name(cell: str) -> str:
 
 
 class Tags:
-    """Reads the tags of one table. `places` has the column of each, by its field in `Block`."""
-
-    def __init__(self, reading: Reading, places: Mapping[str, int]) -> None:
-        self.places, self._mode_column = places, reading.mode_column
-        self._meanings: dict[str, Callable[[str], Any]] = {
-            "labels": Labels(reading).value,
-            "modes": mode_number,
-            "groups": group_name,
-        }
+    def __init__(self, reading: Reading) -> None:
+        self._reading, self._notation = reading, Notation(reading)
         self._modes: set[float] = set()
 
-    def read(self, column: Callable[[int], Sequence[str]]) -> dict[str, Any]:
-        """The fields of a block, given the cells of each column. Raises `BadTag`."""
-        return {field: self._read(field, column(place)) for field, place in self.places.items()}
-
-    def are_alike(self, field: str, cells: Sequence[str]) -> bool:
-        """Whether these cells all mean the same. Raises `BadTag`."""
-        return len({repr(self._meanings[field](cell)) for cell in cells}) == 1
-
-    def _read(self, field: str, cells: Sequence[str]) -> Any:
+    def read(self, field: str, cells: Sequence[str]) -> Array:
+        """What the cells mean, as this field of a `Block`. Raises `BadTag`."""
+        meaning: Any = {"labels": self._label, "modes": self._mode, "groups": group_name}[field]
         values = {}
         for cell in dict.fromkeys(cells):
             try:
-                values[cell] = self._meanings[field](cell)
-                if field == "modes":
-                    self._count_mode(cell, values[cell])
+                values[cell] = meaning(cell)
             except BadTag as error:
                 error.row = cells.index(cell)
                 raise
         return np.array([values[cell] for cell in cells], object if field == "groups" else float)
 
-    def _count_mode(self, cell: str, mode: float) -> None:
-        if mode not in self._modes and len(self._modes) == MODES_MAX:
+    def _mode(self, cell: str) -> float:
+        self._modes.add(mode := mode_number(cell))
+        if len(self._modes) > MODES_MAX:
             raise BadTag(
-                f"with {quote(cell.strip())}, column {quote(self._mode_column)} has more than "
+                f"with {quote(cell)}, column {quote(self._reading.mode_column)} has more than "
                 f"{MODES_MAX} values, the limit for --mode-column: each mode needs a baseline of "
                 "its own, so name a column of a few states, and leave a measurement as a sensor"
             )
-        self._modes.add(mode)
+        return mode
+
+    def _label(self, cell: str) -> float:
+        """0 for a healthy row, 1 for a faulty one, and NaN for a row without a label."""
+        word, number = cell.casefold(), math.nan
+        with suppress(ValueError):
+            number = _LABELS[word] if word in _LABELS else float(word.replace(",", "."))
+        # Before the gaps, because `--missing 0` is meant for the sensors.
+        if number in (0, 1):
+            return abs(number)
+        # In a column of faults, "none" is as likely to mean healthy as unknown.
+        is_gap = word in self._notation.gaps or number in self._notation.markers
+        if is_gap and (word != "none" or word in map(str.casefold, self._reading.missing)):
+            return math.nan
+        # −1 means faulty in some data sets, healthy in others, and unknown in yet others.
+        if number > 0 and number.is_integer():
+            return 1.0
+        raise BadTag(
+            f"{quote(cell)} in column {quote(self._reading.labels)} is not a clear label: write 0, "
+            "no or normal for a healthy row, and 1, 2, …, yes or fault for a faulty one; if it "
+            "means unlabelled, name it in --missing"
+        )

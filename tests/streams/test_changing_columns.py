@@ -9,8 +9,6 @@ import pytest
 from grassroots.core.settings.reading import Reading
 from grassroots.streams.base import BaseSource
 from grassroots.streams.live.messages import read_messages
-from grassroots.streams.live.prometheus import PrometheusSource
-from grassroots.streams.live.resampling import Sample, resample
 from grassroots.streams.live.urls import parse_url
 from grassroots.streams.opening import read_table
 from grassroots.streams.source import join
@@ -102,7 +100,7 @@ def test_a_new_key_is_a_new_column(tmp_path, listen, monkeypatch):
     feed.rows(12)
     append(path, '{"a": 2, "b": 3, "secret": 1, "note": "x", "ts": 1800000000}\n{"b": 4}\n')
     assert_next(feed, ("a", "b"), [2, 3], [GAP, 4])
-    monkeypatch.setattr("grassroots.streams.union.FEATURES_MAX", 2)
+    monkeypatch.setattr("grassroots.streams.tables.union.FEATURES_MAX", 2)
     append(path, '{"a": 5, "c": 6}\n')
     assert_next(feed, ("a", "b"), [5, GAP])
 

@@ -13,8 +13,7 @@ from grassroots.core.errors import DataError
 from grassroots.core.settings.reading import Reading
 from grassroots.streams import limits
 from grassroots.streams.opening import read_table
-from grassroots.streams.tables.patience import Patience
-from grassroots.streams.tables.records import decode_json
+from json import loads as decode_json
 
 WHOLE = '{"a": 1, "b": {"c": 2}, "d": 3}'
 

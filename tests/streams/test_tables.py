@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from grassroots.core.errors import DataError, SettingsError
 from grassroots.core.settings.reading import Reading
-from grassroots.streams import chunks
+from grassroots.streams.formats import chunks
 from grassroots.streams.opening import blocks, match_columns, read_table
-from grassroots.streams.tables.delimited import Delimited
+from grassroots.streams.formats.loading import Loader
 
 NAN = np.nan
 BODY = "1.5,2,-3\n4,5.25,6\n7,8,1234.5\n"
@@ -256,7 +256,7 @@ def test_numpy_reads_what_the_plain_parser_reads(tmp_path_factory, rows, odd, pl
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(chunks, "CHUNK_BYTES", 64)
         fast = outcome(path)
-        patch.setattr(Delimited, "parse_at_once", lambda *_: None)
+        patch.setattr(Loader, "load", lambda *_: None)
         assert outcome(path) == fast
 
 

@@ -1,0 +1,60 @@
+"""A sheet of a workbook. It has titles and totals as text does, and so is read as text is."""
+
+import csv
+import datetime
+import io
+from pathlib import Path
+from typing import IO, Any
+
+from grassroots.core.errors import DataError
+from grassroots.core.settings.reading import Reading
+from grassroots.streams.formats.arrays import choose
+from grassroots.streams.text import TextSource
+
+_RIVAL_SHARE = 0.1
+"""Of the largest sheet's numbers. A sheet with fewer is a cover or a summary."""
+
+
+class ExcelSource(TextSource):
+    def __init__(self, path: Path, reading: Reading) -> None:
+        super().__init__(path, reading.model_copy(update={"separator": "\t", "encoding": "utf-8"}))
+        self._book = path
+
+    def open(self) -> IO[bytes]:
+        try:
+            from python_calamine import CalamineError, CalamineWorkbook
+        except ImportError:
+            raise DataError(f"{self.origin} needs: pip install 'grassroots[excel]'") from None
+        try:
+            with self._book.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+                sheets = {n: book.get_sheet_by_name(n).to_python(False) for n in book.sheet_names}
+        except CalamineError as error:
+            raise DataError(f"{self.origin} is damaged or is not a workbook: {error}") from error
+        sizes = {
+            n: sum(type(c) is float for row in rows for c in row) for n, rows in sheets.items()
+        }
+        sizes = sizes if any(sizes.values()) else {name: len(rows) for name, rows in sheets.items()}
+        tables = [
+            name for name, size in sizes.items() if size >= _RIVAL_SHARE * max(sizes.values())
+        ]
+        shapes = {name: f"({len(rows):,} rows)" for name, rows in sheets.items()}
+        rows = sheets[choose(shapes, tables, self.reading.sheet, self._book)]
+        # A table need not start in the first column.
+        left = min(
+            (
+                next(i for i, c in enumerate(row) if c != "")
+                for row in rows
+                if any(c != "" for c in row)
+            ),
+            default=0,
+        )
+        csv.writer(text := io.StringIO(), delimiter="\t").writerows(
+            map(_text, row[left:]) for row in rows
+        )
+        return io.BytesIO(text.getvalue().encode())
+
+
+def _text(cell: Any) -> str:
+    if type(cell) is datetime.date:  # The library gives midnight as a day.
+        return f"{cell} 00:00:00"
+    return str(cell).removesuffix(".0") if type(cell) is float else " ".join(str(cell).split())

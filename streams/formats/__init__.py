@@ -1,0 +1,1 @@
+"""Bytes to cells, by one library call for each format."""

@@ -1,0 +1,171 @@
+"""Lines of delimited text to cells, under a header that may change on the way."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+from grassroots.streams.formats.chunks import Chunk
+from grassroots.streams.formats.layout import (
+    BLANK,
+    Layout,
+    Record,
+    is_comment,
+    split_cells,
+    trimmed,
+)
+from grassroots.streams.formats.loading import SUMMARY, Loader
+from grassroots.streams.limits import sample_rows
+from grassroots.streams.tables.cells import Cells, quote
+from grassroots.streams.tables.notation import Kind, is_fault
+from grassroots.streams.tables.reader import Reader
+
+_CUT_EVIDENCE_ROWS = 10
+
+
+class Delimited:
+    def __init__(self, layout: Layout, reader: Reader) -> None:
+        self.layout, self._source, self._table = layout, reader.source, reader.table
+        self._loader: Loader | None = None
+        self._latest: list[str] = []
+        self._has_named_rows = False
+        """Whether a row that begins with `mean` is only the readings of a sensor of that name."""
+        self.header: dict[str, Any] = {}
+        """For the marks: where the latest header is, if it is not the first."""
+
+    def cells(self, chunk: Chunk) -> Iterator[Cells]:
+        mark = chunk.mark and chunk.mark | self.header
+        for piece in self._pieces(chunk):
+            loaded = None if piece.is_unfinished else self._load(piece)
+            for cells in [loaded] if loaded else self._closely(piece):
+                yield cells._replace(mark=mark) if mark else cells
+            self._latest = [*self._latest, *piece.lines[-100:]][-100:]
+
+    def _pieces(self, chunk: Chunk) -> Iterator[Chunk]:
+        """Without what is above the table. The first are small, until they have made a schema."""
+        start = max(0, self.layout.first_line - chunk.line)
+        while start < len(chunk.lines):
+            stop = (
+                len(chunk.lines) if self._table.schema else start + sample_rows(self.layout.width)
+            )
+            while stop < len(chunk.lines) and "".join(chunk.lines[start:stop]).count('"') % 2:
+                stop = len(chunk.lines) if stop > start + 2 * sample_rows(1) else stop + 1
+            yield (
+                chunk._replace(lines=chunk.lines[start:stop], line=chunk.line + start)
+                if start or stop < len(chunk.lines)
+                else chunk
+            )
+            start = stop
+
+    def _load(self, chunk: Chunk) -> Cells | None:
+        schema, layout = self._table.schema, self.layout
+        if not schema or (schema.header, len(schema.names)) != (layout.names, layout.width):
+            return None
+        if not schema.sensors or (schema.keys and self._source.reading.tags):
+            return None
+        if self._loader is None or self._loader.schema is not schema:
+            self._loader = Loader(layout, schema)
+        return self._loader.load(chunk, self._table.notation.decimal)
+
+    def _closely(self, chunk: Chunk) -> Iterator[Cells]:
+        records = list(self._records(chunk.lines, chunk.line))
+        if not self._latest:
+            self._has_named_rows = any(SUMMARY.match(f"{r.cells[0]},") for r in records[:-3])
+        rows: list[Record] = []
+        for line, cells in records:
+            is_wordy = self._is_wordy(cells)
+            if (is_wordy or cells[0][:1] == "#") and self._is_new_header(cells):
+                yield self._tabulate(rows)
+                rows = []
+                self.rename(cells)
+                if chunk.mark:
+                    where = [chunk.mark["offset"], chunk.mark["line"]]
+                    self.header = {"header": where, "below": line - chunk.mark["line"]}
+            elif is_comment(cells) or trimmed(cells) in self.layout.preamble:
+                continue
+            elif chunk.is_unfinished and self._is_cut(cells):
+                self._source.remark("cut", f"passed over line {line + 1}, which was cut short")
+            elif problem := self._problem(cells, is_wordy):
+                self._source.reject(f"line {line + 1}", problem)
+            else:
+                rows.append(Record(line, cells))
+        yield self._tabulate(rows)
+
+    def _records(self, lines: Sequence[str], line: int) -> Iterator[Record]:
+        # In a feed each line stands alone, so that one stray quote costs one line.
+        for start, piece in enumerate(
+            [[text] for text in lines] if self._source.live else [lines], line
+        ):
+            following = start
+            try:
+                for number, cells in split_cells(piece, self.layout.separator):
+                    following = start + number + 1
+                    yield Record(start + number, cells)
+            except csv.Error as error:
+                problem = f"a quote is not closed, or a cell is too long ({error})"
+                self._source.reject(f"line {following + 1}", problem)
+
+    def _tabulate(self, rows: Sequence[Record]) -> Cells:
+        width = self.layout.width
+        even = (c if len(c) == width else [*c, *[""] * width][:width] for _, c in rows)
+        return Cells(
+            self.layout.names, list(zip(*even, strict=True)), [line + 1 for line, _ in rows]
+        )
+
+    def _is_wordy(self, cells: Sequence[str]) -> bool:
+        """Whether a line has several names, and no number or time."""
+        kinds = map(self._table.notation.kind, cells)
+        if any(kind in (Kind.NUMBER, Kind.QUANTITY, Kind.TIME) for kind in kinds):
+            return False
+        names = [cell for cell in cells if cell.casefold() not in self._table.notation.gaps]
+        return len({*names}) == len(names) > 1 and not any(map(is_fault, names))
+
+    def _is_new_header(self, cells: Sequence[str]) -> bool:
+        """A logger's remark may name a sensor too, so one shared name is seldom enough."""
+        old, new = (
+            {name.casefold() for name in names if name}
+            for names in (self.layout.names or (), cells)
+        )
+        if is_comment(cells) or (trimmed(cells) in self.layout.preamble and not self.header):
+            return False
+        if self.layout.separator == BLANK:
+            return len(new & old) >= max(2, len(new) / 2)
+        return len(new & old) >= (1 if len(new) >= len(old) else 2)
+
+    def rename(self, cells: Sequence[str]) -> None:
+        old = self.layout
+        lacks_first = old.names and trimmed(old.names[1:]) in old.preamble
+        names = ("", *cells) if lacks_first else tuple(cells)
+        width = len(names)
+        self.layout = old._replace(names=names, width=width, least=len(trimmed(names)), most=width)
+        self._loader, self._latest = None, []
+
+    def _is_cut(self, cells: Sequence[str]) -> bool:
+        """Many files lack the last newline. A cut one ends in a number shorter than the rest."""
+        latest = chain.from_iterable(
+            split_cells([line], self.layout.separator) for line in self._latest
+        )
+        above = [r.cells[len(cells) - 1].lstrip("-") for r in latest if len(r.cells) >= len(cells)]
+        last = cells[-1].lstrip("-")
+        if len(cells) < self.layout.least or len(above) < _CUT_EVIDENCE_ROWS:
+            return len(cells) < self.layout.least
+        figures = [cell for cell in above if cell[:1].isdecimal()]
+        if not figures or not last[:1].isdecimal():
+            return False
+        decimals = {len(re.sub(r"^\d*", "", cell)) for cell in figures}
+        has_fewer = len(decimals) == 1 and len(re.sub(r"^\d*", "", last)) < min(decimals)
+        return has_fewer or len(last) < min(map(len, figures)) - (len(decimals) > 3) * 3
+
+    def _problem(self, cells: Sequence[str], is_wordy: bool) -> str | None:
+        layout = self.layout
+        if len(cells) < layout.least or any(cells[layout.most :]):
+            count = len(cells) if len(cells) < layout.least else len(trimmed(cells))
+            problem = f"has {count} cell{'s' * (count != 1)}, and the table has {layout.least}"
+        elif not self._has_named_rows and SUMMARY.match(f"{cells[0]},"):
+            problem = "is a summary of the rows above: remove the line"
+        elif is_wordy and not (self._table.schema and self._table.schema.keys):
+            problem = "has no number, and is not the header"
+        else:
+            return None
+        return f"{quote(layout.separator.join(cells))} {problem}"

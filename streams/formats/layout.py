@@ -1,0 +1,304 @@
+"""Find the table in delimited text: its separator, its header, and the line where rows begin.
+
+The rows are found first, as a run of lines of one width that hold numbers. Then the lines above
+them are told apart by what they have over the numeric columns: a title, names, or units.
+"""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import groupby, islice, pairwise
+from typing import NamedTuple
+
+from grassroots.core.errors import DataError
+from grassroots.core.settings.reading import Reading
+from grassroots.streams.tables.cells import quote
+from grassroots.streams.tables.notation import Kind, Notation, is_fault, is_number, split_unit
+from grassroots.streams.tables.roles import REMARK, is_time_name, words
+
+BLANK = " "
+_SEPARATORS = ("\t", ";", "|", ",", BLANK)
+_RUN_MIN, _RUN_MAX = 5, 30
+"""How many lines in a row are believed to be the table's, and how many are looked at."""
+_RUN_CELLS_MAX = 500
+_NUMERIC = (Kind.NUMBER, Kind.QUANTITY)
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|\W+|°.*|[%µ].{0,3}|\w{1,4}/\w{1,3}\^?\d?|[kmMh]?(?:[msgAVWNJKlL]|Pa|bar|Hz|Wh|Nm)"
+    r"|[CFh]|RH|TS|RN|(?i:cm|min|sec|rpm|psi|pp[mb]|dB|lu?x|ft|avg|smp|units?|deg ?[cft]?|celsius"
+    r"|fahrenheit|kelvin|percent|.* per .*|degrees?.*|(?:kilo|milli|hecto)?(?:volt|amp|ampere|watt"
+    r"|pascal|met[er]{2}|lit[er]{2}|second|gram|newton|hertz)s?(?:/.*)?)"
+)
+_COMMA_DECIMAL = re.compile(r"[-+]?\d+,\d+(?:[eE][-+]?\d+)?")
+
+
+class Record(NamedTuple):
+    line: int
+    """Counted from 0."""
+    cells: list[str]
+
+
+class Layout(NamedTuple):
+    separator: str
+    names: tuple[str, ...] | None
+    width: int
+    least: int
+    """The fewest cells that a row may have, since the last columns may be unnamed and empty."""
+    most: int
+    """More than `width` if a row may end in a comment."""
+    preamble: list[list[str]]
+    """The lines above the rows, which joined files repeat."""
+    first_line: int
+    """How many lines come before the first row."""
+    notes: list[str]
+
+
+def split_cells(lines: Sequence[str], separator: str, *, strict: bool = False) -> Iterator[Record]:
+    """Each record that is not empty. A quoted cell may span lines. Raises `csv.Error`."""
+    tidy = (line.replace("\t", BLANK).strip() for line in lines) if separator == BLANK else lines
+    ended = (f"{line}\n" for line in tidy)
+    reader = csv.reader(ended, delimiter=separator, skipinitialspace=True, strict=strict)
+    line = 0
+    for raw in reader:
+        cells = list(map(str.strip, raw))
+        if reader.line_num > line + 1 and not strict:
+            # A stray quote would swallow the rows after it, and seldom ends as a real one does.
+            list(split_cells(lines[line : reader.line_num], separator, strict=True))
+        if any(cells):
+            yield Record(line, cells)
+        line = reader.line_num
+
+
+def _leniently(lines: Sequence[str], separator: str) -> Iterator[Record]:
+    """After a stray quote each line stands alone. Reading the rows will name the line."""
+    done = -1
+    try:
+        for record in split_cells(lines, separator):
+            done = record.line
+            yield record
+    except csv.Error:
+        for line in range(done + 1, len(lines)):
+            short = [lines[line][: csv.field_size_limit() - 1]]
+            yield from (Record(line, cells) for _, cells in split_cells(short, separator))
+
+
+def trimmed(cells: Sequence[str]) -> list[str]:
+    return list(cells[: next((i for i in range(len(cells), 0, -1) if cells[i - 1]), 0)])
+
+
+def is_comment(cells: Sequence[str]) -> bool:
+    """Rows may begin with a # too: with a name such as #12, or an error such as #DIV/0!."""
+    if not cells[0].startswith("#") or re.fullmatch(r"#(?:N/A|[A-Z/\d]+[!?]|\d+)", cells[0]):
+        return False
+    return cells[0][:2] in ("#", "# ", "##") or not any(map(is_number, cells[1:]))
+
+
+def _find_separator(lines: Sequence[str]) -> str:
+    """The separator that yields the most numbers from the last few lines."""
+    filled = (line[:500] for line in reversed(lines) if line.strip() and line[:2] != "# ")
+    last = list(islice(filled, 10))
+
+    def numbers(separator: str) -> int:
+        rows = [row.cells for line in last for row in split_cells([line], separator)]
+        if 2 * sum(len(row) > 1 for row in rows) < len(rows):
+            return -1
+        # Cut at its comma, 1,5 would count as two.
+        cells = (split_unit(cell)[0] for row in rows if len(row) > 1 for cell in row)
+        return sum(2 if _COMMA_DECIMAL.fullmatch(cell) else is_number(cell) for cell in cells)
+
+    found = [mark for mark in _SEPARATORS if any(mark in line for line in last)]
+    if len(found) > 1 and numbers(BLANK) <= 0:
+        found = [mark for mark in found if mark != BLANK]
+    best = found[0] if len(found) == 1 else max(found, key=numbers, default=",")
+    # In 21.5 °C the blank separates nothing.
+    return "," if best == BLANK and split_unit(last[0].strip())[1] else best
+
+
+def find_layout(lines: Sequence[str], reading: Reading, origin: str) -> Layout | None:
+    """The layout of a table that begins with these lines, or None if they hold no row yet."""
+    separator = reading.separator or _find_separator(lines[reading.header or 0 :])
+    finder = _Finder(lines, separator, reading, origin)
+    records = finder.records
+    header, first = finder.find_header() if finder.numeric else (None, len(records))
+    if first == len(records):
+        return None
+    above = {"above the table": records[: first if header is None else header]}
+    above["below the header"] = [] if header is None else records[header + 1 : first]
+    notes = [f"passed over {where}: {_describe(some)}" for where, some in above.items() if some]
+    names = [] if header is None else finder.fit_header(records[header])
+    width, preamble = finder.width, [trimmed(record.cells) for record in records[:first]]
+    least = min(width, max(len(trimmed(cells)) for cells in (names, *finder.body)))
+    # A row could be the same as a header of numbers.
+    preamble = [cells for cells in preamble if not all(map(is_number, filter(None, cells)))]
+    padded = tuple([*names, *[""] * width][:width]) if names else None
+    return Layout(
+        separator,
+        padded,
+        width,
+        least,
+        max(width, len(names)),
+        preamble,
+        records[first].line,
+        notes,
+    )
+
+
+def _describe(records: Sequence[Record]) -> str:
+    more = f" to line {records[-1].line + 1}" if len(records) > 1 else ""
+    return f"line {records[0].line + 1} ({quote(' '.join(trimmed(records[0].cells)))}){more}"
+
+
+class _Finder:
+    def __init__(self, lines: Sequence[str], separator: str, reading: Reading, origin: str) -> None:
+        self.reading, self.origin, self.kind = reading, origin, cache(Notation(reading).kind)
+        self.records: list[Record] = []
+        self.body: list[list[str]] = []
+        for width, run in groupby(self._read(lines, separator), self._width_as_row):
+            rows = [
+                r.cells for r in islice(run, max(6, min(_RUN_MAX, _RUN_CELLS_MAX // (width or 1))))
+            ]
+            if width and len(rows) * width >= sum(map(len, self.body)):
+                self.body = rows
+            # Metadata are a run too, but each of their lines begins with a word of its own.
+            labels = {cells[0] for cells in rows if self.kind(cells[0]) is Kind.WORD}
+            if width and len(rows) >= _RUN_MIN and 2 * len(labels) <= len(rows):
+                self.body = rows
+                break
+        self.width = len(self.body[0]) if self.body else 0
+        later = self.body[len(self.body) // 3 :]
+        counts = [Counter(map(self.kind, column)) for column in zip(*later, strict=True)]
+        self.times = [i for i, count in enumerate(counts) if 2 * count[Kind.TIME] > len(later)]
+        self.numeric = {
+            index: max(_NUMERIC, key=count.__getitem__)
+            for index, count in enumerate(counts)
+            if sum(count[kind] for kind in _NUMERIC) > count[Kind.CODE] + count[Kind.WORD] / 2
+        }
+        """The kind of each numeric column."""
+
+    def _read(self, lines: Sequence[str], separator: str) -> Iterator[Record]:
+        for record in _leniently(lines, separator):
+            self.records.append(record)
+            if record.line >= (self.reading.header or 0) and not is_comment(record.cells):
+                yield record
+
+    def _width_as_row(self, record: Record) -> int:
+        kinds = map(self.kind, record.cells)
+        return len(record.cells) * any(kind in (*_NUMERIC, Kind.TIME) for kind in kinds)
+
+    def _is_row(self, cells: Sequence[str]) -> bool:
+        """Even one whose sensors all failed, or that is too short."""
+        kinds = dict(enumerate(map(self.kind, cells)))
+        if is_comment(cells) or any(kinds.get(i) in (Kind.WORD, Kind.CODE) for i in self.times):
+            return False
+        if len(cells) >= self.width and any(kinds[index] is Kind.TIME for index in self.times):
+            return True
+        texts = {
+            index: cell
+            for index, cell in enumerate(cells)
+            if index in self.numeric
+            and kinds[index] not in (self.numeric[index], Kind.NUMBER, Kind.GAP)
+        }
+        if texts and all(map(is_fault, texts.values())) and len({*texts.values()}) == 1:
+            return len(cells) == self.width
+        is_labelled = 0 in texts and sum(r.cells[0] == cells[0] for r in self.records) == 1
+        count = sum(kinds.get(index) in _NUMERIC and index not in texts for index in self.numeric)
+        return (
+            count > 0
+            and count >= len(texts)
+            and not is_labelled
+            and (len(cells) == self.width or Kind.WORD not in kinds.values())
+        )
+
+    def find_header(self) -> tuple[int | None, int]:
+        """The indices among the records of the header, if there is one, and of the first row."""
+        rows = [record.cells for record in self.records]
+        sure = next(
+            (i for i, c in enumerate(rows) if len(c) == self.width and self._is_row(c)), len(rows)
+        )
+        header = None
+        if self.reading.header:
+            lines = [record.line + 1 for record in self.records]
+            if self.reading.header not in lines:
+                raise DataError(f"{self.origin}: line {self.reading.header} (--header) is empty")
+            header = lines.index(self.reading.header)
+        elif self.reading.header is None:
+            ranks = {index: rank for index in range(sure) if (rank := self._rank(index))}
+            header = max(ranks, key=ranks.__getitem__, default=None)
+            if header is None and sure < len(rows) and self._is_numbered(self.records[sure]):
+                header = sure
+        after = range(0 if header is None else header + 1, len(rows))
+        return header, next((index for index in after if self._is_row(rows[index])), len(rows))
+
+    def _rank(self, index: int) -> tuple[int, ...] | None:
+        """How much a line looks like names. Of equals, the first of the last paragraph wins."""
+        cells = self.records[index].cells
+        fits = self.width in (len(cells), len(cells) - (cells[0] == "#"), len(trimmed(cells)))
+        padded = [*[""] * (len(cells) == self.width - 1 > 1), *cells, *[""] * self.width]
+        over = [padded[at] for at in self.numeric]
+        names = [cell for cell in over if self.kind(cell) not in (Kind.NUMBER, Kind.GAP)]
+        is_timed = any(self.kind(padded[at]) in (Kind.WORD, Kind.CODE) for at in self.times)
+        is_enough = 2 * len(names) >= len(over) or (is_timed and fits and all(over))
+        if not is_enough or len(trimmed(cells)) < min(2, len(self.numeric)):
+            return None
+        if is_comment(cells) and not fits:
+            return None
+        pairs = pairwise(self.records[: index + 1])
+        return (
+            len(cells) >= self.width - 1,
+            not any(self.kind(cell) in (Kind.NUMBER, Kind.TIME) for cell in over),
+            2 * sum(bool(_UNIT.fullmatch(name)) for name in names) < len(names),
+            not is_comment(cells),
+            len({*names}) == len(over) and not cells[0].endswith((":", "=")),
+            any(is_time_name(padded[at]) for at in self.times),
+            sum(after.line - before.line > 1 for before, after in pairs),
+            -index,
+        )
+
+    def _is_numbered(self, record: Record) -> bool:
+        """Whether a first line of numbers names the columns, as years or wavelengths do."""
+        line, cells = record
+        names = [cells[index] for index in self.numeric if is_number(cells[index])]
+        later = [[row[index] for index in self.numeric] for row in self.body if row is not cells]
+        if len(names) < 2 or not later or not _is_ordered(names):
+            return False
+        is_whole = all(name.isdecimal() for name in names)
+        stands_out = is_whole and not any(all(map(str.isdecimal, row)) for row in later)
+        if names == [str(index) for index in range(len(names))] and (stands_out or not cells[0]):
+            return True
+        is_alone = len(names) > 4 and len(later) > 1 and not any(map(_is_ordered, later))
+        if is_alone or (stands_out and len(names) > 2 and len(later) > 4):
+            raise DataError(
+                f"{self.origin}, line {line + 1}: {quote(' '.join(cells))} could be names or a "
+                f"row: give --header {line + 1} if it names the columns, or --header 0"
+            )
+        return False
+
+    def fit_header(self, header: Record) -> list[str]:
+        """The names of a row's cells. Empty cells at its end may have none."""
+        names, filled = trimmed(header.cells), max(len(trimmed(row)) for row in self.body)
+        # `numpy.savetxt` writes its header after a #.
+        names[0] = re.sub(r"^#+\s+", "", names[0])
+        if names[0] == "#" and len(names) == self.width + 1:
+            return names[1:]
+        if len(names) == filled - 1 and len(header.cells) <= self.width - (filled == self.width):
+            firsts = [row[0] for row in self.body]
+            counts = all(map(str.isdecimal, firsts)) and len(set(firsts)) == len(firsts)
+            if len(names) > 1 and (0 not in self.numeric or counts):
+                return ["", *names]
+        if len(header.cells) < filled or not all(
+            map(REMARK.search, map(words, names[self.width :]))
+        ):
+            raise DataError(
+                f"{self.origin}, line {header.line + 1}: the header has {len(names)} names, and "
+                f"the rows have {self.width} cells; see --header, --separator and --decimal"
+            )
+        return names
+
+
+def _is_ordered(cells: Sequence[str]) -> bool:
+    try:
+        steps = [b - a for a, b in pairwise(float(cell.replace(",", ".")) for cell in cells)]
+    except ValueError:
+        return False
+    return min(steps) > 0 or max(steps) < 0

@@ -1,0 +1,125 @@
+"""Which format some lines of text are in: delimited, JSON Lines or InfluxDB's line protocol."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import chain
+from typing import Any
+
+from grassroots.core.errors import DataError, NoRowsError
+from grassroots.streams import limits
+from grassroots.streams.formats.chunks import Chunk
+from grassroots.streams.formats.delimited import Delimited
+from grassroots.streams.formats.layout import Layout, find_layout, split_cells
+from grassroots.streams.formats.records import POINT, Points, Records, json_rows
+from grassroots.streams.tables.cells import BadRow, Batches, quote
+from grassroots.streams.tables.notation import Kind
+from grassroots.streams.tables.reader import Reader
+from grassroots.streams.tables.schema import ENCODING_HINT
+
+Chunks = Iterator[Chunk | None]
+
+_DOUBTFUL_LINES_MAX = 6
+"""The first row of a feed may be a bad one, or a title, which the next few will outvote."""
+
+
+class Lines:
+    """Decodes one text after another, as a followed file's successors are."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader, self._source = reader, reader.source
+        self._format: Delimited | Records | None = None
+        self._layout: Layout | None = None
+        """The one that the latest text began with."""
+
+    def begin(self, chunks: Chunks) -> Batches:
+        """The cells of a text, from its start."""
+        head: list[Chunk] = []
+        lines: list[str] = []
+        until = math.inf
+        for chunk in chunks:
+            if chunk:
+                head.append(chunk)
+                lines += [""] * (chunk.line - len(lines)) + chunk.lines
+                until = min(until, time.monotonic() + limits.FEED_WAIT_S)
+            is_late = time.monotonic() >= until
+            if (chunk or is_late) and self._recognise(
+                lines, may_wait=self._source.live, is_late=is_late
+            ):
+                break
+            until = math.inf if is_late else until
+            if (
+                len(head) > limits.SAMPLE_ROWS
+                or sum(len(c.text) for c in head) > limits.HEAD_BYTES_MAX
+            ):
+                raise self._no_rows(lines)
+            yield None
+        else:
+            if self._source.closed.is_set() or not self._recognise(
+                lines, may_wait=False, is_late=True
+            ):
+                if self._source.closed.is_set() or self._source.reading.follow:
+                    return
+                raise self._no_rows(lines)
+        yield from self.go_on(chain(head, chunks))
+
+    def go_on(self, chunks: Chunks) -> Batches:
+        for chunk in chunks:
+            yield from self._format.cells(chunk) if chunk and self._format else [None]
+
+    def rewind(self, header: str | None, mark: dict[str, Any]) -> None:
+        """Before going on from a mark, under the header that was in force there."""
+        if isinstance(self._format, Delimited) and self._layout:
+            self._format = Delimited(self._layout, self._reader)
+            for _, cells in split_cells([header or ""], self._layout.separator):
+                self._format.rename(cells)
+                self._format.header = {key: mark[key] for key in ("header", "below") if key in mark}
+
+    def _recognise(self, lines: Sequence[str], *, may_wait: bool, is_late: bool) -> bool:
+        source, before = self._source, self._format
+        filled = [text for line in lines[:100] if (text := line.strip()) and text[0] != "#"]
+        if (
+            filled
+            and (filled[0] in ("[", "{") or filled[0].startswith(("[{", "[[")))
+            and not source.live
+        ):
+            raise DataError(
+                f"{source.origin} is one JSON document: save it with a row on each line"
+            )
+        for kind, fits in ((Records, _is_json), (Points, POINT.match)):
+            if filled and 2 * sum(map(bool, map(fits, filled))) >= len(filled):
+                self._format = before if type(before) is kind else kind(source)
+                return True
+        is_early = may_wait and len(lines) < _DOUBTFUL_LINES_MAX
+        try:
+            layout = find_layout(lines, source.reading, source.origin)
+        except DataError:
+            if is_early:
+                return False
+            raise
+        if layout and not layout.names and isinstance(before, Delimited):
+            is_alike = layout.separator == before.layout.separator
+            layout = before.layout._replace(first_line=layout.first_line) if is_alike else layout
+        elif layout and is_early and not (is_late or layout.names):
+            first = next(split_cells(lines[layout.first_line :], layout.separator)).cells[0]
+            layout = None if self._reader.table.notation.kind(first) is Kind.WORD else layout
+        if layout:
+            source.note(*layout.notes if before is None else ())
+            self._layout, self._format = layout, Delimited(layout, self._reader)
+        return layout is not None
+
+    def _no_rows(self, lines: Sequence[str]) -> DataError:
+        filled = [line for line in lines if line.strip()]
+        reason = f"no rows of numbers; it has {quote(filled[:2][-1])}" if filled else "no rows"
+        reason += f": if it is text, {ENCODING_HINT}" if "\0" in "".join(filled[:2]) else ""
+        # More lines than a header may be rows that were not understood.
+        return (DataError if len(filled) > 1 else NoRowsError)(
+            f"{self._source.origin} has {reason}"
+        )
+
+
+def _is_json(line: str) -> bool:
+    with suppress(BadRow):
+        return line.startswith('{"') or (line[0] in "{[" and bool(json_rows(line)))
+    return False

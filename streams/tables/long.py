@@ -1,0 +1,200 @@
+"""A long table, with one reading on each line, as a table with a column for each sensor.
+
+A feed is pivoted as it comes. A file is first read to its end, into a temporary file, to learn its
+sensors and its order. If that is not the order of time, its readings are sorted in memory.
+"""
+
+import math
+import pickle
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from grassroots.core.arrays import Array
+from grassroots.core.errors import DataError
+from grassroots.core.limits import FEATURES_MAX
+from grassroots.streams.base import BaseSource
+from grassroots.streams.limits import BLOCK_CELLS
+from grassroots.streams.tables.cells import Batches, Cells, quote
+from grassroots.streams.tables.clock import seconds
+from grassroots.streams.tables.columns import listing
+from grassroots.streams.tables.notation import split_unit
+from grassroots.streams.tables.parsing import parse_numbers, parse_times
+from grassroots.streams.tables.pivot import Pivot, Readings, Rows, concatenate, take
+from grassroots.streams.tables.schema import Schema
+from grassroots.streams.tables.series import Series
+from grassroots.streams.tables.table import Table
+
+
+class LongTable:
+    def __init__(self, source: BaseSource, table: Table) -> None:
+        assert table.schema is not None
+        self._source, self._table, schema = source, table, table.schema
+        left = {"exclude": tuple(schema.absent["--exclude"]), "time_column": None}
+        roles = [f"{name}={source.reading.given_roles[name]}" for name in schema.absent["--roles"]]
+        self.reading = source.reading.model_copy(update=left | {"roles": tuple(roles)})
+        """The options that are left for the sensors."""
+        self._carried = {"times": schema.names[schema.times[0]]} if schema.times else {}
+        self._carried |= {tag: schema.names[index] for tag, index in schema.tags.items()}
+        self._series = Series(schema, self.reading)
+        self._numeric: set[int] = set()
+        self._problems: dict[int, tuple[str, str]] = {}
+        """By the sensor: its first bad reading, which matters only if it has good ones too."""
+        self._units: dict[int, str] = {}
+        self._words: dict[str, int] = {}
+        """The values of a sensor that gives the mode, which pass through the pivot as numbers."""
+        self._row = 0
+
+    def rows(self, batches: Batches, skipped: int = 0) -> Batches:
+        """`skipped` is how many of the first readings to pass over."""
+        source, series = self._source, self._series
+        pivots: dict[str, Pivot] = defaultdict(
+            lambda: Pivot(source.reading.period, is_live=source.live)
+        )
+        heard_at = math.inf
+        for readings in (
+            self._as_they_come(batches, skipped) if source.live else self._sorted(batches)
+        ):
+            if readings is None:
+                if time.monotonic() - heard_at > pivots[""].patience_s:
+                    yield from map(self._cells, pivots[""].close(series.lasting))
+                yield None
+                continue
+            readings["column"] = series.columns[readings["code"]]
+            groups = readings.get("groups", np.full(len(readings["column"]), ""))
+            is_wanted = readings["column"] >= 0
+            for group in dict.fromkeys(groups[is_wanted].tolist()):
+                own, pivot = take(readings, is_wanted & (groups == group)), pivots[group]
+                yield from map(self._cells, pivot.add(own, series.lasting))
+                heard_at = time.monotonic()
+                if pivot.repeats:
+                    count = sum(pivot.repeats for pivot in pivots.values())
+                    what = f"{count:,} readings gave way to later ones of the same sensor and time"
+                    source.remark("repeats", what)
+        for pivot in pivots.values():
+            yield from map(self._cells, pivot.close(series.lasting))
+
+    def _as_they_come(self, batches: Batches, skipped: int) -> Iterator[Readings | None]:
+        mark, count, is_day_first = None, 0, False
+        if (schema := self._table.schema) and not self._series.names:
+            first = Cells(None, schema.sample, range(len(schema.sample[0])))
+            self._series.named({*self._series.codes(first, schema).tolist()})
+        for batch in self._table.fitted(batches):
+            if batch is None:
+                yield None
+                continue
+            cells, readings = batch[0], self._read(*batch)
+            self._series.admit(self._numeric)
+            self._reject_problems()
+            count = count if cells.mark is mark else 0
+            mark, size = cells.mark, len(readings["code"])
+            is_day_first |= bool((np.diff(np.isnan(readings["seconds"]) * 1) < 0).any())
+            readings["seconds"] = readings["seconds"][:, int(is_day_first)]
+            readings |= {"mark": np.full(size, mark, object), "count": count + np.arange(size)}
+            yield take(readings, slice(skipped, None))
+            count, skipped = count + size, max(0, skipped - size)
+
+    def _sorted(self, batches: Batches) -> Iterator[Readings]:
+        # Each of these is known for both ways of reading a date such as 03/04.
+        low, high, is_ordered = np.full(2, np.inf), np.full(2, -np.inf), np.ones(2, bool)
+        with tempfile.TemporaryFile() as file:
+            count = 0
+            for batch in filter(None, self._table.fitted(batches)):
+                readings, count = self._read(*batch), count + 1
+                times = readings["seconds"]
+                is_ordered &= (times[0] >= high) & (times[1:] >= times[:-1]).all(axis=0)
+                low, high = np.minimum(low, times.min(axis=0)), np.maximum(high, times.max(axis=0))
+                pickle.dump(readings, file)
+            self._admit_all()
+            if np.isnan(high).all():
+                raise DataError(f"{self._source.origin} has some dates day first, and some not")
+            way = int(np.nanargmin(high - low))
+            file.seek(0)
+            parts = (pickle.load(file) for _ in range(count))
+            parts = (part | {"seconds": part["seconds"][:, way].copy()} for part in parts)
+            if not is_ordered[way]:
+                whole = concatenate(list(parts))
+                order = np.argsort(whole["seconds"], kind="stable")
+                cuts = range(0, len(order), BLOCK_CELLS)
+                parts = (take(whole, order[cut : cut + BLOCK_CELLS]) for cut in cuts)
+            yield from parts
+
+    def _admit_all(self) -> None:
+        series, source = self._series, self._source
+        series.admit(self._numeric)
+        self._reject_problems()
+        if not series.names:
+            raise DataError(
+                f"{source.origin} is a long table, and none of its readings is a number"
+            )
+        if texts := series.named(series.others()).values():
+            source.note(f"left out as having no number: {listing(sorted(texts))}")
+
+    def _reject_problems(self) -> None:
+        problems, self._problems = self._problems, {}
+        for code, (place, problem) in problems.items():
+            if self._series.columns[code] >= 0:
+                self._source.reject(place, problem)
+
+    def _read(self, cells: Cells, schema: Schema) -> Readings:
+        source, codes = self._source, self._series.codes(cells, schema)
+        matrix, problems = parse_numbers(cells, schema, self._table.notation)
+        values, times = matrix[:, 0], parse_times(cells, schema)
+        if schema.units or self._series.tags:
+            for row, cell in enumerate(cells.texts(schema.sensors[0])):
+                code, unit = codes.item(row), split_unit(cell)[1]
+                if code in self._series.tags:
+                    values[row] = self._words.setdefault(cell, len(self._words))
+                    problems.pop(row, None)
+                elif unit and self._units.setdefault(code, unit) != unit:
+                    problems[row] = f"{quote(cell)} is not in its sensor's {self._units[code]}"
+        for row, problem in problems.items():
+            self._problems.setdefault(
+                codes.item(row), (f"{cells.unit} {cells.places[row]}", problem)
+            )
+        self._numeric.update(np.flatnonzero(np.bincount(codes[~np.isnan(values)])).tolist())
+        readings = {"code": codes, "value": values, "seconds": self._seconds(cells, times)}
+        readings |= {"times": np.array(times, object)} if "times" in self._carried else {}
+        for tag in self._carried.keys() - {"times"}:
+            texts = cells.texts(schema.tags[tag]) if tag in schema.tags else [""] * len(codes)
+            readings[tag] = np.array(texts, object)
+        is_bad = {"its time is not understood": np.isnan(readings["seconds"]).all(axis=1)}
+        is_bad[f"its sensor is past the limit of {FEATURES_MAX:,}"] = codes == FEATURES_MAX
+        for problem, where in is_bad.items():
+            for row in np.flatnonzero(where):
+                source.reject(f"{cells.unit} {cells.places[row]}", problem)
+                codes[row] = FEATURES_MAX
+        return readings
+
+    def _seconds(self, cells: Cells, times: list[str] | None) -> Array:
+        """(m, 2). Without times, the lines' own order is that of time."""
+        if not times or not any(times):
+            return np.repeat(np.array(cells.places, float)[:, None], 2, axis=1)
+        index = {text: at for at, text in enumerate(dict.fromkeys(times))}
+        table: Array = np.array(list(map(seconds, index)))
+        return table[np.fromiter(map(index.__getitem__, times), np.intp, len(times))]
+
+    def _cells(self, rows: Rows) -> Cells:
+        """A row has the time and the tags of its last reading."""
+        series, first, lasts = self._series, rows.starts[0], rows.starts[1:] - 1
+        columns: list[Any] = [rows.readings[field][lasts] for field in self._carried]
+        columns += list(rows.values.T)
+        for index in np.flatnonzero(series.lasting) + len(self._carried):
+            words = np.array([*self._words, ""], object)
+            columns[index] = words[np.nan_to_num(columns[index], nan=-1).astype(int)]
+        mark = rows.readings["mark"][first] if "mark" in rows.readings else None
+        self._row += len(lasts)
+        return Cells(
+            (*self._carried.values(), *series.names),
+            columns,
+            range(self._row - len(lasts) + 1, self._row + 1),
+            "row",
+            roles={self._carried["times"]: "time"} if "times" in self._carried else {},
+            is_open=self._source.live,
+            is_wide=True,
+            mark=mark and mark | {"readings": int(rows.readings["count"][first])},
+        )

@@ -1,0 +1,123 @@
+"""Cells to numbers and times, strictly by a schema. Nothing is guessed here."""
+
+import re
+from contextlib import suppress
+from itertools import chain
+
+import numpy as np
+
+from grassroots.core.arrays import Array
+from grassroots.core.limits import MAGNITUDE_MAX
+from grassroots.streams.tables.cells import BadRow, Cells, Numbers, quote
+from grassroots.streams.tables.notation import Notation, is_number
+from grassroots.streams.tables.schema import Schema
+
+Problems = dict[int, str]
+"""Why some rows are bad, by their indices."""
+
+_PLAIN_TYPES = {float, int, bool, type(None)}
+_PLAIN_TEXT = re.compile(r"-?\d++(?:\.\d++)?(?:[eE][-+]?\d++)?", re.A).fullmatch
+_NINES = (999.9, 999.99, 9999.0, 9999.9, 99999.0, 99999.9, 999999.0)
+_SENTINELS = (*_NINES, *(-n for n in _NINES), -99.9, -99.99, -999.0, -32768.0)
+"""What loggers write for no reading. It is believed only far from a column's first values."""
+_TIME_CHARS_MAX = 80
+"""An array of text is as wide as its longest cell, and no time is longer than this."""
+
+
+def parse_numbers(cells: Cells, schema: Schema, notation: Notation) -> tuple[Array, Problems]:
+    """The (m, n) readings, with NaN for a gap or a bad cell."""
+    rows, odd_at, odd = cells.numbers or _read_plain(cells, schema, notation)
+    problems: Problems = {}
+
+    def complain(at: int, cell: object, problem: object) -> float:
+        row, column = divmod(at, rows.shape[1])
+        problems.setdefault(
+            row, f"{quote(cell)} in column {quote(schema.columns[column])} {problem}"
+        )
+        return np.nan
+
+    if odd:
+        notation.settle(odd)
+        values, units = [], [schema.units.get(index) for index in schema.sensors]
+        for at, cell in zip(odd_at.tolist(), odd, strict=True):
+            try:
+                values.append(notation.number(cell, units[at % len(units)]))
+            except BadRow as error:
+                values.append(complain(at, cell, error))
+        rows.flat[odd_at] = values
+    low, high = (f.reduce(rows, axis=None, initial=0.0).item() for f in (np.fmin, np.fmax))
+    for marker in notation.markers:
+        rows[rows == marker] = np.nan
+    for sentinel in () if schema.keys else _SENTINELS:
+        if low <= sentinel <= high and (hits := rows == sentinel).any():
+            for column in np.flatnonzero(hits.any(axis=0)):
+                if _is_far(sentinel, schema, schema.sensors[column], notation):
+                    rows[hits[:, column], column] = np.nan
+                    notation.count_gaps(f"{sentinel:g}", int(hits[:, column].sum()))
+    for at in (
+        np.flatnonzero(np.abs(rows) > MAGNITUDE_MAX) if max(high, -low) > MAGNITUDE_MAX else ()
+    ):
+        problem = (
+            f"is beyond the limit of ±{MAGNITUDE_MAX:g}; if it means a gap, name it in --missing"
+        )
+        rows.flat[at] = complain(at, rows.flat[at], problem)
+    return rows, problems
+
+
+def _read_plain(cells: Cells, schema: Schema, notation: Notation) -> Numbers:
+    columns, sensors = cells.columns, schema.sensors
+    if isinstance(columns, np.ndarray) and columns.dtype.kind in "biuf":
+        is_all = len(sensors) == len(columns) and sensors == sorted(sensors)
+        return Numbers(np.array((columns if is_all else columns[sensors]).T, float, order="C"))
+    if max(sensors) < len(columns) and all(_is_numeric(columns[index]) for index in sensors):
+        return Numbers(np.stack([columns[index] for index in sensors], axis=1, dtype=float))
+    flat = list(chain.from_iterable(zip(*map(cells.values, sensors), strict=True)))
+    if {*map(type, flat)} <= _PLAIN_TYPES:
+        with suppress(OverflowError):
+            return Numbers(np.array(flat, float).reshape(-1, len(sensors)))
+    has_points = notation.decimal == "."
+    odd_at = [
+        at for at, c in enumerate(flat) if not (has_points and type(c) is str and _PLAIN_TEXT(c))
+    ]
+    odd = [flat[at] for at in odd_at]
+    for at in odd_at:
+        flat[at] = 0
+    return Numbers(np.array(flat, float).reshape(-1, len(sensors)), np.array(odd_at, np.intp), odd)
+
+
+def _is_numeric(column: object) -> bool:
+    return isinstance(column, np.ndarray) and column.dtype.kind in "biuf"
+
+
+def _is_far(sentinel: float, schema: Schema, index: int, notation: Notation) -> bool:
+    numbers = []
+    for cell in filter(is_number, schema.sample[index]):
+        with suppress(BadRow):
+            numbers.append(notation.number(cell))
+    usual = [number * np.sign(sentinel) for number in numbers if number not in _SENTINELS]
+    if not usual:
+        return bool(schema.sample[index])
+    return bool(abs(sentinel) - max(usual) > max((max(usual) - min(usual)) / 2, 2 * max(usual)))
+
+
+def parse_times(cells: Cells, schema: Schema) -> list[str] | None:
+    """One text for each row, from the columns that hold its time."""
+    if not schema.times:
+        return None
+    parts = list(map(cells.texts, schema.times))
+    times = parts[0] if schema.time_format == "{}" else list(map(schema.time_format.format, *parts))
+    is_short = max(map(len, times), default=0) <= _TIME_CHARS_MAX
+    return times if is_short else [time[:_TIME_CHARS_MAX] for time in times]
+
+
+def stray_numbers(cells: Cells, schema: Schema) -> Problems:
+    """The first number in each column that began as text."""
+    problems = {}
+    for index in schema.watched:
+        texts = cells.texts(index)
+        for cell in [cell for cell in dict.fromkeys(texts) if is_number(cell)][:1]:
+            problems[texts.index(cell)] = (
+                f"column {quote(schema.names[index])} began without numbers, and now holds "
+                f"{quote(cell)}: name it in --columns, or --exclude it"
+            )
+    return problems

@@ -1,0 +1,56 @@
+"""The columns of a feed over time: all that it has ever had, in the order in which they came."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from grassroots.core.limits import FEATURES_MAX, NAME_CHARS_MAX
+from grassroots.streams.base import BaseSource
+from grassroots.streams.source import Block
+from grassroots.streams.tables.columns import listing, locate
+from grassroots.streams.tables.tags import mode_number
+
+_BLANKS = {"times": "", "labels": np.nan, "modes": mode_number("")}
+
+
+class Union:
+    """Gives every block the same columns and fields as the one before, and any new columns."""
+
+    def __init__(self, source: BaseSource, fields: Sequence[str]) -> None:
+        self._source, self._fields = source, fields
+        self._all = self._present = source.columns
+        self._places: list[int | None] | None = None
+        """Where each of all the columns is among those present, unless they are the same."""
+
+    def fit(self, block: Block) -> Block:
+        if block.columns is not None and block.columns != self._present:
+            self._change_to(block.columns)
+        changes: dict[str, Any] = {}
+        if self._places is not None:
+            padded = np.column_stack([block.rows, np.full(len(block.rows), np.nan)])
+            changes["rows"] = padded.take([-1 if at is None else at for at in self._places], axis=1)
+        # A file of scores has one header, whatever becomes of the time or the labels.
+        for field, blank in _BLANKS.items():
+            if (is_wanted := field in self._fields) == (getattr(block, field) is None):
+                changes[field] = np.full(len(block.rows), blank) if is_wanted else None
+        has_grown = len(self._all) > len(self._source.columns)
+        return replace(block, columns=self._all if has_grown else None, **changes)
+
+    def _change_to(self, present: tuple[str, ...]) -> None:
+        places, remark = locate(present, self._all), self._source.remark
+        found = zip(self._all, places, locate(self._present, self._all), strict=True)
+        if left := [name for name, now, before in found if now is None and before is not None]:
+            remark("left", f"absent, and read as gaps: {listing(left)}")
+        new = [] if self._source.reading.columns else sorted({*range(len(present))} - {*places})
+        fit = [
+            i for i in new if len(present[i]) <= NAME_CHARS_MAX and present.index(present[i]) == i
+        ]
+        fit = fit[: FEATURES_MAX - len(self._all)]
+        if beyond := listing(present[index][:NAME_CHARS_MAX] for index in {*new} - {*fit}):
+            remark("limit", f"left out, past the limits on columns and their names: {beyond}")
+        if added := tuple(present[index] for index in fit):
+            remark("added", f"new columns: {listing(added)}")
+        self._all, self._present = self._all + added, present
+        self._places = None if present == self._all else [*places, *fit]
