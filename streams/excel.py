@@ -39,18 +39,7 @@ class ExcelSource(TextSource):
         ]
         shapes = {name: f"({len(rows):,} rows)" for name, rows in sheets.items()}
         rows = sheets[choose(shapes, tables, self.reading.sheet, self._book)]
-        # A table need not start in the first column.
-        left = min(
-            (
-                next(i for i, c in enumerate(row) if c != "")
-                for row in rows
-                if any(c != "" for c in row)
-            ),
-            default=0,
-        )
-        csv.writer(text := io.StringIO(), delimiter="\t").writerows(
-            map(_text, row[left:]) for row in rows
-        )
+        csv.writer(text := io.StringIO(), delimiter="\t").writerows(map(_text, row) for row in rows)
         return io.BytesIO(text.getvalue().encode())
 
 

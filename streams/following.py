@@ -84,7 +84,9 @@ class GrowingFile(BaseSource):
         """The names are looked up anew for each file, since they may rotate again meanwhile."""
         while holder := self._holder(self._rotated(), self._last):
             with open_bytes(holder) as file:
-                yield from self._lines.go_on(self._whole(chunks(file, self, *self._end)))
+                yield from self._lines.go_on(
+                    self._whole(chunks(file, self, *self._end), is_final=True)
+                )
             holder = self._holder(self._rotated(), self._last) or holder
             with suppress(OSError):
                 self._done = max(self._done, _age(holder))
@@ -95,10 +97,12 @@ class GrowingFile(BaseSource):
             with open_bytes(following) as file:
                 yield from self._lines.begin(self._whole(chunks(file, self)))
 
-    def _whole(self, stream: Chunks) -> Chunks:
+    def _whole(self, stream: Chunks, *, is_final: bool = False) -> Chunks:
         """A line without its end may have half a number, which would read as a whole one."""
         for chunk in stream:
             if chunk and chunk.is_unfinished:
+                if is_final:
+                    self.reject(f"line {chunk.line + 1}", "the file was rotated before its end")
                 continue
             if chunk and chunk.mark and chunk.line + len(chunk.lines) > 1:
                 mark = self._last = chunk.mark

@@ -139,12 +139,12 @@ def read_table(spec: Any, reading: Reading) -> Table:
     return Table(columns, whole.rows, whole.times, notes, whole.labels)
 
 
-def split(spec: str | Path, count: int, reading: Reading, scratch: Path) -> list[tuple[str, Part]]:
+def split(spec: Any, count: int, reading: Reading, scratch: Path) -> list[tuple[str, Part]]:
     """A spec and a part for each of `count` agents: contiguous rows, nearly as many for each.
 
     The file is read once, into `scratch`, which must outlive the agents.
     """
-    if is_feed(spec, reading):
+    if is_feed(spec, reading) or not isinstance(spec, str | os.PathLike):
         raise DataError("--agents cuts up one finished file, and this is not one")
     path = Path(spec)
     parts: list[Part]

@@ -4,8 +4,9 @@ Nothing is parsed again, so no column is judged anew on fewer rows.
 """
 
 import pickle
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from io import BufferedReader
 from pathlib import Path
 
 from grassroots.core.errors import StorageError
@@ -53,10 +54,13 @@ class SpoolSource(BaseSource):
             offset, first = self._part.get("start", (file.tell(), 0))
             done, stop = position.rows if position else 0, self._part.get("count", 2**63)
             file.seek(offset)
-            for block in skip_rows(
-                iter(lambda: file.peek(1) and pickle.load(file), b""), first + done
-            ):
+            for block in skip_rows(_blocks(file), first + done):
                 if done >= stop:
                     return
                 yield block.take(slice(stop - done), Position(0, done))
                 done += len(block.rows)
+
+
+def _blocks(file: BufferedReader) -> Iterator[Block]:
+    while file.peek(1):
+        yield pickle.load(file)

@@ -44,8 +44,8 @@ def _columns(table: Any, origin: str) -> tuple[tuple[str, ...] | None, Any]:
         pairs += table.items()
         return tuple(str(name) for name, _ in pairs), [column.to_numpy() for _, column in pairs]
     if isinstance(table, Mapping) or hasattr(table, "columns"):
-        names = list(getattr(table, "columns", table))
-        return tuple(map(str, names)), [np.asarray(table[name]) for name in names]
+        keys = list(getattr(table, "columns", table))
+        return tuple(map(str, keys)), [np.asarray(table[key]) for key in keys]
     array = np.asarray(unmask(table))
     if array.ndim != (1 if array.dtype.names else 2):
         raise DataError(f"{origin} has the shape {array.shape}, and a table has rows and columns")

@@ -111,14 +111,14 @@ def chunks(
 
     def cut(text: str) -> Chunk:
         nonlocal offset, line, before
-        mark = None
+        mark: dict[str, Any] | None = None
         if is_file:
-            data = before + _utf8(text)
+            data = _utf8(text)
             mark = {"offset": offset, "line": line, "before": len(before)}
-            mark |= {"chunk": [len(data), zlib.crc32(data)]}
-            offset, before = offset + len(data) - len(before), data[-_CONTEXT_BYTES:]
+            mark |= {"chunk": [len(before) + len(data), zlib.crc32(data, zlib.crc32(before))]}
+            offset, before = offset + len(data), (before + data[-_CONTEXT_BYTES:])[-_CONTEXT_BYTES:]
         chunk = Chunk.of(text, line, mark)
-        if "\0\0" in text:
+        if "\0" in text and "\0\0" in text:
             source.remark("cut", "passed over NUL bytes, and the line that they had cut short")
         line += len(chunk.lines) - chunk.is_unfinished
         return chunk

@@ -1,6 +1,5 @@
 """Lines of delimited text to cells, under a header that may change on the way."""
 
-import csv
 import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -12,6 +11,7 @@ from grassroots.streams.formats.layout import (
     Layout,
     Record,
     is_comment,
+    records,
     split_cells,
     trimmed,
 )
@@ -69,11 +69,11 @@ class Delimited:
         return self._loader.load(chunk, self._table.notation.decimal)
 
     def _closely(self, chunk: Chunk) -> Iterator[Cells]:
-        records = list(self._records(chunk.lines, chunk.line))
+        found = list(records(chunk.lines, self.layout.separator, self._source, chunk.line))
         if not self._latest:
-            self._has_named_rows = any(SUMMARY.match(f"{r.cells[0]},") for r in records[:-3])
+            self._has_named_rows = any(_is_summary(r.cells) for r in found[:-3])
         rows: list[Record] = []
-        for line, cells in records:
+        for line, cells in found:
             is_wordy = self._is_wordy(cells)
             if (is_wordy or cells[0][:1] == "#") and self._is_new_header(cells):
                 yield self._tabulate(rows)
@@ -91,20 +91,6 @@ class Delimited:
             else:
                 rows.append(Record(line, cells))
         yield self._tabulate(rows)
-
-    def _records(self, lines: Sequence[str], line: int) -> Iterator[Record]:
-        # In a feed each line stands alone, so that one stray quote costs one line.
-        for start, piece in enumerate(
-            [[text] for text in lines] if self._source.live else [lines], line
-        ):
-            following = start
-            try:
-                for number, cells in split_cells(piece, self.layout.separator):
-                    following = start + number + 1
-                    yield Record(start + number, cells)
-            except csv.Error as error:
-                problem = f"a quote is not closed, or a cell is too long ({error})"
-                self._source.reject(f"line {following + 1}", problem)
 
     def _tabulate(self, rows: Sequence[Record]) -> Cells:
         width = self.layout.width
@@ -162,10 +148,14 @@ class Delimited:
         if len(cells) < layout.least or any(cells[layout.most :]):
             count = len(cells) if len(cells) < layout.least else len(trimmed(cells))
             problem = f"has {count} cell{'s' * (count != 1)}, and the table has {layout.least}"
-        elif not self._has_named_rows and SUMMARY.match(f"{cells[0]},"):
+        elif not self._has_named_rows and _is_summary(cells):
             problem = "is a summary of the rows above: remove the line"
         elif is_wordy and not (self._table.schema and self._table.schema.keys):
             problem = "has no number, and is not the header"
         else:
             return None
         return f"{quote(layout.separator.join(cells))} {problem}"
+
+
+def _is_summary(cells: Sequence[str]) -> bool:
+    return bool(SUMMARY.match(f"{next(filter(None, cells))},"))

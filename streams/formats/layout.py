@@ -10,11 +10,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import groupby, islice, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from grassroots.core.errors import DataError
-from grassroots.core.settings.reading import Reading
-from grassroots.streams.tables.cells import quote
+from grassroots.streams.base import BaseSource
+from grassroots.streams.tables.cells import BadRow, quote
 from grassroots.streams.tables.notation import Kind, Notation, is_fault, is_number, split_unit
 from grassroots.streams.tables.roles import REMARK, is_time_name, words
 
@@ -30,7 +30,11 @@ _UNIT = re.compile(
     r"|fahrenheit|kelvin|percent|.* per .*|degrees?.*|(?:kilo|milli|hecto)?(?:volt|amp|ampere|watt"
     r"|pascal|met[er]{2}|lit[er]{2}|second|gram|newton|hertz)s?(?:/.*)?)"
 )
-_COMMA_DECIMAL = re.compile(r"[-+]?\d+,\d+(?:[eE][-+]?\d+)?")
+_COMMA_DECIMAL = re.compile(r"[-+]?\d+,\d+(?:[eE][-+]?\d+)?").fullmatch
+
+
+class BadQuote(BadRow):
+    """Its argument is the line, counted from 0."""
 
 
 class Record(NamedTuple):
@@ -54,33 +58,33 @@ class Layout(NamedTuple):
     notes: list[str]
 
 
-def split_cells(lines: Sequence[str], separator: str, *, strict: bool = False) -> Iterator[Record]:
-    """Each record that is not empty. A quoted cell may span lines. Raises `csv.Error`."""
+def split_cells(lines: Sequence[str], separator: str, first: int = 0) -> Iterator[Record]:
+    """Each record that is not empty. A quoted cell may span lines. Raises `BadQuote`."""
     tidy = (line.replace("\t", BLANK).strip() for line in lines) if separator == BLANK else lines
-    ended = (f"{line}\n" for line in tidy)
-    reader = csv.reader(ended, delimiter=separator, skipinitialspace=True, strict=strict)
-    line = 0
-    for raw in reader:
-        cells = list(map(str.strip, raw))
-        if reader.line_num > line + 1 and not strict:
-            # A stray quote would swallow the rows after it, and seldom ends as a real one does.
-            list(split_cells(lines[line : reader.line_num], separator, strict=True))
-        if any(cells):
-            yield Record(line, cells)
-        line = reader.line_num
-
-
-def _leniently(lines: Sequence[str], separator: str) -> Iterator[Record]:
-    """After a stray quote each line stands alone. Reading the rows will name the line."""
-    done = -1
+    dialect: Any = {"delimiter": separator, "skipinitialspace": True}
+    reader, done = csv.reader((f"{line}\n" for line in tidy), **dialect), 0
     try:
-        for record in split_cells(lines, separator):
-            done = record.line
-            yield record
-    except csv.Error:
-        for line in range(done + 1, len(lines)):
-            short = [lines[line][: csv.field_size_limit() - 1]]
-            yield from (Record(line, cells) for _, cells in split_cells(short, separator))
+        for raw in reader:
+            if reader.line_num > done + 1:
+                # A stray quote would swallow the rows after it, and seldom ends as a real one does.
+                list(csv.reader(lines[done : reader.line_num], strict=True, **dialect))
+            if any(cells := list(map(str.strip, raw))):
+                yield Record(first + done, cells)
+            done = reader.line_num
+    except csv.Error as error:
+        raise BadQuote(first + done) from error
+
+
+def records(
+    lines: Sequence[str], separator: str, source: BaseSource, first: int = 0
+) -> Iterator[Record]:
+    """In a feed each line stands alone, so that one stray quote costs one line."""
+    for start, piece in enumerate([[line] for line in lines] if source.live else [lines], first):
+        try:
+            yield from split_cells(piece, separator, start)
+        except BadQuote as error:
+            problem = "a quote is not closed, or a cell is too long"
+            source.reject(f"line {error.args[0] + 1}", problem)
 
 
 def trimmed(cells: Sequence[str]) -> list[str]:
@@ -94,43 +98,53 @@ def is_comment(cells: Sequence[str]) -> bool:
     return cells[0][:2] in ("#", "# ", "##") or not any(map(is_number, cells[1:]))
 
 
-def _find_separator(lines: Sequence[str]) -> str:
-    """The separator that yields the most numbers from the last few lines."""
+def _find_separator(lines: Sequence[str], notation: Notation) -> str:
+    """The one that cuts the last few lines most cleanly, and else into the most numbers."""
     filled = (line[:500] for line in reversed(lines) if line.strip() and line[:2] != "# ")
     last = list(islice(filled, 10))
 
-    def numbers(separator: str) -> int:
+    def merit(separator: str) -> tuple[bool, int]:
         rows = [row.cells for line in last for row in split_cells([line], separator)]
         if 2 * sum(len(row) > 1 for row in rows) < len(rows):
-            return -1
+            return False, -1
+        cells = [cell for row in rows if len(row) > 1 for cell in row]
         # Cut at its comma, 1,5 would count as two.
-        cells = (split_unit(cell)[0] for row in rows if len(row) > 1 for cell in row)
-        return sum(2 if _COMMA_DECIMAL.fullmatch(cell) else is_number(cell) for cell in cells)
+        count = sum(
+            (notation.kind(cell) in _NUMERIC) + bool(_COMMA_DECIMAL(cell)) for cell in cells
+        )
+        uncut = [cell for cell in cells if notation.kind(cell) is Kind.CODE and {*cell} & {*found}]
+        # Blanks also stand within times and numbers.
+        return separator != BLANK and count > 2 * len(uncut), count
 
     found = [mark for mark in _SEPARATORS if any(mark in line for line in last)]
-    if len(found) > 1 and numbers(BLANK) <= 0:
-        found = [mark for mark in found if mark != BLANK]
-    best = found[0] if len(found) == 1 else max(found, key=numbers, default=",")
-    # In 21.5 °C the blank separates nothing.
+    best = found[0] if len(found) == 1 else max(found, key=merit, default=",")
     return "," if best == BLANK and split_unit(last[0].strip())[1] else best
 
 
-def find_layout(lines: Sequence[str], reading: Reading, origin: str) -> Layout | None:
+def find_layout(lines: Sequence[str], source: BaseSource) -> Layout | None:
     """The layout of a table that begins with these lines, or None if they hold no row yet."""
-    separator = reading.separator or _find_separator(lines[reading.header or 0 :])
-    finder = _Finder(lines, separator, reading, origin)
-    records = finder.records
-    header, first = finder.find_header() if finder.numeric else (None, len(records))
-    if first == len(records):
+    reading = source.reading
+    separator = reading.separator or _find_separator(
+        lines[reading.header or 0 :], Notation(reading)
+    )
+    finder = _Finder(records(lines, separator, source), source)
+    found = finder.records
+    is_table = finder.numeric or (finder.times and len(finder.body) >= _RUN_MIN)
+    header, first = finder.find_header() if is_table else (None, len(found))
+    if first == len(found):
         return None
-    above = {"above the table": records[: first if header is None else header]}
-    above["below the header"] = [] if header is None else records[header + 1 : first]
+    above = {"above the table": found[: first if header is None else header]}
+    above["below the header"] = [] if header is None else found[header + 1 : first]
     notes = [f"passed over {where}: {_describe(some)}" for where, some in above.items() if some]
-    names = [] if header is None else finder.fit_header(records[header])
-    width, preamble = finder.width, [trimmed(record.cells) for record in records[:first]]
+    names = [] if header is None else finder.fit_header(found[header])
+    width, preamble = finder.width, [trimmed(record.cells) for record in found[:first]]
     least = min(width, max(len(trimmed(cells)) for cells in (names, *finder.body)))
     # A row could be the same as a header of numbers.
-    preamble = [cells for cells in preamble if not all(map(is_number, filter(None, cells)))]
+    preamble = [
+        cells
+        for cells in preamble
+        if len(cells) < least or not all(map(is_number, filter(None, cells)))
+    ]
     padded = tuple([*names, *[""] * width][:width]) if names else None
     return Layout(
         separator,
@@ -139,7 +153,7 @@ def find_layout(lines: Sequence[str], reading: Reading, origin: str) -> Layout |
         least,
         max(width, len(names)),
         preamble,
-        records[first].line,
+        found[first].line,
         notes,
     )
 
@@ -150,11 +164,12 @@ def _describe(records: Sequence[Record]) -> str:
 
 
 class _Finder:
-    def __init__(self, lines: Sequence[str], separator: str, reading: Reading, origin: str) -> None:
-        self.reading, self.origin, self.kind = reading, origin, cache(Notation(reading).kind)
+    def __init__(self, found: Iterator[Record], source: BaseSource) -> None:
+        self.reading, self.origin = source.reading, source.origin
+        self.kind = cache(Notation(source.reading).kind)
         self.records: list[Record] = []
         self.body: list[list[str]] = []
-        for width, run in groupby(self._read(lines, separator), self._width_as_row):
+        for width, run in groupby(self._read(found), self._width_as_row):
             rows = [
                 r.cells for r in islice(run, max(6, min(_RUN_MAX, _RUN_CELLS_MAX // (width or 1))))
             ]
@@ -176,8 +191,8 @@ class _Finder:
         }
         """The kind of each numeric column."""
 
-    def _read(self, lines: Sequence[str], separator: str) -> Iterator[Record]:
-        for record in _leniently(lines, separator):
+    def _read(self, found: Iterator[Record]) -> Iterator[Record]:
+        for record in found:
             self.records.append(record)
             if record.line >= (self.reading.header or 0) and not is_comment(record.cells):
                 yield record

@@ -93,7 +93,7 @@ class Lines:
                 return True
         is_early = may_wait and len(lines) < _DOUBTFUL_LINES_MAX
         try:
-            layout = find_layout(lines, source.reading, source.origin)
+            layout = find_layout(lines, source)
         except DataError:
             if is_early:
                 return False

@@ -19,7 +19,7 @@ from grassroots.streams.tables.schema import Schema
 SUMMARY = re.compile(
     r'"?(?:(?:grand |sub)?totals?|sum|mean|average):?"?\s*(?:[,;|\t]|\s[-\d])', re.I
 )
-_NOT_A_ROW = re.compile(rf'\n\s*+(?:"?#|{SUMMARY.pattern})', re.I)
+_NOT_A_ROW = re.compile(rf'\n[\s,;|]*+(?:"?#|{SUMMARY.pattern})', re.I)
 _HAS_FIGURES = re.compile(r"(?<![\w(\[])\d").search
 _SWAP_MARKS = str.maketrans(",.", ".,")
 
@@ -54,7 +54,7 @@ class Loader:
     def load(self, chunk: Chunk, decimal: str | None) -> Cells | None:
         separator, lines, is_swapped = self._layout.separator, chunk.lines, decimal == ","
         places: Any = range(chunk.line + 1, chunk.line + len(lines) + 1)
-        if "" in lines:
+        if not all(lines):
             places = [place for place, line in zip(places, lines, strict=True) if line]
             lines = list(filter(None, lines))
         if (
@@ -91,7 +91,8 @@ class Loader:
 
     def _load(self, lines: list[str], is_swapped: bool) -> tuple[Array, Array, list[str]]:
         """Raises `ValueError`."""
-        count, separator, odd_at, odd = len(lines), self._layout.separator, np.empty(0, np.intp), []
+        count, separator = len(lines), self._layout.separator
+        odd_at, odd = np.empty(0, np.intp), list[str]()
         if self._is_lifting or is_swapped:
             text = "\n".join(lines)
             if self._is_lifting:

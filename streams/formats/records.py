@@ -56,6 +56,8 @@ def json_rows(text: str) -> list[Row]:
         raise BadRow(
             f"{quote(text)} is not valid JSON ({str(error).partition(' at ')[0]})"
         ) from None
+    if text.rfind("{") == 0 and "[" not in text:
+        return [value]
     is_many = isinstance(value, list) and all(isinstance(row, dict | list) for row in value)
     return list(map(to_row, value)) if is_many else [to_row(value)]
 

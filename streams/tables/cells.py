@@ -1,6 +1,7 @@
 """What every format makes of its bytes: consecutive records of one table, not yet understood."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -50,7 +51,10 @@ class Cells(NamedTuple):
         return (column.astype(str) if column.dtype.kind in "SMm" else column).tolist()
 
     def texts(self, index: int, stop: int | None = None) -> list[str]:
-        return ["" if cell is None else str(cell).strip() for cell in self.values(index, stop)]
+        values = self.values(index, stop)
+        with suppress(TypeError):
+            return list(map(str.strip, values))
+        return ["" if cell is None else str(cell).strip() for cell in values]
 
 
 Batches: TypeAlias = Iterator[Cells | None]

@@ -21,7 +21,7 @@ from grassroots.streams.base import BaseSource
 from grassroots.streams.limits import BLOCK_CELLS
 from grassroots.streams.tables.cells import Batches, Cells, quote
 from grassroots.streams.tables.clock import seconds
-from grassroots.streams.tables.columns import listing
+from grassroots.streams.tables.columns import listing, suggestion
 from grassroots.streams.tables.notation import split_unit
 from grassroots.streams.tables.parsing import parse_numbers, parse_times
 from grassroots.streams.tables.pivot import Pivot, Readings, Rows, concatenate, take
@@ -73,7 +73,7 @@ class LongTable:
                 heard_at = time.monotonic()
                 if pivot.repeats:
                     count = sum(pivot.repeats for pivot in pivots.values())
-                    what = f"{count:,} readings gave way to later ones of the same sensor and time"
+                    what = f"{count:,} readings were there twice, and count once"
                     source.remark("repeats", what)
         for pivot in pivots.values():
             yield from map(self._cells, pivot.close(series.lasting))
@@ -131,6 +131,9 @@ class LongTable:
             raise DataError(
                 f"{source.origin} is a long table, and none of its readings is a number"
             )
+        if series.columns.max() < 0:
+            hint = suggestion((source.reading.columns or ("",))[0], series.names)
+            raise DataError(f"{source.origin} has no sensor that the options choose ({hint})")
         if texts := series.named(series.others()).values():
             source.note(f"left out as having no number: {listing(sorted(texts))}")
 
@@ -165,7 +168,7 @@ class LongTable:
         is_bad = {"its time is not understood": np.isnan(readings["seconds"]).all(axis=1)}
         is_bad[f"its sensor is past the limit of {FEATURES_MAX:,}"] = codes == FEATURES_MAX
         for problem, where in is_bad.items():
-            for row in np.flatnonzero(where):
+            for row in np.flatnonzero(where).tolist():
                 source.reject(f"{cells.unit} {cells.places[row]}", problem)
                 codes[row] = FEATURES_MAX
         return readings

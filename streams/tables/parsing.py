@@ -16,10 +16,14 @@ Problems = dict[int, str]
 """Why some rows are bad, by their indices."""
 
 _PLAIN_TYPES = {float, int, bool, type(None)}
-_PLAIN_TEXT = re.compile(r"-?\d++(?:\.\d++)?(?:[eE][-+]?\d++)?", re.A).fullmatch
+_PLAIN_TEXT = {
+    decimal: re.compile(rf"-?\d++(?:{mark}\d++)?(?:[eE][-+]?\d++)?", re.A).fullmatch
+    for decimal, mark in ((".", r"\."), (",", ","), (None, ""))
+}
 _NINES = (999.9, 999.99, 9999.0, 9999.9, 99999.0, 99999.9, 999999.0)
 _SENTINELS = (*_NINES, *(-n for n in _NINES), -99.9, -99.99, -999.0, -32768.0)
 """What loggers write for no reading. It is believed only far from a column's first values."""
+_TOO_LARGE = f"is beyond the limit of ±{MAGNITUDE_MAX:g}; if it means a gap, name it in --missing"
 _TIME_CHARS_MAX = 80
 """An array of text is as wide as its longest cell, and no time is longer than this."""
 
@@ -54,13 +58,9 @@ def parse_numbers(cells: Cells, schema: Schema, notation: Notation) -> tuple[Arr
                 if _is_far(sentinel, schema, schema.sensors[column], notation):
                     rows[hits[:, column], column] = np.nan
                     notation.count_gaps(f"{sentinel:g}", int(hits[:, column].sum()))
-    for at in (
-        np.flatnonzero(np.abs(rows) > MAGNITUDE_MAX) if max(high, -low) > MAGNITUDE_MAX else ()
-    ):
-        problem = (
-            f"is beyond the limit of ±{MAGNITUDE_MAX:g}; if it means a gap, name it in --missing"
-        )
-        rows.flat[at] = complain(at, rows.flat[at], problem)
+    if max(high, -low) > MAGNITUDE_MAX:
+        for at in np.flatnonzero(np.abs(rows) > MAGNITUDE_MAX).tolist():
+            rows.flat[at] = complain(at, rows.flat[at], _TOO_LARGE)
     return rows, problems
 
 
@@ -71,18 +71,19 @@ def _read_plain(cells: Cells, schema: Schema, notation: Notation) -> Numbers:
         return Numbers(np.array((columns if is_all else columns[sensors]).T, float, order="C"))
     if max(sensors) < len(columns) and all(_is_numeric(columns[index]) for index in sensors):
         return Numbers(np.stack([columns[index] for index in sensors], axis=1, dtype=float))
-    flat = list(chain.from_iterable(zip(*map(cells.values, sensors), strict=True)))
-    if {*map(type, flat)} <= _PLAIN_TYPES:
+    flat = list(chain.from_iterable(map(cells.values, sensors)))
+    types, shape = {*map(type, flat)}, (len(sensors), len(cells.places))
+    if types <= _PLAIN_TYPES:
         with suppress(OverflowError):
-            return Numbers(np.array(flat, float).reshape(-1, len(sensors)))
-    has_points = notation.decimal == "."
-    odd_at = [
-        at for at, c in enumerate(flat) if not (has_points and type(c) is str and _PLAIN_TEXT(c))
-    ]
+            return Numbers(np.array(flat, float).reshape(shape).T.copy())
+    is_plain = _PLAIN_TEXT[notation.decimal if types == {str} else None]
+    odd_at = [at for at, cell in enumerate(flat) if not (type(cell) is str and is_plain(cell))]
     odd = [flat[at] for at in odd_at]
     for at in odd_at:
-        flat[at] = 0
-    return Numbers(np.array(flat, float).reshape(-1, len(sensors)), np.array(odd_at, np.intp), odd)
+        flat[at] = "0"
+    numbers = np.array("\n".join(flat).replace(",", ".").split("\n"), float).reshape(shape)
+    columns, rows = np.divmod(np.array(odd_at, np.intp), shape[1])
+    return Numbers(numbers.T.copy(), rows * shape[0] + columns, odd)
 
 
 def _is_numeric(column: object) -> bool:

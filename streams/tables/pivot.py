@@ -48,7 +48,7 @@ class Pivot:
         self.patience_s = np.inf
         """After how long a silence the open row should be closed."""
         self.repeats = 0
-        """How many readings gave way to a later one of the same sensor and time."""
+        """How many readings were there twice, as where exports overlap."""
 
     def add(self, readings: Readings, lasting: Array) -> Iterator[Rows]:
         """`lasting` says for each column whether its values never expire."""
@@ -62,7 +62,11 @@ class Pivot:
     def _rows(self, parts: Sequence[Readings], lasting: Array, *, closes: bool) -> Iterator[Rows]:
         readings = concatenate(parts)
         earlier, later, rank = _links(readings["column"])
-        if (is_repeat := readings["seconds"][earlier] == readings["seconds"][later]).any():
+        same = ["seconds"] if self._period else ["seconds", "value"]
+        is_repeat = np.all(
+            [readings[field][earlier] == readings[field][later] for field in same], 0
+        )
+        if is_repeat.any():
             self.repeats += 0 if self._period else int(is_repeat.sum())
             readings = take(readings, np.delete(np.arange(len(rank)), earlier[is_repeat]))
             earlier, later, rank = _links(readings["column"])
@@ -97,8 +101,8 @@ class Pivot:
             yield Rows(self._fill(some, columns, states), readings, some)
 
     def _starts(self, times: Array, intervals: Array, earlier: Array, later: Array) -> Array:
-        """Where each row begins, and then the end. Readings of one moment stay together."""
-        is_new = np.append(True, times[1:] != times[:-1])
+        """Where each row begins, and then the end. A moment is cut only where a sensor repeats."""
+        is_new = np.append(True, times[1:] != times[:-1]) | ((intervals == 0) & (not self._period))
         firsts, moment = np.flatnonzero(is_new), np.cumsum(is_new) - 1
         limits = np.arange(1, len(firsts) + 1)
         if not self._period:

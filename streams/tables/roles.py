@@ -24,6 +24,8 @@ _EPOCH = re.compile(r"[12]\d{9}(?:\d{3}){0,3}(?:[.,]\d*)?")
 _HEX = re.compile(r"(?:0x)?[\da-f]+", re.I)
 _EVIDENCE_ROWS = 10
 """Fewer even steps than this could be chance."""
+_LONG_WIDTH_MAX = 200
+"""Of a long table, whose other columns only describe a reading."""
 _MOSTLY = 0.8
 """A logger may restart its count, or miss a beat."""
 
@@ -44,7 +46,7 @@ _TOTAL = _any(r"\w*bytes octets packets total sum energy [km]?wh volume odometer
 _COUNTER = _any("index idx row seq sequence rec record recno entry scan frame line nr sample")
 _MAYBE_COUNTER = _any("^id$ no$ ^n$ num number count counter")
 _ID = _any(
-    r".~id$ (?:tag|item|sensor|device|dev|node|station|unit|site|machine)id$ serial sn$ address "
+    r"\w+~id$ (?:tag|item|sensor|device|dev|node|station|unit|site|machine)id$ serial sn$ address "
     "addr$ imei mac$"
 )
 REMARK = _any(
@@ -67,6 +69,8 @@ _CALENDAR = {
     "minute": "minute min mn mi mm",
     "second": "second sec ss",
 }
+_CALENDAR_PARTS = {word: [part] for part, usual in _CALENDAR.items() for word in usual.split()}
+_CALENDAR_PARTS["mm"] = ["month", "minute"]
 
 
 def words(name: str) -> str:
@@ -164,8 +168,7 @@ def calendar(names: Sequence[str]) -> dict[str, int]:
     """The columns over which a date is spread, by what they hold. MM is a month, then a minute."""
     found: dict[str, int] = {}
     for index, name in enumerate(names):
-        label = name.lstrip("#").strip().lower()
-        for part in (p for p, usual in _CALENDAR.items() if label in usual.split()):
+        for part in _CALENDAR_PARTS.get(name.lstrip("#").strip().lower(), ()):
             if found.setdefault(part, index) == index:
                 break
     if "year" not in found or not ("doy" in found or {"month", "day"} <= found.keys()):
@@ -176,9 +179,8 @@ def calendar(names: Sequence[str]) -> dict[str, int]:
 
 def find_long(names: Sequence[str], roles: Sequence[str], sample: Sample) -> dict[int, str]:
     """The `value` column and the `key` columns, if each line is one reading of one sensor."""
-    labels = list(map(words, names))
-    value = _find_value(labels, roles)
-    if value is None:
+    labels = list(map(words, names)) if len(names) <= _LONG_WIDTH_MAX else []
+    if not labels or (value := _find_value(labels, roles)) is None:
         return {}
     keys = [
         index
@@ -186,7 +188,7 @@ def find_long(names: Sequence[str], roles: Sequence[str], sample: Sample) -> dic
         if index != value and (role == "key" or _is_key(label, role, cells))
     ]
     is_named = any(key_rank(names[index]) < len(_KEYS) for index in keys)
-    is_sure = "key" in roles or any(_any(_SURE_KEYS).search(labels[index]) for index in keys)
+    is_sure = "key" in roles or any(key_rank(names[i]) < len(_SURE_KEYS.split()) for i in keys)
     groups = list(zip(*(sample[index] for index in keys), strict=True))
     for index, role in enumerate(roles if keys and not is_sure else ()):
         # What else is measured on the same line shows the key to be a machine's name.
@@ -195,8 +197,9 @@ def find_long(names: Sequence[str], roles: Sequence[str], sample: Sample) -> dic
             counts = Counter(group for group, _ in {*zip(groups, sample[index], strict=False)})
             if max(counts.values(), default=0) > 1 or len(counts) == len(groups):
                 return {}
-    has_order = "time" in roles or "key" in roles or (is_named and _VALUE.search(labels[value]))
-    return dict.fromkeys(keys, "key") | {value: "value"} if keys and has_order else {}
+    signs = (is_named, bool(_VALUE.search(labels[value])), len({*groups}) > 1, "time" in roles)
+    is_long = "key" in roles or (sum(signs) > 1 and (signs[-1] or all(signs[:2])))
+    return dict.fromkeys(keys, "key") | {value: "value"} if keys and is_long else {}
 
 
 def _find_value(labels: Sequence[str], roles: Sequence[str]) -> int | None:

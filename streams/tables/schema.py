@@ -21,7 +21,7 @@ from grassroots.streams.tables.columns import (
     tidy_name,
     unnamed,
 )
-from grassroots.streams.tables.notation import ANY_UNIT, CLOCK, Notation, split_unit
+from grassroots.streams.tables.notation import ANY_UNIT, CLOCK, Notation, is_number, split_unit
 
 ENCODING_HINT = "give its --encoding, such as cp1252 or utf-16"
 _TYPO_LIKENESS = 0.75
@@ -53,31 +53,33 @@ class Schema:
         self.roles = _guess(header, sample, {**known, **first.roles}, notation)
         self.names = _names(header, self.roles)
         self.judged = dict(zip(header or (), self.roles, strict=False))
+        self._options = self._named_by_options()
         self.absent = {
             option: [name for name in wanted if not self._find([name])]
-            for option, wanted in self._options().items()
+            for option, wanted in self._options.items()
         }
         """By the option, what it names that is not a column."""
         self._overrule()
         self.times, self.time_format = self._choose_time()
-        self.keys = sorted(self._having("key"), key=lambda i: -guessing.key_rank(self.names[i]))
+        keys = self._having("key")
+        main = min(keys, key=lambda index: guessing.key_rank(self.names[index]), default=None)
+        self.keys = sorted(keys, key=lambda index: index == main)
         """The last of them says what was measured."""
         self.tags = {role: i for i, role in enumerate(self.roles) if role in _TAG_OPTIONS}
         self.sensors = self._having("value") or self._having("sensor", "empty")
         if reading.columns and not self.keys:
-            asked = dict.fromkeys(self._find(self._options()["--columns"]))
+            asked = dict.fromkeys(self._find(self._options["--columns"]))
             self.sensors = [i for i in asked if self.roles[i] not in ("ignored", *self.tags)]
         self.columns = tuple(self.names[index] for index in self.sensors)
         self.texts = tuple(self.names[index] for index in self._having("text") if not self.keys)
-        is_watching = not (reading.columns or self.keys)
-        self.watched = [
-            i for i in self._having("text", "padding") if is_watching and len({*sample[i]}) <= 2
-        ]
+        texts = () if reading.columns or self.keys else self._having("text", "padding")
+        few = [index for index in texts if len({*sample[index]}) <= 2]
+        self.watched = [index for index in few if not any(map(is_number, sample[index]))]
         """Text that only repeats a word or two, as a sensor does that starts out idle."""
-        self.units = {i: unit for i in self.sensors if (unit := self._unit(i))}
+        self.units = {i: unit for i in self.sensors if sample[i] and (unit := self._unit(i))}
         notation.settle(chain.from_iterable(zip_longest(*(sample[i] for i in self.sensors))))
 
-    def _options(self) -> dict[str, list[str]]:
+    def _named_by_options(self) -> dict[str, list[str]]:
         reading = self._reading
         named = {"--time-column": [reading.time_column] if reading.time_column else []}
         named |= {_TAG_OPTIONS[tag]: [name] for tag, name in reading.tags.items()}
@@ -94,7 +96,7 @@ class Schema:
         return [index for index, role in enumerate(self.roles) if role in roles]
 
     def _overrule(self) -> None:
-        options, roles = self._options(), self.roles
+        options, roles = self._options, self.roles
         given = [([name], role) for name, role in self._reading.given_roles.items()]
         given += [(options["--time-column"], "time"), (options["--exclude"], "ignored")]
         given += [(options[_TAG_OPTIONS[tag]], tag) for tag in self._reading.tags]
@@ -116,7 +118,7 @@ class Schema:
     def _choose_time(self) -> tuple[list[int], str]:
         """The columns that tell the time together, and how to join them."""
         given = [n for n, role in self._reading.given_roles.items() if role == "time"]
-        found = self._find(self._options()["--time-column"] or given) or self._having("time")
+        found = self._find(self._options["--time-column"] or given) or self._having("time")
         parts = {p: i for p, i in guessing.calendar(self.names).items() if i in found}
         whole = [index for index in found if index not in parts.values()]
         first = {index: next(filter(None, self.sample[index]), "") for index in whole}
@@ -165,7 +167,7 @@ class Schema:
                 )
             if len(name) > NAME_CHARS_MAX:
                 raise DataError(f"{origin}: {quote(name)} is over {NAME_CHARS_MAX} characters long")
-            if re.search("[\udc80-\udcff]", name):
+            if not name.isprintable() and re.search("[\udc80-\udcff]", name):
                 raise DataError(f"{origin}: the name {quote(name)} is not text: {ENCODING_HINT}")
 
     def _check_exclude(self, origin: str) -> None:
@@ -232,11 +234,11 @@ def _guess(
         known.get(name or "") or guessing.guess_role(name, index == 0, cells, notation)
         for index, (name, cells) in enumerate(zip(names, sample, strict=True))
     ]
-    # Spreadsheets and loggers end their lines with separators.
-    for index in reversed(range(len(roles))):
-        if names[index] or any(sample[index]):
-            break
-        roles[index] = "padding"
+    # Spreadsheets and loggers begin or end their lines with separators.
+    end = max((index for index, cells in enumerate(sample) if any(cells)), default=0)
+    for index, name in enumerate(names):
+        if not (name or any(sample[index])) and (header or index > end):
+            roles[index] = "padding"
     return ["time" if index in dated else role for index, role in enumerate(roles)]
 
 
@@ -244,7 +246,7 @@ def _names(header: Sequence[str] | None, roles: Sequence[str]) -> list[str]:
     # Without a header only sensors are counted, so that a time column in front shifts no name.
     numbered = iter(unnamed(len(roles)))
     return [
-        tidy_name(header[index] if header else "")
+        (tidy_name(header[index]) if header else "")
         or (
             f"column {index + 1}"
             if role not in ("sensor", "empty")

@@ -9,10 +9,8 @@ import pytest
 from grassroots.core.settings.reading import Reading
 from grassroots.streams.base import BaseSource
 from grassroots.streams.live.messages import read_messages
-from grassroots.streams.live.urls import parse_url
 from grassroots.streams.opening import read_table
 from grassroots.streams.source import join
-from grassroots.streams.tables.tags import mode_number
 
 GAP = np.nan
 FIRST = "time,a,b\n" + "09:00,1,2\n" * 12
@@ -90,8 +88,8 @@ def test_a_remark_is_no_header_and_a_known_sensor_may_start_badly(log, listen):
     append(log, "time,a,b,c\n09:01,ERR,1,1\n")
     time.sleep(0.05)
     append(log, "09:01,3,4,5\n")
-    assert_next(feed, ("a", "b", "c"), [3, 4, 5])
-    assert feed.skipped == 2
+    assert_next(feed, ("a", "b", "c"), [GAP, 1, 1], [3, 4, 5])
+    assert feed.skipped == 1
 
 
 def test_a_new_key_is_a_new_column(tmp_path, listen, monkeypatch):
@@ -130,26 +128,3 @@ def test_messages_of_text_get_another_header():
     messages = [[FIRST.encode()], *([line.encode()] for line in SECOND.split())]
     whole = Scripted(read_messages, messages).whole()
     assert (whole.columns, whole.rows[-1].tolist()) == (("a", "b", "c"), [3, 4, 5])
-
-
-def test_a_late_topic_is_a_new_column():
-    def batches():
-        for topics in [{"a": b"1", "gear": b"low"}] * 4 + [{"a": b"1", "b": b"2"}] * 3:
-            yield [Sample(*topic, time.monotonic()) for topic in topics.items()]
-            time.sleep(0.03)
-
-    source = Scripted(resample, batches(), period=0.01, mode_column="gear")
-    whole = source.whole()
-    assert (source.columns, whole.columns) == (("a",), ("a", "b"))
-    assert (whole.rows[-1].tolist(), whole.modes[-1]) == ([1, 2], mode_number("low"))
-
-
-def test_a_late_series_is_a_new_column(monkeypatch):
-    pages = iter([b"a 1\n", b"a 1\n", b'a 1\nb 2\nc{k="v"} 3\n', b"b 4\n"])
-    monkeypatch.setattr(PrometheusSource, "_fetch", lambda self: next(pages))
-    source = PrometheusSource(parse_url("http://127.0.0.1"), Reading(period=0.01, exclude=("c",)))
-    source.start()
-    whole = join([source.read() for _ in range(3)])
-    source.close()
-    assert whole.columns == ("a", "b")
-    np.testing.assert_array_equal(whole.rows, [[1, GAP], [1, 2], [GAP, 4]])

@@ -35,7 +35,7 @@ def test_a_pipe_gives_each_row_at_once_and_skips_bad_lines(pipe, caplog):
     feed, writer = pipe
     writer.write(b"a,b,site\n1,2,p\n")
     assert feed.rows(1).tolist() == [[1, 2]]
-    writer.write(b'3,oops,p\n\xff\n5,"6,p\n7,8,p\n' + b"9" * 2**21 + b"\n1,inf,p\n9,10,p\n")
+    writer.write(b'3,4..5,p\n\xff\n5,"6,p\n7,8,p\n' + b"9" * 2**21 + b"\n1,inf,p\n9,10,p\n")
     assert feed.rows(2).tolist() == [[7, 8], [9, 10]]
     assert feed.skipped == 5
     assert len(caplog.messages) == 1
@@ -154,3 +154,48 @@ def test_a_rate_paces_rows_and_keeps_their_positions():
     assert time.monotonic() - began >= 28 / 200
     assert [block.start.rows for block in taken] == list(range(0, 30, 2))
     np.testing.assert_array_equal(np.concatenate([block.rows for block in taken]), rows)
+
+
+def rotate(path, how):
+    """As logrotate does."""
+    for number in range(5, 0, -1):
+        for old in path.parent.glob(f"{path.name}.{number}*"):
+            old.rename(old.with_name(old.name.replace(f".{number}", f".{number + 1}")))
+    first = path.with_name(f"{path.name}.1")
+    if how == "copy":
+        first.write_bytes(path.read_bytes())
+        path.write_text("")
+    else:
+        path.rename(first)
+    if how == "compress":
+        first.with_name(f"{first.name}.gz").write_bytes(gzip.compress(first.read_bytes()))
+        first.unlink()
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize("how", ["rename", "copy", "compress"])
+def test_a_reader_that_is_behind_loses_no_rotated_row(tmp_path, listen, monkeypatch, how, restarts):
+    monkeypatch.setattr("grassroots.streams.formats.chunks.CHUNK_BYTES", 100)
+    path, rows = tmp_path / "log.csv", np.random.default_rng(0).normal(size=(1000, 2)).round(3)
+    texts = ["a,b\n" + "".join(f"{a},{b}\n" for a, b in part) for part in np.split(rows, 5)]
+    append(path, texts[0])
+    rotate(path, how)
+    append(path, texts[1])
+    feed = listen(path, follow=True)
+    first = wait_until(feed.take)
+    for text in texts[2:]:
+        rotate(path, how)
+        append(path, text)
+    append(tmp_path / "log-2.csv", "a,b\n7,7\n")
+    if restarts:
+        feed = listen(path, first.position(len(first.rows)), follow=True)
+    np.testing.assert_array_equal(feed.rows(800 - len(first.rows)), rows[200 + len(first.rows) :])
+
+
+def test_it_resumes_in_a_rotated_file_that_lacks_a_column(tmp_path, listen):
+    append(path := tmp_path / "log.csv", "a,b\n1,2\n3,4\n")
+    first = wait_until(listen(path, follow=True).take)
+    rotate(path, "rename")
+    append(path, "c,a\n5,6\n")
+    feed = listen(path, first.position(1), follow=True, columns="a,c")
+    np.testing.assert_array_equal(feed.rows(2), [[3, np.nan], [6, 5]])

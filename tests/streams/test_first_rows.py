@@ -4,6 +4,7 @@ import os
 import queue
 import time
 from contextlib import ExitStack
+from json import loads as decode_json
 
 import numpy as np
 import pytest
@@ -13,7 +14,6 @@ from grassroots.core.errors import DataError
 from grassroots.core.settings.reading import Reading
 from grassroots.streams import limits
 from grassroots.streams.opening import read_table
-from json import loads as decode_json
 
 WHOLE = '{"a": 1, "b": {"c": 2}, "d": 3}'
 
@@ -56,18 +56,17 @@ def test_a_sensor_that_the_first_object_lacks_is_kept(feed_of, monkeypatch, kind
     monkeypatch.setattr(limits, "FEED_WAIT_S", 60)
     feed, send = feed_of(kind)
     send_slowly(send, f'{{"a": 1, {b} "d": 3}}', [WHOLE] * 9)
-    rows = feed.rows(10 - ("ERR" in b))
+    rows = feed.rows(10)
     assert dict(zip(feed.columns, rows[-1], strict=True)) == {"a": 1, "b.c": 2, "d": 3}
-    assert (np.isnan(rows).sum(), feed.skipped) == ((0, 1) if "ERR" in b else (1, 0))
+    assert (np.isnan(rows).sum(), feed.skipped) == (1, 0)
 
 
 @pytest.mark.parametrize("kind", ["pipe", "file", "zeromq"])
 @pytest.mark.parametrize("header", ["a,b,c\n", ""])
-def test_a_fault_is_waited_out_for_longer(feed_of, kind, header):
+def test_a_sensor_that_starts_with_a_fault_is_kept(feed_of, kind, header):
     feed, send = feed_of(kind)
     send_slowly(send, f"{header}1,ERR,3", ["4,5,6"])
-    assert feed.rows(1).tolist() == [[4, 5, 6]]
-    assert feed.skipped == 1
+    np.testing.assert_array_equal(feed.rows(2), [[1, np.nan, 3], [4, 5, 6]])
 
 
 @pytest.mark.parametrize("kind", ["pipe", "file", "zeromq", "iterator"])
@@ -88,10 +87,12 @@ def test_a_feed_that_ends_gives_what_was_held():
     assert table.rows.tolist() == [[1]]
 
 
-def test_plain_rows_and_named_columns_are_not_held(listen, monkeypatch):
-    monkeypatch.setattr(limits, "FEED_WAIT_S", 60)
-    assert not Patience(listen(iter([])).source).wants_more([["09:00", "1", "2"]])
-    assert not Patience(listen(iter([]), columns="a").source).wants_more([{"a": 1}])
+@pytest.mark.parametrize(("line", "options"), [("09:00,1,2", {}), (WHOLE, {"columns": "a,b.c"})])
+def test_plain_rows_and_named_columns_are_not_held(feed_of, monkeypatch, line, options):
+    monkeypatch.setattr(limits, "FEED_WAIT_S", 600)
+    feed, send = feed_of("pipe", **options)
+    send(line)
+    assert feed.rows(1).tolist() == [[1, 2]]
 
 
 @pytest.mark.parametrize("typo", ["anomoly", "Anomlay", "anomaly flow", "label", "falut_label"])

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from grassroots.core.errors import DataError, SettingsError
 from grassroots.core.settings.reading import Reading
 from grassroots.streams.formats import chunks
-from grassroots.streams.opening import blocks, match_columns, read_table
 from grassroots.streams.formats.loading import Loader
+from grassroots.streams.opening import blocks, match_columns, read_table
 
 NAN = np.nan
 BODY = "1.5,2,-3\n4,5.25,6\n7,8,1234.5\n"
@@ -89,11 +89,11 @@ def test_names_unnamed_columns(read, text):
 
 SPECTRA = "400,410,420,430,440\n" + "0.3,0.1,0.5,0.2,0.4\n" * 6
 REFUSED = {
-    CLEAN + "1,oops,3\n": "line 5: 'oops' in column 'b' is not a number",
-    "1,ERR,3\n" + BODY: "line 1: 'ERR' in column 'x1'",
-    "a,b,c\nERR,ERR,ERR\n" + BODY: "line 2: 'ERR'",
-    "a,b\n" + "off,1\n" * 9 + "2,1\n": "line 2: 'off' in column 'a'",
-    CLEAN + "#DIV/0!,2,3\n": "line 5: '#DIV/0!'",
+    CLEAN + "1,2.3.4,3\n": "line 5: '2.3.4' in column 'b' is not a number",
+    CLEAN + "1,2x,3\n": "line 5: '2x' in column 'b' is not a number",
+    CLEAN + "1,O.5,3\n": "line 5: 'O.5' in column 'b' is not a number",
+    CLEAN + "p,q,r\n" + BODY: "line 5: 'p,q,r' has no number, and is not the header",
+    CLEAN * 400 + "a,b,d\n" + BODY: "line 1602: 'd' was not in the first rows",
     CLEAN + "1,2\n": "line 5: '1,2' has 2 cells, and the table has 3",
     CLEAN + "1,2,3,4\n": "line 5: '1,2,3,4' has 4 cells",
     "2,3\n" + BODY: "line 1: '2,3' has 2 cells",
@@ -104,8 +104,8 @@ REFUSED = {
     "a,b\n1,5,2,5\n3,5,4,5\n": "the header has 2 names, and the rows have 4 cells",
     "a,b\n1.5,2,3\n4.5,5,6\n": "the header has 2 names",
     "a,b,a\n" + BODY: "2 columns named 'a'",
-    "a,b\n12 kg,1\n13 kg,2\n": "column 'a' has units or signs in its cells, as in '12 kg'",
-    "n,a\np,1\nTotal,1\n" + "q,2\n" * 2: "line 3: 'Total' begins a summary",
+    "a,b\n980 W,1\n990 W,2\n1.1 kW,2\n": "line 4: '1.1 kW' in column 'a' is not in W",
+    "n,a\np,1\nTotal,1\n" + "q,2\n" * 2: "line 3: 'Total,1' is a summary",
     'n,a\n"p,1\nq,2\n"r",3\n': "line 2: a quote is not closed",
     SPECTRA: "could be names or a row: give --header 1",
     "a,b\n": "has no rows of numbers",
@@ -115,13 +115,13 @@ REFUSED = {
     '{"a":1}\n{"a":2\n': "line 2: .* is not valid JSON",
     '{"a":1}\n{"a":1e999}\n': "line 2: .* beyond the limit",
     '{"a":1}\n{"a":' + "9" * 400 + "}\n": "line 2: .* beyond the limit",
-    '{"a":1}\n' + '{"a":' * 9 + "1" + "}" * 9: "line 2: it is nested more than 8 deep",
-    '{"a":1}\n' + "[" * 10**5: "line 2: .* is not valid JSON",
-    '{"a":1}\n' * 1500 + '{"a":1,"b":2}\n': "line 1501: 'b' was not in the first rows",
+    '{"a":1}\n' + '{"a":' * 9 + "1" + "}" * 9 + "\n": "line 2: it is nested more than 8 deep",
+    '{"a":1}\n' + "[" * 10**5 + "\n": "line 2: .* is not valid JSON",
+    '{"a":1}\n' * 99_000 + '{"a":1,"b":2}\n': "line 99001: 'b' was not in the first rows",
     '[{"a":1},{"a":2}]': "one JSON document",
-    "a,b\n" + "1,\n" * 3000 + "1,hello\n": "line 3002: 'hello' in column 'b'",
-    "a,b\n" + "1,off\n" * 3000 + "1,2\n": "line 3002: column 'b' began as text",
-    "a,b,\n" + "1,2,\n" * 3000 + "1,2,3\n": "line 3002: '1,2,3' has 3 cells",
+    "a,b\n" + "1,\n" * 3000 + "1,h3llo\n": "line 3002: 'h3llo' in column 'b'",
+    "a,b\n" + "1,off\n" * 3000 + "1,2\n": "line 3002: column 'b' began without numbers",
+    "a,b,\n" + "1,2,\n" * 3000 + "1,2,3\n": "line 3002: column 'column 3' began without numbers",
 }
 
 
@@ -133,8 +133,8 @@ def test_names_what_it_cannot_read(read, text, message):
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 def test_counts_lines_through_a_long_file(read, ending):
-    with pytest.raises(DataError, match="line 100002: 'x'"):
-        read(ending.join(["a,b", *["1.2345,6.789", ""] * 50_000, "x,1"]))
+    with pytest.raises(DataError, match="line 100002: '1x'"):
+        read(ending.join(["a,b", *["1.2345,6.789", ""] * 50_000, "1x,1", ""]))
 
 
 def test_options_settle_what_is_in_doubt(read):
@@ -147,7 +147,7 @@ def test_options_settle_what_is_in_doubt(read):
     assert read(SAME["counter"], columns="no,a").columns == ("No", "a")
     with pytest.raises(DataError, match=r"no column flaw, named in --columns \(did you mean flow"):
         read("flow,b\n1,2\n", columns="flaw")
-    with pytest.raises(DataError, match=r"line 1: not UTF-8: give its --encoding"):
+    with pytest.raises(DataError, match=r"is not in utf-8: give its --encoding"):
         read("°C,b\n1,2\n".encode("cp1252"))
     assert read("°C,b\n1,2\n".encode("cp1252"), encoding="cp1252").columns == ("°C", "b")
 
@@ -209,7 +209,7 @@ def test_frames_and_parquet_carry_their_time_index(tmp_path):
 @pytest.mark.parametrize(
     ("arrays", "message"),
     [
-        ({"a": np.eye(2), "b": np.eye(3)}, r"exactly one matrix, and has a \(2, 2\), b \(3, 3\)"),
+        ({"a": np.eye(2), "b": np.eye(3)}, r"exactly one table, and has a \(2, 2\), b \(3, 3\)"),
         ({"a": np.eye(2, dtype=complex)}, "complex"),
         ({"a": np.eye(2, dtype=object)}, "pickled"),
         ({"a": np.empty((0, 2))}, "no rows"),
