@@ -52,3 +52,11 @@ def parse_roster(record: dict[str, Any]) -> Roster:
         wards=tuple(roster.wards),
         remarks=tuple(roster.remarks),
     )
+
+
+def saved_columns(arrays: Arrays) -> tuple[str, ...]:
+    """Of the model in a checkpoint. Raises `ValueError` if the arrays hold none."""
+    try:
+        return Checkpoint.from_arrays(arrays).roster.columns
+    except (KeyError, TypeError) as error:
+        raise ValueError(f"it is damaged ({error!r})") from error

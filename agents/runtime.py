@@ -29,7 +29,7 @@ from grassroots.protocol.messages import check_name
 from grassroots.protocol.transport import Transport
 from grassroots.streams.feed import Feed
 from grassroots.streams.opening import Part, open_source
-from grassroots.streams.source import Position
+from grassroots.streams.source import Position, Source
 
 log = logging.getLogger(__name__)
 _LEAVE_LINGER_MS = 200
@@ -53,6 +53,7 @@ class LiveAgent(Host):
         self._store = Store(settings.state)
         self._pump = Pump(self._step)
         self._check_at, self._computing_s = -math.inf, 0.0
+        self._opened: Source | None = None
 
     @property
     def model(self) -> Model | None:
@@ -87,6 +88,7 @@ class LiveAgent(Host):
             self._recorder = Recorder(self.name, settings.state) if self.saves else None
             stack.enter_context(closing(self))
             with self._store.loaded() as checkpoint:
+                self._roles = self._store.roles(checkpoint)
                 self.start(agent, checkpoint, time.monotonic())
             self.machine = agent
             stack.push(lambda kind, error, trace: self._finish(error))
@@ -152,11 +154,14 @@ class LiveAgent(Host):
             self._source or open_source(self._spec, self._reading, self._part),
             None,
         )
+        source.roles, self._opened = self._opened.roles if self._opened else self._roles, source
         return Feed(
             source, position=position, rate=self.settings.rate, wake=self._pump.from_thread()
         )
 
     def _save(self, arrays: Arrays, *, last: bool) -> None:
+        if self._opened:
+            self._store.keep_roles(self._opened.roles)
         self._store.save(arrays, last=last)
 
     def _publish(self, arrays: Arrays | None) -> None:

@@ -7,11 +7,11 @@ restart needs. It is private, because it holds rows. So is the folder `readings`
 import json
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from grassroots.agents.checkpoint import VERSION
+from grassroots.agents.checkpoint import VERSION, saved_columns
 from grassroots.core.arrays import Arrays
 from grassroots.core.errors import StorageError
 from grassroots.core.files import write_archive, write_atomically
@@ -30,6 +30,7 @@ class Store:
         self.bytes_written = 0
         self._journal = Journal(folder / "checkpoint.npz", VERSION)
         self._described, self._noted = b"", False
+        self._roles: dict[str, str] = {}
 
     @property
     def _last_start(self) -> Path:
@@ -80,6 +81,23 @@ class Store:
             yield arrays
         except ValueError as error:
             raise StorageError(f"cannot resume from {path}: {error}. {_ADVICE}") from error
+
+    def roles(self, checkpoint: Arrays | None) -> dict[str, str]:
+        """What the source's columns were judged to be. What the model has learned is a sensor."""
+        if checkpoint is None:
+            return {}
+        path, columns = self.folder / "schema.json", saved_columns(checkpoint)
+        try:
+            self._roles = dict(json.loads(path.read_bytes())["roles"]) if path.exists() else {}
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise StorageError(f"cannot read {path}: {error!r}; delete it") from error
+        return dict.fromkeys(columns, "sensor") | self._roles
+
+    def keep_roles(self, roles: Mapping[str, str]) -> None:
+        if roles != self._roles:
+            record = {"format_version": 1, "roles": roles}
+            write_atomically(self.folder / "schema.json", json.dumps(record, indent=1).encode())
+            self._roles = dict(roles)
 
     def save(self, arrays: Arrays, *, last: bool) -> None:
         self.bytes_written += self._journal.write(arrays, whole=last)

@@ -46,7 +46,7 @@ def score(model_path: Path, data: str, **values: Any) -> None:
     model = Model.load(model_path)
     scorer = make_scorer(model, settings)
     keep_freed_memory()
-    with blocks(data, settings.only(Reading)) as stream:
+    with blocks(data, settings.only(Reading), sensors=model.feature_names) as stream:
         # The notes come first, since they may say why a column is missing.
         for note in stream.notes:
             if note.startswith(NO_LABELS):
@@ -64,6 +64,8 @@ def score(model_path: Path, data: str, **values: Any) -> None:
                     if block.labels is not None:
                         card.update(scores)
                     empty = False
+            for remark in stream.source.remarks.values():
+                click.echo(remark, err=True)
             if empty:
                 raise DataError(f"{data} has no rows")
             if settings.labels:

@@ -67,6 +67,7 @@ class Dealer:
                 self._check(block, origin, before)
                 before += len(block.rows)
                 yield replace(block, rows=np.take(block.rows, order, axis=1))
+            self.notes += [f"{origin}: {remark}" for remark in source.source.remarks.values()]
 
     def _check(self, block: Block, origin: str, before: int) -> None:
         self._fields = self._fields or spool.fields_of(block)

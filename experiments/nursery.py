@@ -106,9 +106,6 @@ def _warm_up(learning: dict[str, Any]) -> None:
     """Do once, before forking, what every agent would otherwise do for itself."""
     import uvloop  # noqa: F401
 
-    import grassroots.streams.arrays
-    import grassroots.streams.text
-
     settings = Learning.parse(learning)
     registry.check_names(settings)
     if settings.monitor:

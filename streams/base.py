@@ -45,6 +45,10 @@ class BaseSource(Source):
     def read(self) -> Block | None:
         while (block := self._advance()) is not None and not len(block.rows):
             pass
+        if block is None and self.logs_remarks and not self.live:
+            for remark in self.remarks.values():
+                log.warning("%s: %s", self.origin, remark)
+            self.logs_remarks = False
         return block
 
     def close(self) -> None:

@@ -104,8 +104,12 @@ def _open_file(path: Path | None, reading: Reading, part: Part) -> Source:
 class blocks:
     """A started source to loop over: `with blocks(spec, reading) as rows: for block in rows`."""
 
-    def __init__(self, spec: Any, reading: Reading, part: Part | None = None) -> None:
+    def __init__(
+        self, spec: Any, reading: Reading, part: Part | None = None, sensors: Iterable[str] = ()
+    ) -> None:
+        """The caller tells the notes and the remarks. `sensors` need not look like sensors."""
         self.source = open_source(spec, reading, part)
+        self.source.logs_remarks, self.source.roles = False, dict.fromkeys(sensors, "sensor")
         self.source.start()
         self.columns, self.notes = self.source.columns, self.source.notes
 

@@ -90,6 +90,7 @@ class Source(ABC):
     """What a person should be told once `start` returns, such as the columns left out."""
     remarks: Mapping[str, str] = {}
     """By its kind, what a person should be told at the end, such as the words taken for gaps."""
+    logs_remarks: bool = True
     roles: Mapping[str, str] = {}
     """What each named column was judged to be. Those that are set before `start` are kept."""
     texts: tuple[str, ...] = ()
