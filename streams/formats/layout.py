@@ -93,6 +93,8 @@ def trimmed(cells: Sequence[str]) -> list[str]:
 
 def is_comment(cells: Sequence[str]) -> bool:
     """Rows may begin with a # too: with a name such as #12, or an error such as #DIV/0!."""
+    if len(cells) == 1 and re.fullmatch(r"[-=`_~]{3,}", cells[0]):
+        return True
     if not cells[0].startswith("#") or re.fullmatch(r"#(?:N/A|[A-Z/\d]+[!?]|\d+)", cells[0]):
         return False
     return cells[0][:2] in ("#", "# ", "##") or not any(map(is_number, cells[1:]))
@@ -170,15 +172,14 @@ class _Finder:
         self.records: list[Record] = []
         self.body: list[list[str]] = []
         for width, run in groupby(self._read(found), self._width_as_row):
-            rows = [
-                r.cells for r in islice(run, max(6, min(_RUN_MAX, _RUN_CELLS_MAX // (width or 1))))
-            ]
-            if width and len(rows) * width >= sum(map(len, self.body)):
+            enough = max(_RUN_MIN + 1, min(_RUN_MAX, _RUN_CELLS_MAX // (width or 1)))
+            rows = [record.cells for record in islice(run, enough if width else 0)]
+            # Metadata may be a long run too, but each of their lines begins with a name of its own.
+            labels = {cells[0] for cells in rows if self.kind(cells[0]) in (Kind.WORD, Kind.CODE)}
+            is_table = len(rows) == enough and 2 * len(labels) <= enough
+            if is_table or len(rows) * width > sum(map(len, self.body)):
                 self.body = rows
-            # Metadata are a run too, but each of their lines begins with a word of its own.
-            labels = {cells[0] for cells in rows if self.kind(cells[0]) is Kind.WORD}
-            if width and len(rows) >= _RUN_MIN and 2 * len(labels) <= len(rows):
-                self.body = rows
+            if is_table:
                 break
         self.width = len(self.body[0]) if self.body else 0
         later = self.body[len(self.body) // 3 :]
@@ -192,45 +193,47 @@ class _Finder:
         """The kind of each numeric column."""
 
     def _read(self, found: Iterator[Record]) -> Iterator[Record]:
+        """Up to where the header comes again, or another that shares names with it."""
+        above: list[set[str]] = []
         for record in found:
-            self.records.append(record)
             if record.line >= (self.reading.header or 0) and not is_comment(record.cells):
+                if not self._width_as_row(record):
+                    names = {cell for cell in record.cells if self.kind(cell) is not Kind.GAP}
+                    has_rows = bool(self.records and self._width_as_row(self.records[-1]))
+                    if has_rows and any(len(names & old) > 1 for old in above[-_RUN_MAX:]):
+                        return
+                    above.append(names)
+                self.records.append(record)
                 yield record
+            else:
+                self.records.append(record)
 
     def _width_as_row(self, record: Record) -> int:
         kinds = map(self.kind, record.cells)
         return len(record.cells) * any(kind in (*_NUMERIC, Kind.TIME) for kind in kinds)
 
     def _is_row(self, cells: Sequence[str]) -> bool:
-        """Even one whose sensors all failed, or that is too short."""
-        kinds = dict(enumerate(map(self.kind, cells)))
-        if is_comment(cells) or any(kinds.get(i) in (Kind.WORD, Kind.CODE) for i in self.times):
+        """Even one whose sensors all failed, whose time is damaged, or that is too short."""
+        if is_comment(cells):
             return False
-        if len(cells) >= self.width and any(kinds[index] is Kind.TIME for index in self.times):
+        kinds = [*map(self.kind, cells), *[Kind.GAP] * self.width]
+        numbers = [i for i, kind in self.numeric.items() if kinds[i] in (kind, Kind.NUMBER)]
+        texts = {i for i in self.numeric if kinds[i] is not Kind.GAP}.difference(numbers)
+        if named := [cells[i] for i in self.times if kinds[i] in (Kind.WORD, Kind.CODE)]:
+            return bool(numbers) and not texts and named[0][0].isdecimal()
+        if len(cells) != self.width:
+            return bool(numbers) and not {Kind.WORD, Kind.CODE} & {*kinds}
+        said = {cells[index] for index in texts}
+        if any(kinds[i] is Kind.TIME for i in self.times) or (len(said) == 1 and is_fault(*said)):
             return True
-        texts = {
-            index: cell
-            for index, cell in enumerate(cells)
-            if index in self.numeric
-            and kinds[index] not in (self.numeric[index], Kind.NUMBER, Kind.GAP)
-        }
-        if texts and all(map(is_fault, texts.values())) and len({*texts.values()}) == 1:
-            return len(cells) == self.width
         is_labelled = 0 in texts and sum(r.cells[0] == cells[0] for r in self.records) == 1
-        count = sum(kinds.get(index) in _NUMERIC and index not in texts for index in self.numeric)
-        return (
-            count > 0
-            and count >= len(texts)
-            and not is_labelled
-            and (len(cells) == self.width or Kind.WORD not in kinds.values())
-        )
+        return len(numbers) >= max(1, len(texts)) and not is_labelled
 
     def find_header(self) -> tuple[int | None, int]:
         """The indices among the records of the header, if there is one, and of the first row."""
         rows = [record.cells for record in self.records]
-        sure = next(
-            (i for i, c in enumerate(rows) if len(c) == self.width and self._is_row(c)), len(rows)
-        )
+        start = next(index for index, cells in enumerate(rows) if cells is self.body[0])
+        sure = next((i for i in range(start, len(rows)) if self._is_row(rows[i])), len(rows))
         header = None
         if self.reading.header:
             lines = [record.line + 1 for record in self.records]
@@ -256,7 +259,7 @@ class _Finder:
         is_enough = 2 * len(names) >= len(over) or (is_timed and fits and all(over))
         if not is_enough or len(trimmed(cells)) < min(2, len(self.numeric)):
             return None
-        if is_comment(cells) and not fits:
+        if (is_comment(cells) and not fits) or self._is_row(cells):
             return None
         pairs = pairwise(self.records[: index + 1])
         return (
@@ -266,7 +269,7 @@ class _Finder:
             not is_comment(cells),
             len({*names}) == len(over) and not cells[0].endswith((":", "=")),
             any(is_time_name(padded[at]) for at in self.times),
-            sum(after.line - before.line > 1 for before, after in pairs),
+            sum(b.line - a.line > 1 or self._width_as_row(a) > 0 for a, b in pairs),
             -index,
         )
 

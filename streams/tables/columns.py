@@ -26,7 +26,7 @@ def listing(names: Iterable[str], shown: int = 12) -> str:
 
 
 def tidy_name(name: str) -> str:
-    return unicodedata.normalize("NFC", " ".join(name.split()))
+    return unicodedata.normalize("NFC", " ".join(name.replace("\0", "").split()))
 
 
 def fold(name: str) -> str:

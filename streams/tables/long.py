@@ -29,6 +29,9 @@ from grassroots.streams.tables.schema import Schema
 from grassroots.streams.tables.series import Series
 from grassroots.streams.tables.table import Table
 
+_STRAY_READINGS_MAX, _STRAY_RATIO = 3, 20
+"""So few readings, beside so many times more of another, are no sensor's."""
+
 
 class LongTable:
     def __init__(self, source: BaseSource, table: Table) -> None:
@@ -41,7 +44,8 @@ class LongTable:
         self._carried = {"times": schema.names[schema.times[0]]} if schema.times else {}
         self._carried |= {tag: schema.names[index] for tag, index in schema.tags.items()}
         self._series = Series(schema, self.reading)
-        self._numeric: set[int] = set()
+        self._counts = np.zeros(FEATURES_MAX + 1, int)
+        """By the sensor: how many numbers it has had."""
         self._problems: dict[int, tuple[str, str]] = {}
         """By the sensor: its first bad reading, which matters only if it has good ones too."""
         self._units: dict[int, str] = {}
@@ -88,7 +92,7 @@ class LongTable:
                 yield None
                 continue
             cells, readings = batch[0], self._read(*batch)
-            self._series.admit(self._numeric)
+            self._series.admit({*np.flatnonzero(self._counts).tolist()})
             self._reject_problems()
             count = count if cells.mark is mark else 0
             mark, size = cells.mark, len(readings["code"])
@@ -125,7 +129,10 @@ class LongTable:
 
     def _admit_all(self) -> None:
         series, source = self._series, self._source
-        series.admit(self._numeric)
+        # Historians log their own starts and stops as if they were sensors.
+        least = 1 + min(_STRAY_READINGS_MAX, self._counts.max() // _STRAY_RATIO)
+        is_sensor = self._counts >= least
+        series.admit({*np.flatnonzero(is_sensor).tolist(), *series.tags})
         self._reject_problems()
         if not series.names:
             raise DataError(
@@ -135,7 +142,7 @@ class LongTable:
             hint = suggestion((source.reading.columns or ("",))[0], series.names)
             raise DataError(f"{source.origin} has no sensor that the options choose ({hint})")
         if texts := series.named(series.others()).values():
-            source.note(f"left out as having no number: {listing(sorted(texts))}")
+            source.note(f"left out as having hardly any number: {listing(sorted(texts))}")
 
     def _reject_problems(self) -> None:
         problems, self._problems = self._problems, {}
@@ -159,7 +166,7 @@ class LongTable:
             self._problems.setdefault(
                 codes.item(row), (f"{cells.unit} {cells.places[row]}", problem)
             )
-        self._numeric.update(np.flatnonzero(np.bincount(codes[~np.isnan(values)])).tolist())
+        np.add.at(self._counts, codes[~np.isnan(values)], 1)
         readings = {"code": codes, "value": values, "seconds": self._seconds(cells, times)}
         readings |= {"times": np.array(times, object)} if "times" in self._carried else {}
         for tag in self._carried.keys() - {"times"}:

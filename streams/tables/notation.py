@@ -24,7 +24,7 @@ def _number_pattern(decimal: str, group: str) -> re.Pattern[str]:
     thousands = rf"[1-9]\d{{0,2}}(?:[{group}{_SPACERS}]\d{{3}})+"
     lakhs = rf"[1-9]\d?(?:[{group}]\d\d)+[{group}]\d{{3}}"
     digits = rf"(?:(?:{thousands}|{lakhs}|\d++)(?:[{decimal}]\d*+)?|[{decimal}]\d++)"
-    signed = rf"[-+−]?(?:{digits}(?:[ed][-+−]?\d+)?|inf(?:inity)?)"
+    signed = rf"(?:[-+−] {{0,3}})?(?:{digits}(?:[ed][-+−]?\d+)?|inf(?:inity)?)"
     return re.compile(rf"{signed}|{digits} ?-|\({digits}\)", re.I | re.A)
 
 
@@ -101,7 +101,7 @@ class Notation:
             return Kind.GAP
         if _WORD.fullmatch(cell):
             return Kind.WORD
-        if _TIME.fullmatch(cell):
+        if _TIME.fullmatch(" ".join(cell.split())):
             return Kind.TIME
         return Kind.QUANTITY if split_unit(cell)[1] else Kind.CODE
 

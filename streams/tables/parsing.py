@@ -21,7 +21,7 @@ _PLAIN_TEXT = {
     for decimal, mark in ((".", r"\."), (",", ","), (None, ""))
 }
 _NINES = (999.9, 999.99, 9999.0, 9999.9, 99999.0, 99999.9, 999999.0)
-_SENTINELS = (*_NINES, *(-n for n in _NINES), -99.9, -99.99, -999.0, -32768.0)
+_SENTINELS = (*_NINES, *(-n for n in _NINES), -99.9, -99.99, -999.0, -6999.0, -7999.0, -32768.0)
 """What loggers write for no reading. It is believed only far from a column's first values."""
 _TOO_LARGE = f"is beyond the limit of ±{MAGNITUDE_MAX:g}; if it means a gap, name it in --missing"
 _TIME_CHARS_MAX = 80

@@ -22,6 +22,7 @@ Sample = Sequence[Sequence[str]]
 _PLAIN_LINES = re.compile(r"(?:[-+]?\d++(?:[.,]\d++)?(?:[eE][-+]?\d++)?\n)++", re.A)
 _EPOCH = re.compile(r"[12]\d{9}(?:\d{3}){0,3}(?:[.,]\d*)?")
 _HEX = re.compile(r"(?:0x)?[\da-f]+", re.I)
+_SHORT_HEX = re.compile(r"\d+E\d+")
 _EVIDENCE_ROWS = 10
 """Fewer even steps than this could be chance."""
 _LONG_WIDTH_MAX = 200
@@ -37,7 +38,7 @@ def _any(words: str) -> re.Pattern[str]:
 # These match a name's words, in lower case. ~ stands for a blank.
 _TIME_WORDS = (
     "time timestamp stamp date datetime epoch unix unixtime ts clock elapsed uptime runtime millis "
-    "micros seconds zeit zeitstempel datum temps tiempo fecha"
+    "micros seconds zeit zeitstempel datum temps tiempo fecha yyyymmdd[hms]*"
 )
 _TIME_UNITS = "[mnuµ]?s m?secs? min minutes h hours days utc local relative rel since start in"
 _TIME = _any(f"{_TIME_WORDS} ^t$ ^t~(?:{_TIME_UNITS})$ ^x~value at$ ^m?s$ ^sec$")
@@ -49,6 +50,7 @@ _ID = _any(
     r"\w+~id$ (?:tag|item|sensor|device|dev|node|station|unit|site|machine)id$ serial sn$ address "
     "addr$ imei mac$"
 )
+_MAYBE_ID = _any(r"^id$ \w+~(?:no|nr|number)$ ^(?:stn|station|site|node|device)$")
 REMARK = _any(
     "comments? notes? remarks? descriptions? annotations? events? messages? bemerkung kommentar"
 )
@@ -126,6 +128,8 @@ def _numeric_role(name: str | None, is_first: bool, cells: Sequence[str]) -> str
         return "text" if 0 < sum("," in cell for cell in cells) < len(cells) else "sensor"
     if is_whole and name is not None and re.fullmatch(r"|unnamed \d+|index level \d+", label):
         return "counter" if is_first or label.startswith("index") else "sensor"
+    if len(cells) > _EVIDENCE_ROWS and all(map(_SHORT_HEX.fullmatch, cells)):
+        return "id"
     is_time = bool(_TIME.search(label)) and name != "T"
     if not (is_whole or is_first or is_time):
         return "sensor"
@@ -148,7 +152,7 @@ def _numeric_role(name: str | None, is_first: bool, cells: Sequence[str]) -> str
         is_counted = by_ones if steps else is_first and cells[0] in ("0", "1")
         if is_counted and _MAYBE_COUNTER.search(label):
             return "counter"
-        if _ID.search(label) or (label == "id" and is_long and not usual):
+        if _ID.search(label) or (_MAYBE_ID.search(label) and is_long and len({*cells}) <= 2):
             return "id"
         if by_ones and is_long and not _EPOCH.fullmatch(cells[0]):
             return "counter"
@@ -160,7 +164,7 @@ def _numeric_role(name: str | None, is_first: bool, cells: Sequence[str]) -> str
         is_clock = is_plain and (is_first or mostly(0, float("inf")) or not usual)
         return "time" if is_epoch or is_clock or (len(steps) > 3 and mostly(0.5, 2)) else "sensor"
     # An unnamed clock ticks evenly, or else reads as a date of these years.
-    is_ticking = mostly(0, 100) if is_epoch and name is None else mostly(0.999, 1.001)
+    is_ticking = mostly(0.999, 1.001) if name else mostly(0, 100) if is_epoch else mostly(0.9, 1.1)
     return "time" if is_first and is_ticking and len(steps) >= (4 if is_epoch else 20) else "sensor"
 
 

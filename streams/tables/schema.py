@@ -71,7 +71,9 @@ class Schema:
             asked = dict.fromkeys(self._find(self._options["--columns"]))
             self.sensors = [i for i in asked if self.roles[i] not in ("ignored", *self.tags)]
         self.columns = tuple(self.names[index] for index in self.sensors)
-        self.texts = tuple(self.names[index] for index in self._having("text") if not self.keys)
+        self.texts = tuple(
+            self.names[index] for index in self._having("text", "id") if not self.keys
+        )
         texts = () if reading.columns or self.keys else self._having("text", "padding")
         few = [index for index in texts if len({*sample[index]}) <= 2]
         self.watched = [index for index in few if not any(map(is_number, sample[index]))]
@@ -139,7 +141,7 @@ class Schema:
 
     def _unit(self, index: int) -> str | None:
         cells = [cell for cell in self.sample[index] if cell]
-        if all(cell[-1].isdecimal() and cell[0] not in "$€£¥" for cell in cells[:20]):
+        if all(map(is_number, cells[:3])):
             return None
         units = Counter(split_unit(cell)[1] for cell in cells if re.search(r"\d", cell))
         if self.keys:

@@ -1,6 +1,8 @@
 """The sensors of a long table: which there are, what they are called, and which become columns."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -23,7 +25,7 @@ class Series:
         self._reading, self._main = reading, schema.names[schema.keys[-1]]
         self._sole_name = None if is_value_name(schema.columns[0]) else schema.columns[0]
         self._codes: dict[Identity, int] = {}
-        self._shared: set[tuple[str, str]] | None = None
+        self._spare: set[tuple[str, str]] | None = None
         self._tag_names = {*map(fold, reading.tags.values())}
         self.tags: set[int] = set()
         """The codes of those that give the mode or the label, as text."""
@@ -50,20 +52,24 @@ class Series:
         return self._codes.get(identity, FEATURES_MAX)
 
     def named(self, codes: Iterable[int]) -> dict[int, str]:
-        """What the first sensors all share, such as their host, is left out of every name."""
+        """A name leaves out what the first sensors all share, and what only repeats another key."""
         identities = list(self._codes)
         chosen = {code: identities[code] for code in codes}
-        if self._shared is None and chosen:
-            self._shared = set.intersection(*map(set, chosen.values()))
+        if self._spare is None and chosen:
+            counts = Counter(chain.from_iterable(chosen.values()))
+            self._spare = {part for part, count in counts.items() if count == len(chosen)}
+            if all(counts[identity[-1]] == 1 for identity in chosen.values() if identity):
+                repeated = {key for (key, _), count in counts.items() if count > 1}
+                self._spare |= {part for part in counts if part[0] not in (*repeated, self._main)}
             self._sole_name = self._sole_name if len(chosen) == 1 else None
         return {code: self._name(identity) for code, identity in chosen.items()}
 
     def _name(self, identity: Identity) -> str:
-        own = [part for part in identity if part not in (self._shared or ())]
+        own = [part for part in identity if part not in (self._spare or ())]
         if self._sole_name and not own:
             return self._sole_name
         parts = [cell for key, cell in identity if (key, cell) in own or key == self._main]
-        return ".".join(parts or [cell for _, cell in identity[-1:]]) or "unnamed"
+        return ".".join(parts or [c for _, c in identity[-1:]]).removesuffix(".value") or "unnamed"
 
     def admit(self, codes: set[int]) -> None:
         if not (codes := codes - self._admitted - {FEATURES_MAX}):

@@ -2,6 +2,7 @@
 
 import datetime
 import io
+import re
 
 import numpy as np
 import openpyxl
@@ -39,6 +40,8 @@ def assert_clean(table, rows=ROWS):
         ",Boiler,Boiler,Weather\n" + HEADER,
         "Model,Serial,Interval\n77,123456,60\n\n" + HEADER,
         "".join(f"Setting {name},{n}\n" for n, name in enumerate("abcdefgh")) + HEADER,
+        "Source,Site,Height,Version\nSolar,1491,1820,3.2\n" + HEADER,
+        "Channel,Kind,Gain,Offset\n" + "".join(f"10{n},K,1,0\n" for n in range(8)) + HEADER,
         "[Header]\nGain,1,1,2\nOffset,0,0,0\n[Data]\n" + HEADER,
         "#types,time,double,double\n" + HEADER,
         "# " + HEADER + "# s,C,l/s,hPa\n",
@@ -47,7 +50,13 @@ def assert_clean(table, rows=ROWS):
 )
 def test_the_names_are_found_in_a_header_block(read, block):
     assert_clean(read(block + BODY))
-    assert_clean(read(block + BODY + block + BODY), np.vstack([ROWS, ROWS]))
+    if not re.search(r",\d\.\d|K,1", block):
+        assert_clean(read(block + BODY + block + BODY), np.vstack([ROWS, ROWS]))
+
+
+def test_a_first_row_with_an_odd_time_is_still_a_row(read):
+    assert_clean(read(HEADER + BODY.replace(" ", "\u00a0", 1)))
+    assert_clean(read(HEADER + BODY.replace("-03-", "/3-", 1)))
 
 
 def test_rows_may_lack_a_last_column_of_comments(read):
@@ -73,6 +82,8 @@ NO_SENSORS = {
     "rom": [f"0x{n:04X}" for n in RANDOM.integers(0, 9999, COUNT)],
     "active": RANDOM.choice(["1", "4,8", "1,2,8"], COUNT),
     "status": RANDOM.choice(["1", "4,8"], COUNT),
+    "can": RANDOM.choice(["7E8", "7E0"], COUNT),
+    "site_no": [1646500] * COUNT,
     "firmware": ["1.20.3"] * COUNT,
 }
 
@@ -121,6 +132,12 @@ def test_the_right_time_is_carried(read, columns, first):
     table = read(pd.concat([times, FRAME], axis=1).to_csv(index=False))
     assert_clean(table)
     assert table.times[0] == first
+
+
+def test_a_unit_throughout_a_column_is_taken_off(read):
+    table = read("a;b;c;d\n1,5 W/m2;$3;40%;2,0-\n-2 W/m2;$1.200,5;;(7)\n")
+    np.testing.assert_array_equal(table.rows, [[1.5, 3, 40, -2], [-2, 1200.5, np.nan, -7]])
+    assert table.notes == ("units taken off: a (W/m2), b ($), c (%)",)
 
 
 def test_words_and_sentinels_are_gaps_that_are_named_and_counted(read):

@@ -51,6 +51,8 @@ DRESSED = {
     "no time": IN_TIME.drop(columns="time"),
     "switches first": pd.concat([LONG.assign(tag="door", value="off"), LONG]),
     "versions": pd.concat([LONG, LONG[:9].assign(tag="update", value="2026.3.1b")]),
+    "a second name": LONG.assign(friendly_name=LONG.tag.str.upper()),
+    "the logger's own": pd.concat([LONG, LONG[:2].assign(tag="$STOP$", value=0)]),
     "one after another": LONG.assign(time=LONG.time + pd.to_timedelta(LONG.index // 900 * 7, "s")),
     "jitter": LONG.assign(time=LONG.time + pd.to_timedelta(RANDOM.normal(0, 2, len(LONG)), "s")),
 }
