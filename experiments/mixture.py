@@ -11,7 +11,7 @@ from grassroots.core.arrays import Array
 from grassroots.core.errors import DataError
 from grassroots.core.limits import AGENTS_MAX
 from grassroots.core.settings.reading import Grouping, Reading
-from grassroots.streams.opening import blocks, is_feed
+from grassroots.streams.opening import blocks
 from grassroots.streams.source import Block, join
 from grassroots.streams.tables.cells import quote
 from grassroots.streams.tables.columns import listing
@@ -28,16 +28,14 @@ _UNLIKE_SHARE = 0.1
 """Of the variance of a sensor, of its square, or of its product with the next."""
 
 
-def mixture_warnings(specs: Sequence[Any], reading: Reading) -> tuple[str, ...]:
-    """What to say of the first text column that splits the rows into unlike groups."""
-    for spec in specs[:_SOURCES_MAX]:
-        if is_feed(spec, reading):
-            continue
+def mixture_warnings(
+    tables: Sequence[tuple[Any, Sequence[str]]], reading: Reading
+) -> tuple[str, ...]:
+    """What to say of the first of these tables' text columns that splits it into unlike groups."""
+    for spec, texts in tables[:_SOURCES_MAX]:
         # The run itself reports bad rows, and only those that it comes to.
         with suppress(DataError):
-            with blocks(spec, reading) as stream:
-                texts = stream.source.texts[:_TEXTS_MAX]
-            for column in texts:
+            for column in texts[:_TEXTS_MAX]:
                 if values := _unlike_groups(spec, reading, column):
                     return (_advice(column, values),)
     return ()

@@ -24,22 +24,16 @@ from grassroots.core.settings.reading import Grouping, Reading
 from grassroots.experiments.grouping import Dealer
 from grassroots.experiments.mixture import mixture_warnings
 from grassroots.experiments.reference import choose_reference
+from grassroots.experiments.sharing import Share, split, spooled
 from grassroots.experiments.union import union
 from grassroots.learning.registry import check_names, make_learner
 from grassroots.protocol.messages import check_name
 from grassroots.streams import spool
 from grassroots.streams.live.urls import parse_url
-from grassroots.streams.opening import Part, blocks, is_feed, split
+from grassroots.streams.opening import blocks, is_feed
 from grassroots.streams.tables.columns import NO_LABELS, listing
 
 log = logging.getLogger(__name__)
-
-
-class Share(NamedTuple):
-    """One agent's rows."""
-
-    spec: Any
-    part: Part | None = None
 
 
 @dataclass(frozen=True)
@@ -122,7 +116,7 @@ def make_plan(data: Any, settings: Experiment, scratch: Path) -> Plan:
             shares = _share_out(sources, settings.agents, reading, scratch)
             unsplit = list(sources.values())
     _check_agents(settings, list(shares))
-    columns, notes, finite, empty = _inspect(list(shares.items())[: 1 if alike else None], settings)
+    columns, notes, finite, empty, texts = _inspect(shares, alike, settings, scratch)
     if empty:
         shares = {name: share for name, share in shares.items() if name not in empty}
         try:
@@ -138,7 +132,7 @@ def make_plan(data: Any, settings: Experiment, scratch: Path) -> Plan:
         if settings.half_life_rows and calm and "lockstep" not in settings.model_fields_set:
             # Otherwise the files get ahead of one another, and the last to end outweighs the rest.
             settings = settings.model_copy(update={"lockstep": True})
-    warnings = mixture_warnings(unsplit, reading)
+    warnings = mixture_warnings(list(zip(unsplit, texts, strict=False)), reading)
     for warning in warnings:
         log.warning("%s", warning)
     notes = dealt + notes
@@ -202,7 +196,7 @@ def _share_out(
         )
     (source,) = sources.values()
     if isinstance(source, str | os.PathLike):
-        return _numbered([Share(*part) for part in split(source, agents, reading, scratch)])
+        return _numbered(split(source, agents, reading, scratch))
     if len(source) < agents:
         raise DataError(f"{len(source)} rows are too few for {agents} agents")
     cuts = np.linspace(0, len(source), agents + 1).astype(int)
@@ -234,15 +228,27 @@ def _check_agents(settings: Experiment, names: list[str]) -> None:
         raise SettingsError("the faults crash every agent from the start")
 
 
+class _Findings(NamedTuple):
+    columns: tuple[str, ...]
+    notes: tuple[str, ...]
+    finite: bool
+    empty: dict[str, NoRowsError]
+    texts: list[tuple[str, ...]]
+    """Of each source, the columns that might name machines."""
+
+
 def _inspect(
-    shares: Sequence[tuple[str, Share]], settings: Experiment
-) -> tuple[tuple[str, ...], tuple[str, ...], bool, dict[str, NoRowsError]]:
-    """The files' columns, the reader's notes, whether all end, and those with no rows."""
+    shares: dict[str, Share], alike: bool, settings: Experiment, scratch: Path
+) -> _Findings:
+    """Open each source, or the first if all are `alike`. One that is slow to open is spooled."""
+    names = list(shares)[: 1 if alike else None]
+    texts: dict[str, tuple[str, ...]] = dict.fromkeys(names, ())
     files: dict[str, tuple[str, ...]] = {}
     notes: dict[str, list[str]] = {}
     empty: dict[str, NoRowsError] = {}
     reading, finite = settings.only(Reading), True
-    for name, (spec, part) in shares:
+    for name in names:
+        spec, part = shares[name]
         if is_feed(spec, reading, part):
             finite = False
             continue
@@ -252,17 +258,20 @@ def _inspect(
             empty[name] = error
             continue
         with source:
-            files[name] = source.columns
-            for note in source.notes:
-                notes.setdefault(note, []).append(name)
-    if len(empty) == len(shares):
-        raise empty[shares[0][0]]
-    everyone = len(shares) - len(empty)
+            files[name], texts[name], said = source.columns, source.source.texts, source.notes
+            if source.source.is_slow_to_start:
+                (shares[name],) = spooled(source, 1, scratch)
+                said += tuple(source.source.remarks.values())
+        for note in said:
+            notes.setdefault(note, []).append(name)
+    if len(empty) == len(names):
+        raise empty[names[0]]
+    everyone = len(names) - len(empty)
     lacking = {note: of for note, of in notes.items() if note.startswith(NO_LABELS)}
     if sum(map(len, lacking.values())) == everyone:
         raise DataError(next(iter(lacking)))
     notes = {note: of for note, of in notes.items() if note not in lacking}
-    said = [f"left out: {error}" for error in empty.values()]
-    said += [n if len(of) == everyone else f"{listing(of)}: {n}" for n, of in notes.items()]
+    told = [f"left out: {error}" for error in empty.values()]
+    told += [n if len(of) == everyone else f"{listing(of)}: {n}" for n, of in notes.items()]
     columns, differences = union(files, settings.learning)
-    return columns, (*differences, *said), finite, empty
+    return _Findings(columns, (*differences, *told), finite, empty, list(texts.values()))

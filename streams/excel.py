@@ -16,6 +16,8 @@ _RIVAL_SHARE = 0.1
 
 
 class ExcelSource(TextSource):
+    is_slow_to_start = True
+
     def __init__(self, path: Path, reading: Reading) -> None:
         super().__init__(path, reading.model_copy(update={"separator": "\t", "encoding": "utf-8"}))
         self._book = path

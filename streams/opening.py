@@ -1,19 +1,15 @@
 """The one way in to every kind of source. A library is imported only for its own kind."""
 
 import os
-import shutil
-import tempfile
-from bisect import bisect_right
 from collections.abc import AsyncIterable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
 from grassroots.core.arrays import Array
-from grassroots.core.errors import DataError, StorageError
+from grassroots.core.errors import DataError
 from grassroots.core.settings.reading import Reading
 from grassroots.streams import spool
 from grassroots.streams.base import Part
@@ -33,7 +29,6 @@ __all__ = [
     "match_columns",
     "open_source",
     "read_table",
-    "split",
 ]
 
 _NUMPY, _WORKBOOKS = (".npy", ".npz"), (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -111,6 +106,7 @@ class blocks:
         self.source = open_source(spec, reading, part)
         self.source.logs_remarks, self.source.roles = False, dict.fromkeys(sensors, "sensor")
         self.source.start()
+        self.origin = os.fspath(spec) if isinstance(spec, str | os.PathLike) else "the table"
         self.columns, self.notes = self.source.columns, self.source.notes
 
     def __iter__(self) -> Iterator[Block]:
@@ -141,57 +137,3 @@ def read_table(spec: Any, reading: Reading) -> Table:
     columns = whole.columns or source.columns
     notes = (*source.notes, *source.remarks.values(), *skipped)
     return Table(columns, whole.rows, whole.times, notes, whole.labels)
-
-
-def split(spec: Any, count: int, reading: Reading, scratch: Path) -> list[tuple[str, Part]]:
-    """A spec and a part for each of `count` agents: contiguous rows, nearly as many for each.
-
-    The file is read once, into `scratch`, which must outlive the agents.
-    """
-    if is_feed(spec, reading) or not isinstance(spec, str | os.PathLike):
-        raise DataError("--agents cuts up one finished file, and this is not one")
-    path = Path(spec)
-    parts: list[Part]
-    with blocks(path, reading) as stream:
-        try:
-            scratch.mkdir(parents=True, exist_ok=True)
-            copy = Path(tempfile.mkdtemp(prefix="parts-", dir=scratch)).absolute() / "rows.npy"
-            if bounds := _copy_matrix(path, reading, copy, count):
-                parts = [{"start": start, "stop": stop} for start, stop in pairwise(bounds)]
-                return [(str(copy), part | {"origin": str(path)}) for part in parts]
-        except OSError as error:
-            raise StorageError(f"cannot unpack {path} into {scratch}: {error.strerror}") from error
-        offsets, firsts = [], [0]
-        for block in stream:
-            offsets.append(spool.append(copy, stream.columns, block))
-            firsts.append(firsts[-1] + len(block.rows))
-    notes, parts = [*stream.notes, *stream.source.remarks.values()], []
-    for start, stop in pairwise(_bounds(firsts[-1], count, path)):
-        at = bisect_right(firsts, start) - 1
-        parts.append({"start": [offsets[at], start - firsts[at]], "count": stop - start})
-    return [
-        (str(copy), spool.PART | part | {"origin": str(path), "notes": notes}) for part in parts
-    ]
-
-
-def _copy_matrix(path: Path, reading: Reading, copy: Path, count: int) -> list[int] | None:
-    """A bare matrix needs no parsing, and may be far smaller as it is. Gives the parts' bounds."""
-    if path.suffix.lower() not in _NUMPY:
-        return None
-    with arrays.open_array(path, reading.sheet) as array:
-        shape, _, dtype = arrays.read_header(array)
-        if dtype.kind not in "biuf":
-            return None
-        if path.suffix.lower() == ".npy":
-            copy.symlink_to(path.absolute())
-        else:
-            with copy.open("wb") as file:
-                array.seek(0)
-                shutil.copyfileobj(array, file)
-    return _bounds(shape[0], count, path)
-
-
-def _bounds(rows: int, count: int, path: Path) -> list[int]:
-    if rows < count:
-        raise DataError(f"{path} has {rows} rows, which is too few for {count} agents")
-    return [index * rows // count for index in range(count + 1)]

@@ -95,6 +95,8 @@ class Source(ABC):
     """What each named column was judged to be. Those that are set before `start` are kept."""
     texts: tuple[str, ...] = ()
     """The columns of a file that were left out as text."""
+    is_slow_to_start: bool = False
+    """Whether `start` had to read the whole file."""
     live: bool = False
     """Whether rows come in their own time. A file that is read to its end is not live."""
     skipped: int = 0

@@ -2,25 +2,26 @@
 
 import math
 import re
-from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 
 _MINUTES = re.compile(r"(?:(?<=\d):|(?<=[ T]\d\d)\.)(\d\d)(?:[:.](\d\d(?:[.,]\d+)?))?")
 _EITHER_WAY = re.compile(r"(\d\d?)([-/.])(\d\d?)\2\d")
 _EPOCH = datetime(1970, 1, 1)
-_EPOCH_SCALES = ((1e17, 1e-9), (1e14, 1e-6), (1e11, 1e-3), (-math.inf, 1.0))
+_EPOCH_UTC = _EPOCH.replace(tzinfo=UTC)
+_EPOCH_SCALES = ((1e20, math.nan), (1e17, 1e-9), (1e14, 1e-6), (1e11, 1e-3), (-math.inf, 1.0))
 """Unix times of these years tell their unit by their size."""
 
 
 def seconds(text: str) -> tuple[float, float]:
     """The time if 03/04 is in March, and if it is in April. NaN where it is no time."""
-    with suppress(ValueError):
-        if ":" not in text and math.isfinite(number := float(text.replace(",", "."))):
-            time = number * next(scale for least, scale in _EPOCH_SCALES if number > least)
-            return time, time
     try:
-        time = _since_epoch(datetime.fromisoformat(text))
+        if ":" in text or text[4:5] == "-":
+            moment = datetime.fromisoformat(text)
+            time = (moment - (_EPOCH_UTC if moment.tzinfo else _EPOCH)).total_seconds()
+        else:
+            time = float(text.replace(",", "."))
+            time *= next((scale for least, scale in _EPOCH_SCALES if time > least), math.nan)
     except ValueError:
         # The library takes 50 µs, so it is asked only once for each hour.
         match = _MINUTES.search(text)
@@ -28,10 +29,6 @@ def seconds(text: str) -> tuple[float, float]:
         hour = _MINUTES.sub(":00", text, count=1)
         return _parse(hour, False) + rest, _parse(hour, True) + rest
     return time, time
-
-
-def _since_epoch(moment: datetime) -> float:
-    return moment.timestamp() if moment.tzinfo else (moment - _EPOCH).total_seconds()
 
 
 @lru_cache(2**16)
@@ -43,7 +40,8 @@ def _parse(text: str, is_day_first: bool) -> float:
     if date and int(date[3 if is_day_first else 1]) > 12:
         return math.nan
     try:
-        return _since_epoch(parse(text, dayfirst=is_day_first, default=_EPOCH, tzinfos=_zone))
+        moment = parse(text, dayfirst=is_day_first, default=_EPOCH, tzinfos=_zone)
+        return float(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
     except (ValueError, OverflowError):
         return math.nan
 

@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -184,9 +185,9 @@ class LongTable:
         """(m, 2). Without times, the lines' own order is that of time."""
         if not times or not any(times):
             return np.repeat(np.array(cells.places, float)[:, None], 2, axis=1)
-        index = {text: at for at, text in enumerate(dict.fromkeys(times))}
-        table: Array = np.array(list(map(seconds, index)))
-        return table[np.fromiter(map(index.__getitem__, times), np.intp, len(times))]
+        known = dict.fromkeys(times)
+        pairs = map(dict(zip(known, map(seconds, known), strict=True)).__getitem__, times)
+        return np.fromiter(chain.from_iterable(pairs), float, 2 * len(times)).reshape(-1, 2)
 
     def _cells(self, rows: Rows) -> Cells:
         """A row has the time and the tags of its last reading."""

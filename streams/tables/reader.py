@@ -31,7 +31,7 @@ class Reader:
         source, table, long = self.source, self.table, None
         batches = table.begin(batches)
         if table.schema and table.schema.keys:
-            long = LongTable(source, table)
+            long, source.is_slow_to_start = LongTable(source, table), True
             table = Table(source, long.reading, self._notation)
             batches = table.begin(long.rows(batches))
         if not (self.table.schema and table.schema):

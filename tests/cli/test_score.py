@@ -77,10 +77,10 @@ def test_mistakes_are_named(folder, arguments, status, message):
     assert not result.stdout
 
 
-def test_says_why_a_column_of_the_model_is_missing(folder):
+def test_a_dead_sensor_is_scored_as_gaps_that_are_counted(folder):
     pd.DataFrame(ROWS, columns=NAMES).assign(s2="ERR").to_csv(folder / "dead.csv", index=False)
-    result = grassroots("score", "plain.npz", "dead.csv", cwd=folder, status=1)
-    assert "left out as text: s2" in result.stderr
+    result = grassroots("score", "plain.npz", "dead.csv", cwd=folder)
+    assert f"read as gaps: 'ERR' ({len(ROWS):,})" in result.stderr
 
 
 def test_a_reader_may_leave_early(folder):

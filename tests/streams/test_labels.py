@@ -6,7 +6,8 @@ import pytest
 
 from grassroots.core.errors import DataError
 from grassroots.core.settings.reading import Reading
-from grassroots.streams.opening import blocks, read_table, split
+from grassroots.experiments.sharing import split
+from grassroots.streams.opening import blocks, read_table
 
 ROWS = np.random.default_rng(0).normal(size=(3000, 2)).round(3)
 LABELS = np.repeat([np.nan, 0, 1, 0, np.nan, 1], 500)

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from grassroots.core.errors import DataError
 from grassroots.core.settings.reading import Grouping, Reading
-from grassroots.streams.opening import blocks, read_table, split
+from grassroots.experiments.sharing import split
+from grassroots.streams.opening import blocks, read_table
 from grassroots.streams.source import join
 from grassroots.streams.tables.clock import seconds
 from grassroots.streams.tables.pivot import Pivot
