@@ -33,12 +33,12 @@ def resumed_by_row(
             return
         mark = position.mark if position and isinstance(position.mark, dict) else {}
         row, held = mark.get("row", 0), list[Block]()
-        blocks = skip_rows(filter(None, stream), row)
-        while sum(len(b.rows) for b in held) < mark.get("stop", 0) - row and (
-            block := next(blocks, None)
-        ):
+        size, blocks = mark.get("stop", 0) - row, skip_rows(filter(None, stream), row)
+        for block in blocks if mark else ():
             held.append(block)
-        if not position or (held and _mark(join(held).part(0, mark["stop"] - row), row) == mark):
+            if sum(len(block.rows) for block in held) >= size:
+                break
+        if not position or (held and _mark(join(held).part(0, size), row) == mark):
             yield None
             skipped = position.rows if position else 0
             yield from _marked(skip_rows(chain(held, blocks), skipped), row + skipped)

@@ -3,6 +3,7 @@
 import os
 import stat
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
@@ -36,14 +37,12 @@ class TextSource(BaseSource):
 
     def generate(self, position: Position | None) -> Blocks:
         if self._path is None or self.live:
-            yield from (
-                block and block.take(slice(None)) if block and block.start else block
-                for block in self._read(None)
-            )
-        elif position and isinstance(position.mark, dict) and "chunk" in position.mark:
-            yield from resumed_by_row(lambda: self._read(position), None, self)
-        else:
-            yield from resumed_by_row(lambda: self._read(None), position, self)
+            # Standard input cannot be opened again, even if a file is behind it.
+            return (replace(b, start=None) if b and b.start else b for b in self._read(None))
+        # A long table's rows are in no one chunk, so they are counted instead.
+        if position and isinstance(position.mark, dict) and "chunk" in position.mark:
+            return resumed_by_row(lambda: self._read(position), None, self)
+        return resumed_by_row(lambda: self._read(None), position, self)
 
     def _read(self, position: Position | None) -> Blocks:
         with self.open() as file:
@@ -51,14 +50,11 @@ class TextSource(BaseSource):
                 self.note_replaced()
                 position = None
             lines = Lines(reader := Reader(self))
-            resumed = position and (
-                position,
-                lines.go_on(rewound(file, self, lines, position.mark)),
-            )
-            yield from reader.blocks(lines.begin(chunks(file, self)), resumed)
+            rest = lines.go_on(rewound(file, self, lines, position and position.mark))
+            yield from reader.blocks(lines.begin(chunks(file, self)), position and (position, rest))
 
 
-def rewound(file: IO[bytes], source: BaseSource, lines: Lines, mark: dict[str, Any]) -> Chunks:
+def rewound(file: IO[bytes], source: BaseSource, lines: Lines, mark: Any) -> Chunks:
     """The chunks from a mark on, for `lines` that have seen the file's start."""
     header = None
     if "header" in mark:

@@ -1,27 +1,29 @@
 """Lines of delimited text to cells, under a header that may change on the way."""
 
-import re
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from string import digits
 from typing import Any
 
 from grassroots.streams.formats.chunks import Chunk
-from grassroots.streams.formats.layout import (
+from grassroots.streams.formats.layout import Layout
+from grassroots.streams.formats.loading import SUMMARY, Loader
+from grassroots.streams.formats.splitting import (
     BLANK,
-    Layout,
     Record,
     is_comment,
     records,
     split_cells,
     trimmed,
 )
-from grassroots.streams.formats.loading import SUMMARY, Loader
 from grassroots.streams.limits import sample_rows
 from grassroots.streams.tables.cells import Cells, quote
 from grassroots.streams.tables.notation import Kind, is_fault
 from grassroots.streams.tables.reader import Reader
 
-_CUT_EVIDENCE_ROWS = 10
+_LATEST_LINES, _LATEST_LINES_MIN = 100, 10
+"""How many lines show what a whole last cell looks like."""
+_RAGGED_DIGITS = 3
+"""Floats that are written in full are this much shorter now and then."""
 
 
 class Delimited:
@@ -40,22 +42,16 @@ class Delimited:
             loaded = None if piece.is_unfinished else self._load(piece)
             for cells in [loaded] if loaded else self._closely(piece):
                 yield cells._replace(mark=mark) if mark else cells
-            self._latest = [*self._latest, *piece.lines[-100:]][-100:]
+            self._latest = [*self._latest, *piece.lines[-_LATEST_LINES:]][-_LATEST_LINES:]
 
     def _pieces(self, chunk: Chunk) -> Iterator[Chunk]:
         """Without what is above the table. The first are small, until they have made a schema."""
-        start = max(0, self.layout.first_line - chunk.line)
-        while start < len(chunk.lines):
-            stop = (
-                len(chunk.lines) if self._table.schema else start + sample_rows(self.layout.width)
-            )
-            while stop < len(chunk.lines) and "".join(chunk.lines[start:stop]).count('"') % 2:
-                stop = len(chunk.lines) if stop > start + 2 * sample_rows(1) else stop + 1
-            yield (
-                chunk._replace(lines=chunk.lines[start:stop], line=chunk.line + start)
-                if start or stop < len(chunk.lines)
-                else chunk
-            )
+        lines, start = chunk.lines, max(0, self.layout.first_line - chunk.line)
+        while start < len(lines):
+            stop = len(lines) if self._table.schema else start + sample_rows(self.layout.width)
+            if stop < len(lines) and "".join(lines[start:stop]).count('"') % 2:
+                stop = len(lines)
+            yield chunk._replace(lines=lines[start:stop], line=chunk.line + start)
             start = stop
 
     def _load(self, chunk: Chunk) -> Cells | None:
@@ -75,7 +71,7 @@ class Delimited:
         rows: list[Record] = []
         for line, cells in found:
             is_wordy = self._is_wordy(cells)
-            if (is_wordy or cells[0][:1] == "#") and self._is_new_header(cells):
+            if is_wordy and self._is_new_header(cells):
                 yield self._tabulate(rows)
                 rows = []
                 self.rename(cells)
@@ -93,11 +89,9 @@ class Delimited:
         yield self._tabulate(rows)
 
     def _tabulate(self, rows: Sequence[Record]) -> Cells:
-        width = self.layout.width
+        names, width = self.layout.names, self.layout.width
         even = (c if len(c) == width else [*c, *[""] * width][:width] for _, c in rows)
-        return Cells(
-            self.layout.names, list(zip(*even, strict=True)), [line + 1 for line, _ in rows]
-        )
+        return Cells(names, list(zip(*even, strict=True)), [line + 1 for line, _ in rows])
 
     def _is_wordy(self, cells: Sequence[str]) -> bool:
         """Whether a line has several names, and no number or time."""
@@ -109,10 +103,8 @@ class Delimited:
 
     def _is_new_header(self, cells: Sequence[str]) -> bool:
         """A logger's remark may name a sensor too, so one shared name is seldom enough."""
-        old, new = (
-            {name.casefold() for name in names if name}
-            for names in (self.layout.names or (), cells)
-        )
+        old = {name.casefold() for name in self.layout.names or () if name}
+        new = {name.casefold() for name in cells if name}
         if is_comment(cells) or (trimmed(cells) in self.layout.preamble and not self.header):
             return False
         if self.layout.separator == BLANK:
@@ -129,19 +121,17 @@ class Delimited:
 
     def _is_cut(self, cells: Sequence[str]) -> bool:
         """Many files lack the last newline. A cut one ends in a number shorter than the rest."""
-        latest = chain.from_iterable(
-            split_cells([line], self.layout.separator) for line in self._latest
-        )
-        above = [r.cells[len(cells) - 1].lstrip("-") for r in latest if len(r.cells) >= len(cells)]
-        last = cells[-1].lstrip("-")
-        if len(cells) < self.layout.least or len(above) < _CUT_EVIDENCE_ROWS:
-            return len(cells) < self.layout.least
-        figures = [cell for cell in above if cell[:1].isdecimal()]
-        if not figures or not last[:1].isdecimal():
+        if len(cells) < self.layout.least:
+            return True
+        latest = (r for line in self._latest for r in split_cells([line], self.layout.separator))
+        above = [row[len(cells) - 1].lstrip("-") for _, row in latest if len(row) >= len(cells)]
+        above, last = [cell for cell in above if cell[:1].isdecimal()], cells[-1].lstrip("-")
+        if len(above) < _LATEST_LINES_MIN or not last[:1].isdecimal():
             return False
-        decimals = {len(re.sub(r"^\d*", "", cell)) for cell in figures}
-        has_fewer = len(decimals) == 1 and len(re.sub(r"^\d*", "", last)) < min(decimals)
-        return has_fewer or len(last) < min(map(len, figures)) - (len(decimals) > 3) * 3
+        fractions = {len(cell.lstrip(digits)) for cell in above}
+        if len(fractions) == 1 and len(last.lstrip(digits)) < min(fractions):
+            return True
+        return len(last) + _RAGGED_DIGITS * (len(fractions) > _RAGGED_DIGITS) < min(map(len, above))
 
     def _problem(self, cells: Sequence[str], is_wordy: bool) -> str | None:
         layout = self.layout

@@ -4,43 +4,37 @@ The rows are found first, as a run of lines of one width that hold numbers. Then
 them are told apart by what they have over the numeric columns: a title, names, or units.
 """
 
-import csv
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import groupby, islice, pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from grassroots.core.errors import DataError
 from grassroots.streams.base import BaseSource
-from grassroots.streams.tables.cells import BadRow, quote
-from grassroots.streams.tables.notation import Kind, Notation, is_fault, is_number, split_unit
-from grassroots.streams.tables.roles import REMARK, is_time_name, words
+from grassroots.streams.formats.splitting import (
+    Record,
+    find_separator,
+    is_comment,
+    records,
+    trimmed,
+)
+from grassroots.streams.tables.cells import quote
+from grassroots.streams.tables.notation import NUMERIC, Kind, Notation, is_fault, is_number
+from grassroots.streams.tables.roles import is_remark_name, is_time_name
 
-BLANK = " "
-_SEPARATORS = ("\t", ";", "|", ",", BLANK)
 _RUN_MIN, _RUN_MAX = 5, 30
 """How many lines in a row are believed to be the table's, and how many are looked at."""
 _RUN_CELLS_MAX = 500
-_NUMERIC = (Kind.NUMBER, Kind.QUANTITY)
+_HEADER_LINES_MAX = 200
+"""How far above the rows their names are looked for."""
 _UNIT = re.compile(
     r"[(\[].*[)\]]|\W+|°.*|[%µ].{0,3}|\w{1,4}/\w{1,3}\^?\d?|[kmMh]?(?:[msgAVWNJKlL]|Pa|bar|Hz|Wh|Nm)"
     r"|[CFh]|RH|TS|RN|(?i:cm|min|sec|rpm|psi|pp[mb]|dB|lu?x|ft|avg|smp|units?|deg ?[cft]?|celsius"
     r"|fahrenheit|kelvin|percent|.* per .*|degrees?.*|(?:kilo|milli|hecto)?(?:volt|amp|ampere|watt"
     r"|pascal|met[er]{2}|lit[er]{2}|second|gram|newton|hertz)s?(?:/.*)?)"
 )
-_COMMA_DECIMAL = re.compile(r"[-+]?\d+,\d+(?:[eE][-+]?\d+)?").fullmatch
-
-
-class BadQuote(BadRow):
-    """Its argument is the line, counted from 0."""
-
-
-class Record(NamedTuple):
-    line: int
-    """Counted from 0."""
-    cells: list[str]
 
 
 class Layout(NamedTuple):
@@ -58,106 +52,26 @@ class Layout(NamedTuple):
     notes: list[str]
 
 
-def split_cells(lines: Sequence[str], separator: str, first: int = 0) -> Iterator[Record]:
-    """Each record that is not empty. A quoted cell may span lines. Raises `BadQuote`."""
-    tidy = (line.replace("\t", BLANK).strip() for line in lines) if separator == BLANK else lines
-    dialect: Any = {"delimiter": separator, "skipinitialspace": True}
-    reader, done = csv.reader((f"{line}\n" for line in tidy), **dialect), 0
-    try:
-        for raw in reader:
-            if reader.line_num > done + 1:
-                # A stray quote would swallow the rows after it, and seldom ends as a real one does.
-                list(csv.reader(lines[done : reader.line_num], strict=True, **dialect))
-            if any(cells := list(map(str.strip, raw))):
-                yield Record(first + done, cells)
-            done = reader.line_num
-    except csv.Error as error:
-        raise BadQuote(first + done) from error
-
-
-def records(
-    lines: Sequence[str], separator: str, source: BaseSource, first: int = 0
-) -> Iterator[Record]:
-    """In a feed each line stands alone, so that one stray quote costs one line."""
-    for start, piece in enumerate([[line] for line in lines] if source.live else [lines], first):
-        try:
-            yield from split_cells(piece, separator, start)
-        except BadQuote as error:
-            problem = "a quote is not closed, or a cell is too long"
-            source.reject(f"line {error.args[0] + 1}", problem)
-
-
-def trimmed(cells: Sequence[str]) -> list[str]:
-    return list(cells[: next((i for i in range(len(cells), 0, -1) if cells[i - 1]), 0)])
-
-
-def is_comment(cells: Sequence[str]) -> bool:
-    """Rows may begin with a # too: with a name such as #12, or an error such as #DIV/0!."""
-    if len(cells) == 1 and re.fullmatch(r"[-=`_~]{3,}", cells[0]):
-        return True
-    if not cells[0].startswith("#") or re.fullmatch(r"#(?:N/A|[A-Z/\d]+[!?]|\d+)", cells[0]):
-        return False
-    return cells[0][:2] in ("#", "# ", "##") or not any(map(is_number, cells[1:]))
-
-
-def _find_separator(lines: Sequence[str], notation: Notation) -> str:
-    """The one that cuts the last few lines most cleanly, and else into the most numbers."""
-    filled = (line[:500] for line in reversed(lines) if line.strip() and line[:2] != "# ")
-    last = list(islice(filled, 10))
-
-    def merit(separator: str) -> tuple[bool, int]:
-        rows = [row.cells for line in last for row in split_cells([line], separator)]
-        if 2 * sum(len(row) > 1 for row in rows) < len(rows):
-            return False, -1
-        cells = [cell for row in rows if len(row) > 1 for cell in row]
-        # Cut at its comma, 1,5 would count as two.
-        count = sum(
-            (notation.kind(cell) in _NUMERIC) + bool(_COMMA_DECIMAL(cell)) for cell in cells
-        )
-        uncut = [cell for cell in cells if notation.kind(cell) is Kind.CODE and {*cell} & {*found}]
-        # Blanks also stand within times and numbers.
-        return separator != BLANK and count > 2 * len(uncut), count
-
-    found = [mark for mark in _SEPARATORS if any(mark in line for line in last)]
-    best = found[0] if len(found) == 1 else max(found, key=merit, default=",")
-    return "," if best == BLANK and split_unit(last[0].strip())[1] else best
-
-
 def find_layout(lines: Sequence[str], source: BaseSource) -> Layout | None:
     """The layout of a table that begins with these lines, or None if they hold no row yet."""
-    reading = source.reading
-    separator = reading.separator or _find_separator(
-        lines[reading.header or 0 :], Notation(reading)
-    )
+    reading, notation = source.reading, Notation(source.reading)
+    separator = reading.separator or find_separator(lines[reading.header or 0 :], notation)
     finder = _Finder(records(lines, separator, source), source)
-    found = finder.records
+    found, width = finder.records, finder.width
     is_table = finder.numeric or (finder.times and len(finder.body) >= _RUN_MIN)
     header, first = finder.find_header() if is_table else (None, len(found))
     if first == len(found):
         return None
-    above = {"above the table": found[: first if header is None else header]}
-    above["below the header"] = [] if header is None else found[header + 1 : first]
-    notes = [f"passed over {where}: {_describe(some)}" for where, some in above.items() if some]
+    passed = {"above the table": found[: first if header is None else header]}
+    passed["below the header"] = [] if header is None else found[header + 1 : first]
+    notes = [f"passed over {where}: {_describe(some)}" for where, some in passed.items() if some]
     names = [] if header is None else finder.fit_header(found[header])
-    width, preamble = finder.width, [trimmed(record.cells) for record in found[:first]]
     least = min(width, max(len(trimmed(cells)) for cells in (names, *finder.body)))
+    padded, most = tuple([*names, *[""] * width][:width]) if names else None, max(width, len(names))
     # A row could be the same as a header of numbers.
-    preamble = [
-        cells
-        for cells in preamble
-        if len(cells) < least or not all(map(is_number, filter(None, cells)))
-    ]
-    padded = tuple([*names, *[""] * width][:width]) if names else None
-    return Layout(
-        separator,
-        padded,
-        width,
-        least,
-        max(width, len(names)),
-        preamble,
-        found[first].line,
-        notes,
-    )
+    above = (trimmed(record.cells) for record in found[:first])
+    preamble = [c for c in above if len(c) < least or not all(map(is_number, filter(None, c)))]
+    return Layout(separator, padded, width, least, most, preamble, found[first].line, notes)
 
 
 def _describe(records: Sequence[Record]) -> str:
@@ -181,14 +95,15 @@ class _Finder:
                 self.body = rows
             if is_table:
                 break
+        self._firsts = Counter(record.cells[0] for record in self.records)
         self.width = len(self.body[0]) if self.body else 0
         later = self.body[len(self.body) // 3 :]
         counts = [Counter(map(self.kind, column)) for column in zip(*later, strict=True)]
         self.times = [i for i, count in enumerate(counts) if 2 * count[Kind.TIME] > len(later)]
         self.numeric = {
-            index: max(_NUMERIC, key=count.__getitem__)
+            index: max(NUMERIC, key=count.__getitem__)
             for index, count in enumerate(counts)
-            if sum(count[kind] for kind in _NUMERIC) > count[Kind.CODE] + count[Kind.WORD] / 2
+            if sum(count[kind] for kind in NUMERIC) > count[Kind.CODE] + count[Kind.WORD] / 2
         }
         """The kind of each numeric column."""
 
@@ -196,21 +111,20 @@ class _Finder:
         """Up to where the header comes again, or another that shares names with it."""
         above: list[set[str]] = []
         for record in found:
-            if record.line >= (self.reading.header or 0) and not is_comment(record.cells):
-                if not self._width_as_row(record):
-                    names = {cell for cell in record.cells if self.kind(cell) is not Kind.GAP}
-                    has_rows = bool(self.records and self._width_as_row(self.records[-1]))
-                    if has_rows and any(len(names & old) > 1 for old in above[-_RUN_MAX:]):
-                        return
-                    above.append(names)
-                self.records.append(record)
+            counts = record.line >= (self.reading.header or 0) and not is_comment(record.cells)
+            if counts and not self._width_as_row(record):
+                names = {cell for cell in record.cells if self.kind(cell) is not Kind.GAP}
+                has_rows = bool(self.records and self._width_as_row(self.records[-1]))
+                if has_rows and any(len(names & old) > 1 for old in above[-_RUN_MAX:]):
+                    return
+                above.append(names)
+            self.records.append(record)
+            if counts:
                 yield record
-            else:
-                self.records.append(record)
 
     def _width_as_row(self, record: Record) -> int:
         kinds = map(self.kind, record.cells)
-        return len(record.cells) * any(kind in (*_NUMERIC, Kind.TIME) for kind in kinds)
+        return len(record.cells) * any(kind in (*NUMERIC, Kind.TIME) for kind in kinds)
 
     def _is_row(self, cells: Sequence[str]) -> bool:
         """Even one whose sensors all failed, whose time is damaged, or that is too short."""
@@ -226,7 +140,7 @@ class _Finder:
         said = {cells[index] for index in texts}
         if any(kinds[i] is Kind.TIME for i in self.times) or (len(said) == 1 and is_fault(*said)):
             return True
-        is_labelled = 0 in texts and sum(r.cells[0] == cells[0] for r in self.records) == 1
+        is_labelled = 0 in texts and self._firsts[cells[0]] == 1
         return len(numbers) >= max(1, len(texts)) and not is_labelled
 
     def find_header(self) -> tuple[int | None, int]:
@@ -241,14 +155,15 @@ class _Finder:
                 raise DataError(f"{self.origin}: line {self.reading.header} (--header) is empty")
             header = lines.index(self.reading.header)
         elif self.reading.header is None:
-            ranks = {index: rank for index in range(sure) if (rank := self._rank(index))}
+            above = range(sure)[-_HEADER_LINES_MAX:]
+            ranks = {index: rank for index in above if (rank := self._rank(index, above[0]))}
             header = max(ranks, key=ranks.__getitem__, default=None)
             if header is None and sure < len(rows) and self._is_numbered(self.records[sure]):
                 header = sure
         after = range(0 if header is None else header + 1, len(rows))
         return header, next((index for index in after if self._is_row(rows[index])), len(rows))
 
-    def _rank(self, index: int) -> tuple[int, ...] | None:
+    def _rank(self, index: int, top: int) -> tuple[int, ...] | None:
         """How much a line looks like names. Of equals, the first of the last paragraph wins."""
         cells = self.records[index].cells
         fits = self.width in (len(cells), len(cells) - (cells[0] == "#"), len(trimmed(cells)))
@@ -261,7 +176,7 @@ class _Finder:
             return None
         if (is_comment(cells) and not fits) or self._is_row(cells):
             return None
-        pairs = pairwise(self.records[: index + 1])
+        pairs = pairwise(self.records[top : index + 1])
         return (
             len(cells) >= self.width - 1,
             not any(self.kind(cell) in (Kind.NUMBER, Kind.TIME) for cell in over),
@@ -304,9 +219,7 @@ class _Finder:
             counts = all(map(str.isdecimal, firsts)) and len(set(firsts)) == len(firsts)
             if len(names) > 1 and (0 not in self.numeric or counts):
                 return ["", *names]
-        if len(header.cells) < filled or not all(
-            map(REMARK.search, map(words, names[self.width :]))
-        ):
+        if len(header.cells) < filled or not all(map(is_remark_name, names[self.width :])):
             raise DataError(
                 f"{self.origin}, line {header.line + 1}: the header has {len(names)} names, and "
                 f"the rows have {self.width} cells; see --header, --separator and --decimal"

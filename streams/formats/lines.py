@@ -1,6 +1,7 @@
 """Which format some lines of text are in: delimited, JSON Lines or InfluxDB's line protocol."""
 
 import math
+import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -11,8 +12,9 @@ from grassroots.core.errors import DataError, NoRowsError
 from grassroots.streams import limits
 from grassroots.streams.formats.chunks import Chunk
 from grassroots.streams.formats.delimited import Delimited
-from grassroots.streams.formats.layout import Layout, find_layout, split_cells
+from grassroots.streams.formats.layout import Layout, find_layout
 from grassroots.streams.formats.records import POINT, Points, Records, json_rows
+from grassroots.streams.formats.splitting import split_cells
 from grassroots.streams.tables.cells import BadRow, Batches, quote
 from grassroots.streams.tables.notation import Kind
 from grassroots.streams.tables.reader import Reader
@@ -20,6 +22,7 @@ from grassroots.streams.tables.schema import ENCODING_HINT
 
 Chunks = Iterator[Chunk | None]
 
+_DOCUMENT = re.compile(r"[\[{]$|\[[\[{]")
 _DOUBTFUL_LINES_MAX = 6
 """The first row of a feed may be a bad one, or a title, which the next few will outvote."""
 
@@ -35,31 +38,25 @@ class Lines:
 
     def begin(self, chunks: Chunks) -> Batches:
         """The cells of a text, from its start."""
-        head: list[Chunk] = []
-        lines: list[str] = []
-        until = math.inf
+        source, head, lines = self._source, list[Chunk](), list[str]()
+        until, size = math.inf, 0
         for chunk in chunks:
             if chunk:
                 head.append(chunk)
                 lines += [""] * (chunk.line - len(lines)) + chunk.lines
+                size += len(chunk.text)
                 until = min(until, time.monotonic() + limits.FEED_WAIT_S)
-            is_late = time.monotonic() >= until
-            if (chunk or is_late) and self._recognise(
-                lines, may_wait=self._source.live, is_late=is_late
-            ):
+            if is_late := time.monotonic() >= until:
+                until = math.inf
+            is_early = source.live and len(lines) < _DOUBTFUL_LINES_MAX
+            if (chunk or is_late) and self._recognise(lines, is_early=is_early, is_late=is_late):
                 break
-            until = math.inf if is_late else until
-            if (
-                len(head) > limits.SAMPLE_ROWS
-                or sum(len(c.text) for c in head) > limits.HEAD_BYTES_MAX
-            ):
+            if len(head) > limits.SAMPLE_ROWS or size > limits.HEAD_BYTES_MAX:
                 raise self._no_rows(lines)
             yield None
         else:
-            if self._source.closed.is_set() or not self._recognise(
-                lines, may_wait=False, is_late=True
-            ):
-                if self._source.closed.is_set() or self._source.reading.follow:
+            if source.closed.is_set() or not self._recognise(lines, is_early=False, is_late=True):
+                if source.closed.is_set() or source.reading.follow:
                     return
                 raise self._no_rows(lines)
         yield from self.go_on(chain(head, chunks))
@@ -76,22 +73,16 @@ class Lines:
                 self._format.rename(cells)
                 self._format.header = {key: mark[key] for key in ("header", "below") if key in mark}
 
-    def _recognise(self, lines: Sequence[str], *, may_wait: bool, is_late: bool) -> bool:
+    def _recognise(self, lines: Sequence[str], *, is_early: bool, is_late: bool) -> bool:
+        """`is_early` while more lines may outvote these, and `is_late` once they are overdue."""
         source, before = self._source, self._format
         filled = [text for line in lines[:100] if (text := line.strip()) and text[0] != "#"]
-        if (
-            filled
-            and (filled[0] in ("[", "{") or filled[0].startswith(("[{", "[[")))
-            and not source.live
-        ):
-            raise DataError(
-                f"{source.origin} is one JSON document: save it with a row on each line"
-            )
+        if filled and not source.live and _DOCUMENT.match(filled[0]):
+            raise DataError(f"{source.origin} is one JSON document: save it with a row a line")
         for kind, fits in ((Records, _is_json), (Points, POINT.match)):
             if filled and 2 * sum(map(bool, map(fits, filled))) >= len(filled):
                 self._format = before if type(before) is kind else kind(source)
                 return True
-        is_early = may_wait and len(lines) < _DOUBTFUL_LINES_MAX
         try:
             layout = find_layout(lines, source)
         except DataError:
@@ -114,9 +105,8 @@ class Lines:
         reason = f"no rows of numbers; it has {quote(filled[:2][-1])}" if filled else "no rows"
         reason += f": if it is text, {ENCODING_HINT}" if "\0" in "".join(filled[:2]) else ""
         # More lines than a header may be rows that were not understood.
-        return (DataError if len(filled) > 1 else NoRowsError)(
-            f"{self._source.origin} has {reason}"
-        )
+        kind = DataError if len(filled) > 1 else NoRowsError
+        return kind(f"{self._source.origin} has {reason}")
 
 
 def _is_json(line: str) -> bool:

@@ -5,14 +5,15 @@ by their last character, lifted out, and handed on as text.
 """
 
 import re
-from itertools import groupby
+from itertools import compress, groupby
 from typing import Any
 
 import numpy as np
 
 from grassroots.core.arrays import Array
 from grassroots.streams.formats.chunks import Chunk
-from grassroots.streams.formats.layout import BLANK, Layout
+from grassroots.streams.formats.layout import Layout
+from grassroots.streams.formats.splitting import BLANK
 from grassroots.streams.tables.cells import Cells, Numbers
 from grassroots.streams.tables.schema import Schema
 
@@ -21,6 +22,7 @@ SUMMARY = re.compile(
 )
 _NOT_A_ROW = re.compile(rf'\n[\s,;|]*+(?:"?#|{SUMMARY.pattern})', re.I)
 _HAS_FIGURES = re.compile(r"(?<![\w(\[])\d").search
+_QUOTED = re.compile(r'^ *"([^"\n]*)"$', re.M)
 _SWAP_MARKS = str.maketrans(",.", ".,")
 
 
@@ -29,22 +31,16 @@ class Loader:
 
     def __init__(self, layout: Layout, schema: Schema) -> None:
         self.schema, self._layout = schema, layout
-        self._sensors = np.sort(schema.sensors)
-        self._order = (
-            None
-            if schema.sensors == sorted(schema.sensors)
-            else np.argsort(np.argsort(schema.sensors))
-        )
+        self._sensors, numeric = np.sort(schema.sensors), {*schema.sensors}
+        self._is_in_order = schema.sensors == sorted(numeric)
         self._texts = {*schema.times, *schema.watched, *schema.keys, *schema.tags.values()}
-        self._is_lifting = False
-        numeric = {*schema.sensors}
         self._is_usable = not (numeric & self._texts or (schema.keys and schema.units))
+        self._can_lift = layout.separator.isascii() and layout.separator != BLANK
+        self._is_lifting = False
         # A field for every cell, because NumPy counts a row's cells only if it reads them all.
-        kinds = [
-            "f8" if i in numeric else "O" if i in self._texts else "U1" for i in range(layout.width)
-        ]
+        kinds = dict.fromkeys(self._texts, "O") | dict.fromkeys(numeric, "f8")
         fields: list[Any] = []
-        for kind, run in groupby(range(layout.width), kinds.__getitem__):
+        for kind, run in groupby(range(layout.width), lambda index: kinds.get(index, "U1")):
             indices = list(run)
             whole = [(f"{kind}{indices[0]}", kind, (len(indices),))]
             fields += [(f"O{index}", kind) for index in indices] if kind == "O" else whole
@@ -52,15 +48,14 @@ class Loader:
         self._runs = [field[0] for field in fields if field[1] == "f8"]
 
     def load(self, chunk: Chunk, decimal: str | None) -> Cells | None:
-        separator, lines, is_swapped = self._layout.separator, chunk.lines, decimal == ","
+        lines, is_swapped = chunk.lines, decimal == ","
         places: Any = range(chunk.line + 1, chunk.line + len(lines) + 1)
         if not all(lines):
-            places = [place for place, line in zip(places, lines, strict=True) if line]
-            lines = list(filter(None, lines))
+            places, lines = list(compress(places, lines)), list(filter(None, lines))
         if (
-            not (self._is_usable and lines)
-            or chunk.text.isspace()
-            or (is_swapped and separator == ",")
+            not self._is_usable
+            or decimal == self._layout.separator
+            or not any(map(str.strip, lines))
         ):
             return None
         if (self._is_lifting or self._sensors[0]) and _NOT_A_ROW.search(f"\n{chunk.text}"):
@@ -68,25 +63,23 @@ class Loader:
         try:
             table, odd_at, odd = self._load(lines, is_swapped)
         except ValueError:
-            was_lifting, self._is_lifting = (
-                self._is_lifting,
-                separator.isascii() and separator != BLANK,
-            )
-            return self.load(chunk, decimal) if self._is_lifting and not was_lifting else None
+            if self._is_lifting or not self._can_lift:
+                return None
+            self._is_lifting = True
+            return self.load(chunk, decimal)
         runs = [table[name] for name in self._runs]
         matrix = np.ascontiguousarray(runs[0]) if len(runs) == 1 else np.concatenate(runs, axis=1)
-        if self._order is not None:
-            rows, columns = np.divmod(odd_at, len(self._order))
-            odd_at = rows * len(self._order) + np.argsort(self._order)[columns]
-            matrix = matrix.take(self._order, axis=1)
+        if not self._is_in_order:
+            places_wanted = np.argsort(self.schema.sensors)
+            odd_at += places_wanted[odd_at % len(places_wanted)] - odd_at % len(places_wanted)
+            matrix = matrix.take(np.argsort(places_wanted), axis=1)
         texts: list[Any] = [()] * self._layout.width
         for index in self._texts:
-            cells = table[f"O{index}"].tolist()
-            texts[index] = (
-                "\n".join(cells).translate(_SWAP_MARKS).split("\n") if is_swapped else cells
-            )
-            if '"' in "".join(cells):
+            texts[index] = table[f"O{index}"].tolist()
+            if '"' in (joined := "\n".join(texts[index])):
                 return None
+            if is_swapped:
+                texts[index] = joined.translate(_SWAP_MARKS).split("\n")
         return Cells(self._layout.names, texts, places, numbers=Numbers(matrix, odd_at, odd))
 
     def _load(self, lines: list[str], is_swapped: bool) -> tuple[Array, Array, list[str]]:
@@ -108,7 +101,7 @@ class Loader:
 
     def _lift(self, text: str, lines: list[str]) -> tuple[str, Array, list[str]]:
         """The text with 0 for each odd cell, where those were among the sensors', and the cells."""
-        raw = f"\n{text}\n".encode(errors="surrogateescape")
+        raw = f"\n{text}\n".encode()
         data, shape = np.frombuffer(raw, np.uint8), (len(lines), self._layout.width)
         edges = np.flatnonzero((data == ord(self._layout.separator)) | (data == ord("\n")))
         if '"' in text:
@@ -124,9 +117,5 @@ class Loader:
         starts, stops = (edges[cells] + 1).tolist(), edges[cells + 1].tolist()
         odd = b"\n".join([raw[a:b] for a, b in zip(starts, stops, strict=True)])
         kept = b"0".join([raw[a:b] for a, b in zip([1, *stops], [*starts, -1], strict=True)])
-        lifted = (
-            re.sub(r'(?m)^ *"([^"\n]*)"$', r"\1", odd.decode(errors="surrogateescape"))
-            if '"' in text
-            else odd.decode(errors="surrogateescape")
-        )
-        return kept.decode(errors="surrogateescape"), odd_at, lifted.split("\n") if starts else []
+        lifted = _QUOTED.sub(r"\1", odd.decode()) if '"' in text else odd.decode()
+        return kept.decode(), odd_at, lifted.split("\n") if starts else []

@@ -64,6 +64,9 @@ class Kind(Enum):
     """Any other text with a digit in it: a name, an address, a list or a damaged number."""
 
 
+NUMERIC = (Kind.NUMBER, Kind.QUANTITY)
+
+
 def is_number(text: str) -> bool:
     """Whether the text is a number with either decimal mark."""
     return bool(_NUMBER["."].fullmatch(text) or _NUMBER[","].fullmatch(text))

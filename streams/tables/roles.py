@@ -12,7 +12,7 @@ import re
 import statistics
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 
 from grassroots.streams.tables.notation import Kind, Notation, is_fault, split_unit
 
@@ -51,7 +51,7 @@ _ID = _any(
     "addr$ imei mac$"
 )
 _MAYBE_ID = _any(r"^id$ \w+~(?:no|nr|number)$ ^(?:stn|station|site|node|device)$")
-REMARK = _any(
+_REMARK = _any(
     "comments? notes? remarks? descriptions? annotations? events? messages? bemerkung kommentar"
 )
 _STATUS = _any(
@@ -84,6 +84,10 @@ def is_time_name(name: str) -> bool:
     return bool(_TIME.search(words(name)))
 
 
+def is_remark_name(name: str) -> bool:
+    return bool(_REMARK.search(words(name)))
+
+
 def guess_role(name: str | None, is_first: bool, cells: Sequence[str], notation: Notation) -> str:
     if _PLAIN_LINES.fullmatch("\n".join(filled := list(filter(None, cells))) + "\n"):
         return _numeric_role(name, is_first, filled)
@@ -96,17 +100,13 @@ def guess_role(name: str | None, is_first: bool, cells: Sequence[str], notation:
         if _ONLY_TIME.fullmatch(label) and _TIME.search(label):
             return "time"
         is_silent = not codes + of[Kind.TIME] and all(map(is_fault, of[Kind.WORD]))
-        is_remark = REMARK.search(label) or (of[Kind.WORD] and _STATUS.search(label))
+        is_remark = _REMARK.search(label) or (of[Kind.WORD] and _STATUS.search(label))
         return "empty" if is_silent and not is_remark else "text"
     if _are_codes(label, numbers, codes):
         return "text"
-    if len(numbers) < len(of[Kind.WORD]) and len({*filter(_is_plain_word, of[Kind.WORD])}) > 3:
+    if len(numbers) < len(of[Kind.WORD]) and len({*filterfalse(is_fault, of[Kind.WORD])}) > 3:
         return "text"
     return "sensor" if of[Kind.QUANTITY] else _numeric_role(name, is_first, numbers)
-
-
-def _is_plain_word(word: str) -> bool:
-    return not is_fault(word)
 
 
 def _are_codes(label: str, numbers: Sequence[str], codes: Sequence[str]) -> bool:
@@ -221,7 +221,7 @@ def _find_value(labels: Sequence[str], roles: Sequence[str]) -> int | None:
 
 
 def _is_key(label: str, role: str, cells: Sequence[str]) -> bool:
-    if role not in ("text", "id", "sensor") or _STATUS.search(label) or REMARK.search(label):
+    if role not in ("text", "id", "sensor") or _STATUS.search(label) or _REMARK.search(label):
         return False
     if any(key.search(label) for key in _KEYS):
         return role != "sensor" or all(map(str.isdecimal, cells))
