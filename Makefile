@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PACKAGES := core geometry learning monitoring protocol streams agents coordinator experiments estimators cli
 
-.PHONY: demo test lint bench bytecode
+.PHONY: demo test lint lowest bench bytecode
 
 demo: $(VENV)/.installed
 	$(BIN)/grassroots demo
@@ -16,6 +16,14 @@ lint: $(VENV)/.installed-dev build/tree
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	PYTHONPATH=build/tree $(BIN)/lint-imports
+
+# A quick test of the built package, on the oldest libraries that pyproject.toml allows.
+lowest: $(VENV)/.installed-dev
+	rm -rf build/lib
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/lowest
+	$(BIN)/uv pip install --quiet --python build/lowest --resolution lowest-direct '.[excel,mqtt,parquet,sklearn]'
+	$(BIN)/uv pip install --quiet --python build/lowest pytest pytest-asyncio pytest-timeout
+	build/lowest/bin/pytest -q --noconftest tests/test_installed.py
 
 # One BLAS thread for both sides, and the kernel that OpenBLAS itself picks for this processor.
 bench: bytecode

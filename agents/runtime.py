@@ -177,3 +177,5 @@ class LiveAgent(Host):
     def _crash(self) -> None:
         log.warning("crashing, as an injected fault demands")
         os.kill(os.getpid(), signal.SIGKILL)
+        # Process 1 of a container is deaf to its own signals.
+        os._exit(128 + signal.SIGKILL)

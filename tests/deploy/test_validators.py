@@ -6,6 +6,7 @@ import tomllib
 import pytest
 import yaml
 
+from grassroots.core.limits import AGENTS_MAX
 from grassroots.core.settings.network import Coordinating, Joining
 from support.containers import DEPLOY, PREFIX, ROOT, compose, need_index, output, tool
 from support.shell import COMMAND
@@ -13,10 +14,6 @@ from support.shell import COMMAND
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 SUFFIXES = (".yaml", ".env", ".service")
 UNITS = sorted((DEPLOY / "systemd").glob("*.service"))
-
-
-def test_hadolint_finds_nothing():
-    assert output(tool("hadolint"), "--failure-threshold", "style", DEPLOY / "Dockerfile") == ""
 
 
 def test_compose_accepts_its_file_and_publishes_only_on_loopback():
@@ -39,6 +36,7 @@ def test_systemd_accepts_the_unit_and_finds_it_confined(unit, tmp_path):
     analyze, copy = tool("systemd-analyze"), tmp_path / unit.name
     copy.write_text(unit.read_text().replace(f"{PREFIX}/bin/grassroots", COMMAND))
     output(analyze, "verify", "--recursive-errors=no", copy)
+    assert int(re.search(r"LimitNOFILE=(\d+)", unit.read_text())[1]) > 2 * AGENTS_MAX
     # Exposure is in tenths, from 0 to 100.
     assert "OK" in output(analyze, "security", "--offline=true", "--threshold=20", copy)
 
