@@ -2,7 +2,7 @@
 
 import logging
 import math
-from pathlib import Path
+from contextlib import ExitStack, suppress
 
 from grassroots.agents.effects import Emit
 from grassroots.core.errors import StorageError
@@ -13,33 +13,29 @@ log = logging.getLogger(__name__)
 class Outlet:
     def __init__(self, name: str, destination: str | None) -> None:
         self._name, self._sink, self._file = name, None, None
-        self._unwritten, self._size = 0, math.inf
+        self._size = math.inf
         if destination is not None:
-            from grassroots.streams.sinks import open_sink
+            from grassroots.streams.sinks import FileSink, open_sink
 
             self._sink = open_sink(destination, append=True)
-            if "://" not in destination and Path(destination).is_file():
-                self._file = Path(destination)
+            self._file = self._sink.rows if isinstance(self._sink, FileSink) else None
 
     @property
     def dropped(self) -> int:
-        return self._unwritten + (self._sink.dropped if self._sink else 0)
+        return self._sink.dropped if self._sink else 0
 
     def deliver(self, emit: Emit) -> None:
-        """Raises `StorageError` if a file cannot take them. They are then counted as dropped."""
+        """Raises `StorageError` if a file cannot take them. They then wait for the next."""
         for event in emit.events:
             about = event.get("detail") or ", ".join(event["sensors"])
             log.info("%s: %s%s", event["event"], event["cause"], about and f" ({about})")
         if self._sink is None:
             return
-        try:
+        with ExitStack() as each:  # Last first, and whether or not another fails.
+            for event in reversed(emit.events):
+                each.callback(self._sink.event, {"agent": self._name, **event})
             if emit.table:
                 self._sink.write(emit.table)
-            for event in emit.events:
-                self._sink.event({"agent": self._name, **event})
-        except StorageError:
-            self._unwritten += len(next(iter(emit.table.values()), ()))
-            raise
 
     def is_new_file(self) -> bool:
         """Whether the lines just written are the first, or the first since a rotation."""
@@ -49,7 +45,7 @@ class Outlet:
     def mark(self) -> int:
         """For a checkpoint: how much of the file it covers."""
         try:
-            return self._file.stat().st_size if self._file else 0
+            return self._file.path.stat().st_size + self._file.waiting_bytes if self._file else 0
         except OSError:
             return 0
 
@@ -57,10 +53,11 @@ class Outlet:
         """Rows that a restart reads again already have their lines, past the checkpoint's mark."""
         if not (self._file and mark):
             return 0
-        with self._file.open("rb") as file:
+        with self._file.path.open("rb") as file:
             file.seek(mark)
             return sum(line.endswith(b"\n") for line in file)
 
     def close(self) -> None:
         if self._sink is not None:
-            self._sink.close()
+            with suppress(StorageError):  # The sink has said how many rows that loses.
+                self._sink.close()

@@ -1,9 +1,13 @@
 """A queue between two threads, bounded by the size of what it holds."""
 
 import threading
+from collections.abc import Iterator
 from typing import Generic, TypeVar
 
+from grassroots.streams.limits import POLL_S
+
 Item = TypeVar("Item")
+_BATCH_ITEMS_MAX = 2000
 
 
 class Mailbox(Generic[Item]):
@@ -42,3 +46,10 @@ class Mailbox(Generic[Item]):
         with self._changed:
             self._is_closed = True
             self._changed.notify_all()
+
+
+def arrivals(inbox: Mailbox[Item], closed: threading.Event) -> Iterator[list[Item]]:
+    """What has arrived each time the reader comes back, even nothing, until either side closes."""
+    while not closed.is_set() and (items := inbox.take(POLL_S)) is not None:
+        for first in range(0, len(items) or 1, _BATCH_ITEMS_MAX):
+            yield items[first : first + _BATCH_ITEMS_MAX]

@@ -7,11 +7,12 @@ import sys
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import Any, Self
 
 from grassroots.core.arrays import Arrays
 from grassroots.core.errors import StorageError
@@ -24,14 +25,15 @@ from grassroots.streams.formatting import (
     json_rows,
     spreadsheet_text,
 )
-from grassroots.streams.limits import LINE_BYTES_MAX, OUTBOX_BYTES, WARNING_INTERVAL_S
+from grassroots.streams.limits import OUTBOX_BYTES, WARNING_INTERVAL_S
 from grassroots.streams.mailbox import Mailbox
 
 __all__ = ["Sink", "open_sink", "spreadsheet_text"]
 
 log = logging.getLogger("grassroots.streams")
 
-_LINGER_S = 2.0
+LINGER_S = 2.0
+UNSENT_ROWS_MAX = 20_000
 
 
 class Sink(ABC):
@@ -81,90 +83,105 @@ def open_sink(dest: str | Path, *, append: bool = False) -> Sink:
     return FileSink(path, append)
 
 
-class _Text:
-    """The format that a destination's name asks for."""
+def _as_text(table: Arrays, path: Path | None) -> tuple[bytes, bytes]:
+    """The header and the rows, in the format that a destination's name asks for."""
+    if path and path.suffix.lower() in (".jsonl", ".ndjson"):
+        return b"", b"\n".join([*json_rows(table), b""])
+    return csv_header(table), csv_rows(table)
 
-    def __init__(self, path: Path | None) -> None:
-        self.is_json = path is not None and path.suffix.lower() in (".jsonl", ".ndjson")
 
-    def header(self, table: Arrays) -> bytes:
-        return b"" if self.is_json else csv_header(table)
+class _LineFile:
+    """A file that only ever gains whole lines. Those that the disk refuses wait for room."""
 
-    def rows(self, table: Arrays) -> bytes:
-        return b"\n".join([*json_rows(table), b""]) if self.is_json else csv_rows(table)
+    def __init__(self, path: Path, drop: Callable[[int], None]) -> None:
+        self.path, self._drop = path, drop
+        self.waiting: deque[tuple[bytes, bytes, int]] = deque()
+        self.waiting_bytes = 0
+
+    def add(self, header: bytes, lines: bytes, rows: int) -> None:
+        if self.waiting_bytes > OUTBOX_BYTES:
+            self._drop(rows)
+        else:
+            self.waiting.append((header, lines, rows))
+            self.waiting_bytes += len(lines)
+
+    def flush(self) -> None:
+        with _reporting(self.path):
+            while self.waiting:
+                self._append(*self.waiting[0][:2])
+                self.waiting_bytes -= len(self.waiting.popleft()[1])
+
+    def _append(self, header: bytes, lines: bytes) -> None:
+        """The file is opened each time, since log rotation renames or empties it meanwhile."""
+        path = self.path
+        with suppress(FileNotFoundError), path.open("rb") as old:
+            if not header.startswith(old.read(len(header))):
+                names = (path.with_stem(f"{path.stem}.{n}") for n in count(1))
+                aside = path.rename(next(name for name in names if not name.exists()))
+                log.warning("%s had other columns, and is now %s", path, aside)
+        with path.open("a+b", buffering=0) as file:
+            # A crash can leave half a line, which would join the next and read as a wrong number.
+            size = file.tell()
+            while size and file.seek(size - 1) >= 0 and file.read(1) != b"\n":
+                size = file.truncate(size - 1)
+            try:
+                _write_all(file.fileno(), lines if size else header + lines)
+            except OSError:
+                file.truncate(size)
+                raise
+
+
+@contextmanager
+def _reporting(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StorageError(f"cannot write {path}: {error.strerror}") from error
+
+
+def _write_all(descriptor: int, data: bytes) -> None:
+    left = memoryview(data)
+    while left:
+        left = left[os.write(descriptor, left) :]
 
 
 class FileSink(Sink):
-    """Every row is with the system when `write` returns. Events go to NAME.events.jsonl."""
+    """Events go to NAME.events.jsonl. After a `StorageError`, the next call writes what it left."""
 
     def __init__(self, path: Path, append: bool) -> None:
         super().__init__(str(path))
-        self._path, self._text = path, _Text(path)
-        self._events = path.parent / f"{path.stem}.events.jsonl"
-        self._header: bytes | None = None
-        with self._reporting():
+        self.rows = _LineFile(path, self.drop)
+        self._events = _LineFile(path.parent / f"{path.stem}.events.jsonl", self.drop)
+        with _reporting(path):
             path.parent.mkdir(parents=True, exist_ok=True)
-            self._file = path.open("a+b" if append else "w+b")
+            path.open("ab" if append else "wb").close()
             if not append:
-                self._events.unlink(missing_ok=True)
-
-    @contextmanager
-    def _reporting(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise StorageError(f"cannot write {self._path}: {error.strerror}") from error
+                self._events.path.unlink(missing_ok=True)
 
     def write(self, table: Arrays) -> None:
-        header = self._text.header(table)
-        with self._reporting():
-            if header != self._header or self._was_moved():
-                self._begin(header)
-            self._file.write(self._text.rows(table))
-            self._file.flush()
-
-    def _was_moved(self) -> bool:
-        """Log rotation renames or empties a file under its writer."""
-        try:
-            now = self._path.stat()
-        except FileNotFoundError:
-            return True
-        return not now.st_size or not os.path.samestat(now, os.fstat(self._file.fileno()))
-
-    def _begin(self, header: bytes) -> None:
-        self._file.close()
-        if self._path.exists():
-            with self._path.open("rb") as file:
-                found = file.read(len(header))
-            if found and found != header:
-                names = (self._path.with_stem(f"{self._path.stem}.{n}") for n in count(1))
-                aside = self._path.rename(next(name for name in names if not name.exists()))
-                log.warning("%s had other columns, and is now %s", self._path, aside)
-        self._file, self._header = self._path.open("a+b"), header
-        if self._file.tell():
-            _remove_torn_line(self._file)
-        else:
-            self._file.write(header)
+        self.rows.add(*_as_text(table, self.rows.path), count_rows(table))
+        self._flush()
 
     def event(self, record: Mapping[str, Any]) -> None:
-        with self._reporting(), self._events.open("ab") as file:
-            file.write(json_record(record) + b"\n")
+        self._events.add(b"", json_record(record) + b"\n", 1)
+        self._flush()
+
+    def _flush(self) -> None:
+        try:
+            self._events.flush()
+        finally:
+            self.rows.flush()
 
     def close(self) -> None:
-        with self._reporting():
-            self._file.close()
+        try:
+            self._flush()
+        finally:
+            for waiting in filter(None, (self._events.waiting, self.rows.waiting)):
+                self.drop(sum(rows for *_, rows in waiting))
+                waiting.clear()
 
 
-def _remove_torn_line(file: IO[bytes]) -> None:
-    """A crash can leave half a line, which would join the next and read as a wrong number."""
-    start = file.seek(max(0, file.tell() - LINE_BYTES_MAX))
-    if end := file.read().rfind(b"\n") + 1:
-        file.truncate(start + end)
-    else:
-        file.write(b"\n")
-
-
-def _may_wait() -> bool:
+def may_wait() -> bool:
     """An event loop must never wait. Any other caller would rather wait than lose rows."""
     try:
         return not sys.modules["asyncio"].get_running_loop()
@@ -172,66 +189,34 @@ def _may_wait() -> bool:
         return True
 
 
-class QueuedSink(Sink):
-    """A thread does the sending, so that a destination that stalls holds up nothing else."""
-
-    def __init__(self, name: str) -> None:
-        super().__init__(name)
-        self._outbox: Mailbox[tuple[bytes, int]] = Mailbox(OUTBOX_BYTES)
-        self._queued = self.sent = 0
-        self._thread = threading.Thread(target=self._run, name="sink", daemon=True)
-        self._thread.start()
-
-    @abstractmethod
-    def send(self, data: bytes, rows: int) -> None:
-        """Send, for however long it takes, and add to `sent`."""
-
-    def queue(self, data: bytes, rows: int, *, wait: bool = False) -> None:
-        if self._outbox.put((data, rows), len(data) + 100, None if wait else 0):
-            self._queued += rows
-        else:
-            self.drop(rows)
-
-    def _run(self) -> None:
-        while (items := self._outbox.take(None)) is not None:
-            for data, rows in items:
-                self.send(data, rows)
-
-    def finish(self, *, wait: bool = False) -> None:
-        """Wait for the queue to empty, for a short while unless `wait`."""
-        if not self._outbox.is_closed:
-            self._outbox.close()
-            self._thread.join(None if wait else _LINGER_S)
-            if self._queued > self.sent:
-                self.drop(self._queued - self.sent)
-
-
-class PipeSink(QueuedSink):
-    """Standard output, a named pipe or a device. Events go to the log."""
+class PipeSink(Sink):
+    """Standard output, a named pipe or a device, written by a thread. Events go to the log."""
 
     def __init__(self, path: Path | None) -> None:
         super().__init__(str(path or "standard output"))
-        self._path, self._text = path, _Text(path)
-        self._header = b""
-        self._descriptor: int | None = None
+        self._path, self._header = path, b""
         self._failure: OSError | None = None
         self._is_file = path is None and stat.S_ISREG(os.fstat(1).st_mode)
+        self._outbox: Mailbox[tuple[bytes, int]] = Mailbox(OUTBOX_BYTES)
+        self._queued = self._sent = 0
+        self._thread = threading.Thread(target=self._run, name="sink", daemon=True)
+        self._thread.start()
 
     def write(self, table: Arrays) -> None:
-        header = self._text.header(table)
-        if header != self._header:
-            self._header = header
-            self.queue(header, 0, wait=self._is_patient())
         self._raise_failure()
-        self.queue(self._text.rows(table), count_rows(table), wait=self._is_patient())
+        (header, lines), rows = _as_text(table, self._path), count_rows(table)
+        data = lines if header == self._header else header + lines
+        if self._outbox.put((data, rows), len(data) + 100, None if self._is_patient() else 0):
+            self._queued, self._header = self._queued + rows, header
+        else:
+            self.drop(rows)
 
     def _is_patient(self) -> bool:
-        return self._is_file or _may_wait()
+        return self._is_file or may_wait()
 
     def _raise_failure(self) -> None:
         """A command ends when its reader does, as with `| head`. An agent goes on."""
-        failure = self._failure
-        if failure and self._is_patient():
+        if (failure := self._failure) and self._is_patient():
             if isinstance(failure, BrokenPipeError):
                 raise failure
             raise StorageError(f"cannot write {self.name}: {failure.strerror}") from failure
@@ -239,28 +224,26 @@ class PipeSink(QueuedSink):
             self.drop(0)
 
     def _run(self) -> None:
-        super()._run()
-        if self._path and self._descriptor is not None:
-            os.close(self._descriptor)
-
-    def send(self, data: bytes, rows: int) -> None:
         # Not through sys.stdout: a thread that is stuck there holds a lock that exit needs.
-        try:
-            if self._descriptor is None:
-                self._descriptor = os.open(self._path, os.O_WRONLY) if self._path else 1
-            left = memoryview(data)
-            while left:
-                left = left[os.write(self._descriptor, left) :]
-        except OSError as error:
-            self._failure = error
-            self.dropped += rows
-        self.sent += rows
+        descriptor = None if self._path else 1
+        while (items := self._outbox.take(None)) is not None:
+            for data, rows in items:
+                try:
+                    descriptor = descriptor or os.open(str(self._path), os.O_WRONLY)
+                    _write_all(descriptor, data)
+                except OSError as error:
+                    self._failure, self.dropped = error, self.dropped + rows
+                self._sent += rows
+        if self._path and descriptor:
+            os.close(descriptor)
 
     def event(self, record: Mapping[str, Any]) -> None:
         log.info("%s", json_record(record).decode())
 
     def close(self) -> None:
-        if self._outbox.is_closed:
-            return
-        self.finish(wait=self._is_patient())
-        self._raise_failure()
+        if not self._outbox.is_closed:
+            self._outbox.close()
+            self._thread.join(None if self._is_patient() else LINGER_S)
+            if self._queued > self._sent:
+                self.drop(self._queued - self._sent)
+            self._raise_failure()

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,11 @@ class Position(NamedTuple):
     mark: Any
     """Anything that JSON can hold. Only the source that made it knows what it means."""
     rows: int
+
+    @property
+    def is_fleeting(self) -> bool:
+        """Whether only a restart can go on from here, since the source forgets what is saved."""
+        return isinstance(self.mark, dict) and "fleeting" in self.mark
 
 
 @dataclass(frozen=True)
@@ -103,6 +109,12 @@ class Source(ABC):
     """How many bad lines or messages were passed over."""
     dropped: int = 0
     """How many rows were lost because they came faster than they were read."""
+
+    def belong_to(self, folder: Path, key: str) -> None:  # noqa: B027
+        """Before `start`: an agent's state folder and identity, for what outlives a restart."""
+
+    def saved(self, position: Position) -> None:  # noqa: B027
+        """A checkpoint holds every row before this place. Any thread may call it."""
 
     @abstractmethod
     def start(self, position: Position | None = None) -> None:

@@ -15,8 +15,7 @@ from grassroots.streams.base import BaseSource, Blocks
 from grassroots.streams.formats.arrays import table_cells
 from grassroots.streams.formats.records import Records, Row, to_row
 from grassroots.streams.limits import BLOCK_CELLS
-from grassroots.streams.live.messages import arrivals
-from grassroots.streams.mailbox import Mailbox
+from grassroots.streams.mailbox import Mailbox, arrivals
 from grassroots.streams.source import Position
 from grassroots.streams.tables.cells import BadRow, Batches, Cells
 from grassroots.streams.tables.reader import Reader
@@ -58,7 +57,7 @@ class IteratorSource(BaseSource):
 
     def _batches(self) -> Batches:
         records, count = Records(self, "row"), 0
-        for batch in arrivals(self._inbox, self):
+        for batch in arrivals(self._inbox, self.closed):
             for _, run in groupby(batch, _form):
                 items: list[Any] = list(run)
                 if isinstance(items[0], Cells):

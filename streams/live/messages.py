@@ -1,64 +1,180 @@
-"""Messages that each hold a row or a few: as JSON, in line protocol, or as delimited text."""
+"""Messages that each hold a row or a few: as JSON, in line protocol, or as delimited text.
 
-from collections.abc import Iterator
+Each is decoded by its own format. A run of messages of one form is then read as one table, and the
+next run as another, so that no message fixes the form for good. Once several topics report, all
+that follows is one long table of their readings.
+"""
+
+import math
+import time
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import groupby, takewhile, tee
+from operator import itemgetter
+from typing import Any, NamedTuple
 
+from grassroots.core.errors import DataError
+from grassroots.streams import limits
 from grassroots.streams.base import BaseSource, Blocks
 from grassroots.streams.formats.chunks import Chunk
-from grassroots.streams.formats.lines import Chunks, Lines
-from grassroots.streams.formats.records import json_rows
-from grassroots.streams.limits import LINE_BYTES_MAX, POLL_S
-from grassroots.streams.mailbox import Item, Mailbox
-from grassroots.streams.tables.cells import BadRow
+from grassroots.streams.formats.lines import Lines
+from grassroots.streams.formats.records import POINT, Points, Records, json_rows
+from grassroots.streams.live.topics import Part, Topics, is_bare
+from grassroots.streams.mailbox import Mailbox, arrivals
+from grassroots.streams.source import Position
+from grassroots.streams.tables.cells import BadRow, Batches, Cells
 from grassroots.streams.tables.reader import Reader
 
-MESSAGE_OVERHEAD_BYTES = 100
-_BATCH_MESSAGES_MAX = 2000
+_OVERHEAD_BYTES = 200
+_CONVINCING_ROWS = 3
+"""Fewer rows of another form than this are bad messages."""
+_READINGS = "readings"
 
 
-def arrivals(inbox: Mailbox[Item], source: BaseSource) -> Iterator[list[Item]]:
-    """What has arrived each time the reader comes back, even nothing, until either side closes."""
-    while not source.closed.is_set() and (items := inbox.take(POLL_S)) is not None:
-        for first in range(0, len(items) or 1, _BATCH_MESSAGES_MAX):
-            yield items[first : first + _BATCH_MESSAGES_MAX]
+class Message(NamedTuple):
+    payload: bytes
+    topic: str = ""
+    """Empty unless topics name the sensors."""
+    at: float = 0.0
+    """When it arrived, as a Unix time."""
+    number: int = 0
+    """Its place in a backlog, if it can be read again."""
 
 
-def count_dropped(source: BaseSource) -> None:
-    source.dropped += 1
-    source.warn("dropped", f"messages come faster than they are used: {source.dropped} dropped")
+class Inbox(Mailbox[Message]):
+    def __init__(self, source: BaseSource) -> None:
+        super().__init__(limits.INBOX_BYTES)
+        self._source = source
+
+    def offer(self, message: Message, *, may_wait: bool) -> None:
+        """Hold the sender back while the inbox is full, or else count the rows that are lost."""
+        source, payload = self._source, message.payload
+        if self.put(message, len(payload) + _OVERHEAD_BYTES, None if may_wait else 0):
+            return
+        if not self.is_closed:
+            rows = len(payload.splitlines())
+            with suppress(BadRow):
+                rows = len(json_rows(payload.decode(source.reading.encoding, "replace")))
+            source.dropped += rows
+            source.warn("dropped", f"rows come faster than they are used: {source.dropped} dropped")
+
+    def batches(self) -> Iterator[list[Message]]:
+        return arrivals(self, self._source.closed)
 
 
-def read_messages(batches: Iterator[list[bytes]], source: BaseSource) -> Blocks:
-    reader = Reader(source)
-    return reader.blocks(Lines(reader).begin(_chunks(batches, source)))
+def read_messages(
+    batches: Iterator[Sequence[Message]], source: BaseSource, position: Position | None = None
+) -> Blocks:
+    """With a `position`, the batches begin at the message that it marks."""
+    reader, topics = Reader(source), Topics(source, position.mark if position else {})
+    runs = groupby(_runs(_Decoder(reader).parts(batches), topics, source), itemgetter(0))
+    for index, (form, run) in enumerate(runs):
+        parts = map(itemgetter(1), run)
+        cells = topics.readings(parts) if form == _READINGS else topics.rows(parts)
+        if index:
+            yield from filter(None, reader.blocks(cells))
+        elif position:
+            yield from reader.blocks((twice := [*tee(cells)]).pop(), (position, twice.pop()))
+        else:
+            yield from reader.blocks(cells)
 
 
-def _chunks(batches: Iterator[list[bytes]], source: BaseSource) -> Chunks:
-    line = 0
-    for batch in batches:
-        texts = []
-        for payload in batch:
-            try:
-                texts.append(_lines(payload_text(payload, source.reading.encoding)))
-            except BadRow as error:
-                source.reject("a message", error)
-        yield (chunk := Chunk.of("".join(texts), line)) if texts else None
-        line += len(chunk.lines) if texts else 0
+def _runs(
+    parts: Iterator[Part | None], topics: Topics, source: BaseSource
+) -> Iterator[tuple[Any, Part | None]]:
+    """Each part with the form that is in force. Those of another are held until it is decided."""
+    form: Any = None
+    held: list[Part] = []
+    until = math.inf
+    for part in parts:
+        if part and not topics.is_status(part):
+            held.append(part)
+            until = min(until, time.monotonic() + limits.FEED_WAIT_S)
+        elif form and not part:
+            yield form, None
+        is_late = form is None and (topics.is_resumed or time.monotonic() >= until)
+        # The first device to speak may not be the only one.
+        if not held or (form is None and held[0].topic and not is_late):
+            continue
+        if topics.are_many(held):
+            form = _READINGS
+        elif held[-1].form != form:
+            votes = Counter(part.form for part in reversed(held) for _ in part.cells.places)
+            if not (is_late or max(votes.values()) >= _CONVINCING_ROWS):
+                continue
+            form = votes.most_common(1)[0][0]
+        for part in held:
+            if form in (_READINGS, part.form):
+                yield form, part
+            else:
+                for line in part.cells.places:
+                    source.reject(f"line {line}", "it is not of the form of the other rows")
+        held = []
 
 
-def _lines(text: str) -> str:
-    """One JSON value may be spread over several lines."""
-    if "\n" in text and text[0] in "{[":
-        with suppress(BadRow):
-            json_rows(text)
-            text = " ".join(text.splitlines())
-    return f"{text}\n"
+class _Decoder:
+    """Keeps apart what each topic has said in each format, such as its header."""
 
+    def __init__(self, reader: Reader) -> None:
+        self._reader, self._source = reader, reader.source
+        self._lines: dict[tuple[str, Any], int] = defaultdict(int)
+        self._formats: dict[tuple[str, Any], Any] = {}
+        self._texts: dict[str, tuple[deque[Chunk], Batches]] = {}
 
-def payload_text(payload: bytes, encoding: str) -> str:
-    if len(payload) > LINE_BYTES_MAX:
-        raise BadRow(f"it is over the limit of {LINE_BYTES_MAX:,} bytes")
-    try:
-        return payload.decode(encoding).rstrip("\0").strip("\r\n")
-    except UnicodeError:
-        raise BadRow(f"it is not text in {encoding}") from None
+    def parts(self, batches: Iterator[Sequence[Message]]) -> Iterator[Part | None]:
+        period = self._source.reading.period or 1.0
+        for batch in batches:
+            texts = filter(None, map(self._text, batch))
+            for _, group in groupby(texts, lambda t: (t[0].topic, t[0].at // period, t[1])):
+                messages, (kind, *_), lines = zip(*group, strict=True)
+                _, topic, at, number = messages[0]
+                line = self._lines[topic, kind]
+                mark = {"offset": number, "line": line, "fleeting": True} if number else None
+                chunk = Chunk.of("\n".join([*lines, ""]), line, mark)
+                self._lines[topic, kind] += len(chunk.lines)
+                yield from (Part(topic, at, c) for c in self._cells(topic, kind, chunk) if c.places)
+            for topic in list(self._texts):
+                yield from (Part(topic, time.time(), c) for c in self._delimited(topic) if c.places)
+            yield None
+
+    def _text(self, message: Message) -> tuple[Message, Any, str] | None:
+        """The message, its format and its lines."""
+        try:
+            if len(message.payload) > limits.LINE_BYTES_MAX:
+                raise BadRow(f"it is over the limit of {limits.LINE_BYTES_MAX:,} bytes")
+            text = message.payload.decode(self._source.reading.encoding).strip("\ufeff\0\r\n")
+        except (BadRow, UnicodeError) as error:
+            self._source.reject("a message", error)
+            return None
+        if text.lstrip().startswith(("{", "[")):
+            with suppress(BadRow):  # One value may be spread over several lines.
+                text = " ".join(text.splitlines()) if "\n" in text and json_rows(text) else text
+            return message, Records, text
+        if POINT.match(text):
+            return message, Points, text
+        is_value = message.topic and is_bare(message.topic, text, self._source.reading)
+        return message, Cells if is_value else Lines, text
+
+    def _cells(self, topic: str, kind: Any, chunk: Chunk) -> Iterator[Cells]:
+        if kind is Cells:
+            values = [line.strip('" ') for line in chunk.lines]
+            yield Cells(("value",), [values], range(len(values)), mark=chunk.mark)
+        elif kind is Lines:
+            if topic not in self._texts:
+                # Under a wildcard the schema is not this topic's, and must not guide its decoding.
+                lines = Lines(Reader(self._source) if topic else self._reader)
+                waiting: deque[Chunk] = deque()
+                chunks = iter(lambda: waiting.popleft() if waiting else None, ...)
+                self._texts[topic] = waiting, lines.begin(chunks)
+            self._texts[topic][0].append(chunk)
+            yield from self._delimited(topic)
+        else:
+            yield from self._formats.setdefault((topic, kind), kind(self._source)).cells(chunk)
+
+    def _delimited(self, topic: str) -> Iterator[Cells]:
+        try:
+            yield from filter(None, takewhile(bool, self._texts[topic][1]))
+        except DataError as error:
+            del self._texts[topic], self._lines[topic, Lines]
+            self._source.reject("some messages", error)

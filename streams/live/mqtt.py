@@ -1,13 +1,17 @@
 """Rows from an MQTT broker, and scores to one. A lost broker is dialled again, for ever."""
 
+import hashlib
 import os
 import re
+import ssl
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from itertools import chain
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 from grassroots.core.arrays import Arrays
@@ -15,85 +19,102 @@ from grassroots.core.errors import NetworkError, SettingsError
 from grassroots.core.settings.reading import Reading
 from grassroots.streams.base import BaseSource, Blocks, log
 from grassroots.streams.formatting import json_record, json_rows
-from grassroots.streams.limits import INBOX_BYTES, POLL_S
-from grassroots.streams.live.messages import MESSAGE_OVERHEAD_BYTES, count_dropped, read_messages
-from grassroots.streams.live.resampling import Sample, is_single_value, resample
+from grassroots.streams.live.backlog import Backlog
+from grassroots.streams.live.messages import Inbox, Message, read_messages
+from grassroots.streams.live.topics import is_tag
 from grassroots.streams.live.urls import Url
-from grassroots.streams.mailbox import Mailbox
-from grassroots.streams.sinks import QueuedSink
+from grassroots.streams.sinks import LINGER_S, UNSENT_ROWS_MAX, Sink, may_wait
 from grassroots.streams.source import Position
 
-_DIGIT = re.compile(rb"\d")
-_GREETINGS_MAX = 20
 _KEEPALIVE_S = 15
 _RETRY_S = (0.1, 5)
-_UNACKNOWLEDGED_ROWS_MAX = 100
-_UNSENT_MESSAGES_MAX = 1000
-
-
-class _Message(NamedTuple):
-    sample: Sample
-    is_retained: bool
+_IN_FLIGHT_MAX = 1000
+_OURS = re.compile(rb'"t2":[^,]+,"q":[^,]+,"flag":|^\{"agent":".*?","event":"')
+"""The scores and events of any agent."""
 
 
 class _Broker:
     """One connection, kept up by paho's own thread."""
 
-    def __init__(self, url: Url, warn: Callable[[str, str], None]) -> None:
+    def __init__(self, url: Url, warn: Callable[[str, str], None], *options: str) -> None:
+        self.url, self._warn, self.topic = url, warn, unquote(url.path[1:])
+        if not self.topic:
+            raise SettingsError(f"{url} names no topic: give mqtt://HOST:PORT/TOPIC")
+        self.options = url.options(*options, *["ca", "cert", "key"] * (url.scheme == "mqtts"))
+        if self.options.setdefault("qos", "1") not in ("0", "1", "2"):
+            raise SettingsError(f"{url}: qos is 0, 1 or 2")
+        self._tls = self._tls_context() if url.scheme == "mqtts" else None
+        self.refusal: str | None = None
+        """Why the broker turned us away, if it has never let us in."""
+        self.has_connected, self._is_closed = threading.Event(), False
+
+    def _tls_context(self) -> ssl.SSLContext:
+        ca, cert, key = map(self.options.get, ("ca", "cert", "key"))
+        if "" in (ca, cert, key) or (key and not cert):
+            raise SettingsError(
+                f"{self.url}: ca, cert and key each name a file, and key needs cert"
+            )
+        try:
+            context = ssl.create_default_context(cafile=ca)
+            if cert:
+                context.load_cert_chain(cert, key, password="")
+        except OSError as error:
+            raise SettingsError(f"{self.url}: cannot use its ca, cert or key: {error}") from None
+        return context
+
+    def open(self, session: str = "", **callbacks: Callable[..., object]) -> None:
+        """The broker keeps a named `session`, and its messages, while the client is away."""
+        url = self.url
         try:
             from paho.mqtt.client import Client
             from paho.mqtt.enums import CallbackAPIVersion
         except ImportError:
             raise SettingsError(f"{url} needs: pip install 'grassroots[mqtt]'") from None
-        self.topic = unquote(url.path[1:])
-        if not self.topic:
-            raise SettingsError(f"{url} names no topic: give mqtt://HOST:PORT/TOPIC")
-        self._url, self._warn = url, warn
-        self._tls = url.options(*(("ca", "cert", "key") if url.scheme == "mqtts" else ()))
-        self.client: Any = Client(CallbackAPIVersion.VERSION2)
-        self.refusal: str | None = None
-        """Why the broker turned us away, if it has never let us in."""
-        self.on_connect: Callable[[], object] = lambda: None
-        self._has_connected = self._is_closed = False
-
-    def open(self) -> None:
-        client, url = self.client, self._url
-        if username := url.username or os.environ.get("GRASSROOTS_MQTT_USERNAME"):
-            client.username_pw_set(
-                username, url.password or os.environ.get("GRASSROOTS_MQTT_PASSWORD")
-            )
-        if url.scheme == "mqtts":
-            try:
-                client.tls_set(*map(self._tls.get, ("ca", "cert", "key")))
-            except (OSError, ValueError) as error:
-                raise SettingsError(f"{url}: cannot use its ca, cert or key: {error}") from None
-        client.reconnect_delay_set(*_RETRY_S)
+        client = Client(CallbackAPIVersion.VERSION2, session, not session, manual_ack=True)
+        self.client: Any = client
+        if user := url.username or os.environ.get("GRASSROOTS_MQTT_USERNAME"):
+            client.username_pw_set(user, url.password or os.environ.get("GRASSROOTS_MQTT_PASSWORD"))
+        if self._tls:
+            client.tls_set_context(self._tls)
+        client.reconnect_delay_set(*_RETRY_S)  # type: ignore[arg-type]
+        client.max_inflight_messages_set(_IN_FLIGHT_MAX)
         client.on_connect, client.on_disconnect = self._connected, self._disconnected
-        client.on_connect_fail = self._failed
-        client.connect_async(
-            url.host, url.port or (8883 if url.scheme == "mqtts" else 1883), _KEEPALIVE_S
-        )
+        client.on_connect_fail, client.on_subscribe = self._failed, self._subscribed
+        for name, callback in callbacks.items():
+            setattr(client, name, callback)
+        client.connect_async(url.host, url.port or (8883 if self._tls else 1883), _KEEPALIVE_S)
         client.loop_start()
 
     def _connected(self, client: Any, _data: Any, _flags: Any, reason: Any, _more: Any) -> None:
         if self._is_closed:
             client.disconnect()
         elif reason.is_failure:
-            self._warn("refused", f"the broker refused the connection: {reason}")
-            if not self._has_connected and reason != "Server unavailable":
-                self.refusal = f"{self._url}: the broker refused the connection: {reason}"
+            is_final = reason != "Server unavailable"
+            self._complain(f"the broker refused the connection: {reason}", is_final=is_final)
         else:
-            log.info("%s: connected", self._url)
-            self._has_connected = True
-            self.on_connect()
+            log.info("%s: connected", self.url)
+            self.has_connected.set()
+            if client.on_message:  # A broker that restarts may have forgotten the subscription.
+                client.subscribe(self.topic, qos=1)
+
+    def _subscribed(self, _client: Any, _data: Any, _id: int, reasons: Any, _more: Any) -> None:
+        if reasons[0].is_failure:
+            self.refusal = f"{self.url}: the broker refused the subscription"
 
     def _failed(self, *_: Any) -> None:
-        # paho calls this while it handles the error, and passes the error no other way.
-        self._warn("unreachable", f"cannot reach the broker, and will try again: {sys.exception()}")
+        error = sys.exception()  # paho calls this while it handles it, and passes it no other way.
+        is_final = isinstance(error, ssl.SSLCertVerificationError)
+        self._complain(f"cannot reach the broker: {error}", is_final=is_final)
 
     def _disconnected(self, *_: Any) -> None:
-        if self._has_connected and not self._is_closed:
-            self._warn("lost", "lost the broker, and will try again")
+        if not (self._is_closed or self.refusal):
+            hint = "the broker hung up: does it need mqtts://, or a cert and a key?"
+            self._complain("lost the broker" if self.has_connected.is_set() else hint)
+
+    def _complain(self, problem: str, *, is_final: bool = False) -> None:
+        self._warn(problem, problem)
+        if is_final and not self.has_connected.is_set():
+            self.refusal = f"{self.url}: {problem}"
 
     def close(self) -> None:
         self._is_closed = True
@@ -101,127 +122,126 @@ class _Broker:
 
 
 class MqttSource(BaseSource):
-    """A row in each message, or, if messages hold single values, one sensor on each topic."""
+    """A message is acknowledged once it is in the backlog, if an agent has given it one."""
 
     live = True
 
     def __init__(self, url: Url, reading: Reading) -> None:
         super().__init__(str(url), reading)
-        self._broker = _Broker(url, self.warn)
-        self._inbox: Mailbox[_Message] = Mailbox(INBOX_BYTES)
-        levels = self._broker.topic.split("/")
+        self._broker, self._inbox = _Broker(url, self.warn, "client"), Inbox(self)
+        self._session = self._broker.options.get("client", "")
+        self._backlog: Backlog | None = None
+        self._latest: deque[tuple[int, str, bytes]] = deque(maxlen=_IN_FLIGHT_MAX)
+        """Those whose acknowledgement the broker may have missed."""
+        levels = re.sub(r"^\$(?:share/[^/]+|queue)/", "", self._broker.topic).split("/")
         wild = [index for index, level in enumerate(levels) if "+" in level or "#" in level]
         if "#" in levels[:-1] or any(len(levels[index]) > 1 for index in wild):
             raise SettingsError(f"{url}: + stands for one whole level of a topic, # for the last")
-        self._shared_levels = min(wild, default=len(levels) - 1)
-        self._has_many_topics = bool(wild)
+        self._named_from = min(wild, default=len(levels) - 1 if reading.period else None)
+
+    def belong_to(self, folder: Path, key: str) -> None:
+        # Every broker takes 23 letters and digits. Another topic must not inherit the subscription.
+        digest = hashlib.sha256(f"{key} {self._broker.topic}".encode()).hexdigest()
+        self._session = self._session or f"grassroots{digest[:13]}"
+        self._backlog = Backlog(folder / "backlog")
+
+    def saved(self, position: Position) -> None:
+        if self._backlog and position.is_fleeting:
+            self._backlog.forget(position.mark["offset"])
 
     def generate(self, position: Position | None) -> Blocks:
-        broker = self._broker
-        broker.client.on_message, broker.client.on_subscribe = self._receive, self._subscribed
-        # A broker that restarts has forgotten the subscription.
-        broker.on_connect = lambda: broker.client.subscribe(broker.topic, qos=1)
-        broker.open()
+        position = position if position and position.is_fleeting else None
+        first, unsaved = position.mark["offset"] if position else 0, []
+        for number, (mid, *fields) in self._backlog.records() if self._backlog else ():
+            message = Message(*fields)._replace(number=number)
+            self._latest.append((mid, message.topic, message.payload))
+            unsaved += [message] * (number >= first)
+        if position and first not in (message.number for message in unsaved[:1]):
+            position = Position(position.mark | {"readings": 0}, 0)
+        self._broker.open(self._session, on_message=self._receive)
         try:
-            batches = self._batches()
-            head = self._until_a_number(batches)
-            batches = chain([head], batches)
-            if self.reading.period or self._holds_single_values(head):
-                yield from resample(([m.sample for m in batch] for batch in batches), self)
-            else:
-                # A retained row is an old one, and comes again with every connection.
-                fresh = (
-                    [m.sample.payload for m in batch if not m.is_retained] for batch in batches
-                )
-                yield from read_messages(fresh, self)
+            yield from read_messages(chain([unsaved], self._batches()), self, position)
         finally:
-            broker.close()
+            self._inbox.close()
+            self._broker.close()
+            if self._backlog:
+                self._backlog.close()
 
-    def _until_a_number(self, batches: Iterator[list[_Message]]) -> list[_Message]:
-        """A status such as `online` does not show what kind of feed this is."""
-        head: list[_Message] = []
-        for batch in batches:
-            head = head[-_GREETINGS_MAX:] + batch
-            if any(_DIGIT.search(message.sample.payload) for message in batch):
-                break
-        return head
-
-    def _holds_single_values(self, messages: list[_Message]) -> bool:
-        payloads = filter(_DIGIT.search, (message.sample.payload for message in messages))
-        decimal = self.reading.decimal
-        return self._has_many_topics and any(is_single_value(p, decimal) for p in payloads)
-
-    def _batches(self) -> Iterator[list[_Message]]:
-        wait_s = min(POLL_S, (self.reading.period or 1) / 10)
-        while not self.closed.is_set():
+    def _batches(self) -> Iterator[list[Message]]:
+        for batch in self._inbox.batches():
             if self._broker.refusal:
                 raise NetworkError(self._broker.refusal)
-            yield self._inbox.take(wait_s) or []
+            yield batch
 
-    def _subscribed(self, _client: Any, _data: Any, _id: int, reasons: Any, _more: Any) -> None:
-        if reasons[0].is_failure:
-            self._broker.refusal = f"{self.origin}: the broker refused the subscription"
+    def _receive(self, client: Any, _data: Any, received: Any) -> None:
+        if self.closed.is_set():
+            return
+        start, payload = self._named_from, received.payload
+        topic = "" if start is None else received.topic.split("/", start)[-1] or received.topic
+        is_repeat = received.dup and (received.mid, topic, payload) in self._latest
+        # A retained message is an old one. Only a mode stands until it is next published.
+        is_old = received.retain and not is_tag(topic, self.reading)
+        if not (is_repeat or is_old or _OURS.search(payload)):
+            self._latest.append((received.mid, topic, payload))
+            message = self._kept(Message(payload, topic, time.time()), received.mid)
+            self._inbox.offer(message, may_wait=received.qos > 0)
+        client.ack(received.mid, received.qos)
 
-    def _receive(self, _client: Any, _data: Any, message: Any) -> None:
-        name = message.topic.split("/", self._shared_levels)[-1]
-        item = _Message(Sample(name, message.payload, time.monotonic()), message.retain)
-        if not self._inbox.put(item, len(message.payload) + len(name) + MESSAGE_OVERHEAD_BYTES):
-            count_dropped(self)
+    def _kept(self, message: Message, mid: int) -> Message:
+        try:
+            number = self._backlog.append(mid, *message[:3]) if self._backlog else 0
+        except OSError as error:
+            self.warn("backlog", f"a restart would lose the latest rows: {error.strerror}")
+            number = time.time_ns() // 1000
+        return message._replace(number=number)
 
 
-class MqttSink(QueuedSink):
-    """Rows go to TOPIC and events to TOPIC/events, each at least once while it fits the queue."""
+class MqttSink(Sink):
+    """Rows go to TOPIC and events to TOPIC/events. paho queues them while the broker is away."""
 
     def __init__(self, url: Url) -> None:
-        self._broker = broker = _Broker(url, self.warn)
-        if set(broker.topic) & set("+#"):
-            raise SettingsError(f"{url}: scores go to one topic, which cannot hold + or #")
         super().__init__(str(url))
-        self._acknowledged = threading.Condition()
-        self._waiting = 0
-        self._is_closed = False
-        broker.client.max_queued_messages_set(_UNSENT_MESSAGES_MAX)
-        broker.client.max_inflight_messages_set(_UNSENT_MESSAGES_MAX)
-        broker.client.on_publish = lambda *_: self._count(-1)
-        broker.open()
+        self._broker = _Broker(url, self.warn, "qos")
+        if set(self._broker.topic) & set("+#"):
+            raise SettingsError(f"{url}: scores go to one topic, which cannot hold + or #")
+        self._qos = int(self._broker.options["qos"])
+        self._unsent, self._changed = 0, threading.Condition()
+        self._broker.open(on_publish=lambda *_: self._count(-1))
 
     def write(self, table: Arrays) -> None:
-        if rows := json_rows(table):
-            self.queue(b"\n".join(rows), len(rows))
-
-    def send(self, data: bytes, rows: int) -> None:
-        for row in data.split(b"\n"):
-            # paho's queue is kept nearly empty, so that an event always finds room in it.
-            with self._acknowledged:
-                self._acknowledged.wait_for(
-                    lambda: self._waiting < _UNACKNOWLEDGED_ROWS_MAX or self._is_closed
-                )
-            if self._is_closed:
-                return
-            self._publish(self._broker.topic, row)
-            self.sent += 1
+        client, is_patient = self._broker.client, may_wait()
+        if is_patient and not (self._unsent or self.dropped):
+            self._broker.has_connected.wait(LINGER_S)
+        for row in json_rows(table):
+            while is_patient and client.is_connected() and not self._falls_to(UNSENT_ROWS_MAX - 1):
+                pass
+            self._publish(self._broker.topic, row, self._qos, UNSENT_ROWS_MAX)
 
     def event(self, record: Mapping[str, Any]) -> None:
-        self._publish(f"{self._broker.topic}/events", json_record(record))
+        topic = f"{self._broker.topic}/events"
+        self._publish(topic, json_record(record), self._qos or 1, 2 * UNSENT_ROWS_MAX)
 
-    def _publish(self, topic: str, content: bytes) -> None:
-        self._count(1)
-        if self._broker.client.publish(topic, content, qos=1).rc.name == "MQTT_ERR_QUEUE_SIZE":
-            self._count(-1)
+    def _publish(self, topic: str, content: bytes, qos: int, unsent_max: int) -> None:
+        client = self._broker.client
+        if self._unsent >= unsent_max or not (qos or client.is_connected()):
             self.drop(1)
+        else:
+            self._count(1)
+            client.publish(topic, content, qos)
 
     def _count(self, change: int) -> None:
-        with self._acknowledged:
-            self._waiting += change
-            self._acknowledged.notify_all()
+        with self._changed:
+            self._unsent += change
+            self._changed.notify_all()
+
+    def _falls_to(self, unsent: int) -> bool:
+        with self._changed:
+            return self._changed.wait_for(lambda: self._unsent <= unsent, LINGER_S)
 
     def close(self) -> None:
-        if self._is_closed:
-            return
-        self.finish()
-        with self._acknowledged:
-            if not self._acknowledged.wait_for(lambda: not self._waiting, 1):
-                self.drop(self._waiting)
-            self._is_closed = True
-            self._acknowledged.notify_all()
+        while (unsent := self._unsent) > 0 and self._falls_to(unsent - 1 if may_wait() else 0):
+            pass
         self._broker.close()
+        if self._unsent > 0:
+            self.drop(self._unsent)
+        self._unsent = 0

@@ -28,9 +28,9 @@ class Url:
         return f"{self.scheme}://{host}{f':{self.port}' if self.port else ''}{self.path}"
 
     def options(self, *known: str) -> dict[str, str]:
-        options = dict(parse_qsl(self.query, keep_blank_values=True))
-        if not options.keys() <= set(known):
-            raise SettingsError(f"{self} takes only these options after ?: {', '.join(known)}")
+        options = dict(pairs := parse_qsl(self.query, keep_blank_values=True))
+        if not options.keys() <= set(known) or len(options) < len(pairs):
+            raise SettingsError(f"{self} takes only these options, once each: {', '.join(known)}")
         return options
 
 
@@ -39,14 +39,14 @@ def parse_url(text: str) -> Url:
     if scheme.lower() == "ipc":
         path, _, query = rest.partition("?")
         return Url("ipc", "", None, path, query, None, None)
-    # A password with one of these in it would be cut in two, and half of it shown as the host.
-    if set(rest.rpartition("@")[0]) & set("/?#"):
-        raise SettingsError("in an address, write / ? # in a password as %2F %3F %23, and @ as %40")
     try:
         parts = urlsplit(text.strip().replace("#", "%23"))
         port = parts.port
     except ValueError:
-        raise SettingsError("the address is not of the form scheme://host:port/path") from None
+        hint = "in a password, write / and ? as %2F and %3F"
+        raise SettingsError(
+            f"the address is not of the form scheme://host:port/path: {hint}"
+        ) from None
     user, password = (part and unquote(part) for part in (parts.username, parts.password))
     path = parts.path.replace("%23", "#")
     return Url(parts.scheme, parts.hostname or LOOPBACK, port, path, parts.query, user, password)

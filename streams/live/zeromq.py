@@ -3,6 +3,7 @@
 import threading
 from collections import deque
 from collections.abc import Mapping
+from contextlib import closing, suppress
 from typing import Any
 
 import zmq
@@ -12,19 +13,14 @@ from grassroots.core.errors import NetworkError, SettingsError
 from grassroots.core.settings.reading import Reading
 from grassroots.streams.base import BaseSource, Blocks, log
 from grassroots.streams.formatting import json_record, json_rows
-from grassroots.streams.limits import INBOX_BYTES, LINE_BYTES_MAX, POLL_S
-from grassroots.streams.live.messages import (
-    MESSAGE_OVERHEAD_BYTES,
-    arrivals,
-    count_dropped,
-    read_messages,
-)
+from grassroots.streams.limits import LINE_BYTES_MAX, POLL_S
+from grassroots.streams.live.messages import Inbox, Message, read_messages
 from grassroots.streams.live.urls import LOOPBACK, Url
-from grassroots.streams.mailbox import Mailbox
-from grassroots.streams.sinks import Sink
+from grassroots.streams.sinks import UNSENT_ROWS_MAX, Sink
 from grassroots.streams.source import Position
 
-_UNSENT_ROWS_MAX = 20_000
+_UNREAD_MESSAGES_MAX = {"sub": 100_000, "pull": 100}
+"""A publisher drops without a word what does not fit, so there must be room for its bursts."""
 _UNSENT_EVENTS_MAX = 1000
 _LINGER_MS = 1000
 
@@ -42,7 +38,7 @@ class _Endpoint:
         usually = self.kind in ("pub", "pull") or url.host == "*"
         self._binds = "bind" in self.options or (usually and "connect" not in self.options)
 
-    def open(self, options: Mapping[int, int | bytes]) -> zmq.Socket[bytes]:
+    def open(self, options: Mapping[zmq.SocketOption, int]) -> zmq.Socket[bytes]:
         """A socket with a context of its own, where a slow name server holds up no other."""
         socket: zmq.Socket[bytes] = zmq.Context().socket(getattr(zmq, self.kind.upper()))
         # Keepalive finds a peer that lost power, which would otherwise never be dialled again.
@@ -75,32 +71,26 @@ class ZeroMQSource(BaseSource):
         self._topic = self._endpoint.options.get("topic", "").encode()
 
     def generate(self, position: Position | None) -> Blocks:
+        kind, inbox = self._endpoint.kind, Inbox(self)
         # ZeroMQ gives up for good on a peer that passes its limit, so ours is met first.
-        options: dict[int, int | bytes] = {zmq.MAXMSGSIZE: 16 * LINE_BYTES_MAX, zmq.RCVHWM: 100}
-        if self._endpoint.kind == "sub":
-            options[zmq.SUBSCRIBE] = self._topic
-        inbox: Mailbox[bytes] = Mailbox(INBOX_BYTES)
+        options = {zmq.MAXMSGSIZE: 16 * LINE_BYTES_MAX, zmq.RCVHWM: _UNREAD_MESSAGES_MAX[kind]}
         socket = self._endpoint.open(options | {zmq.RCVTIMEO: int(1000 * POLL_S)})
+        if kind == "sub":
+            socket.subscribe(self._topic)
         threading.Thread(target=self._receive, args=(socket, inbox), daemon=True).start()
-        try:
-            yield from read_messages(arrivals(inbox, self), self)
-        finally:
-            inbox.close()
+        with closing(inbox):
+            yield from read_messages(inbox.batches(), self)
 
-    def _receive(self, socket: zmq.Socket[bytes], inbox: Mailbox[bytes]) -> None:
-        """A publisher drops without a word what is not taken, so take it all and count."""
-        wait_s = None if self._endpoint.kind == "pull" else 0
+    def _receive(self, socket: zmq.Socket[bytes], inbox: Inbox) -> None:
         with socket.context, socket:
             while not inbox.is_closed:
-                try:
-                    *topic, payload = socket.recv_multipart()
-                except zmq.Again:
-                    continue
-                if self._topic and not topic:
-                    payload = payload.partition(b" ")[2]
-                size = len(payload) + MESSAGE_OVERHEAD_BYTES
-                if not inbox.put(payload, size, wait_s) and not inbox.is_closed:
-                    count_dropped(self)
+                with suppress(zmq.Again):
+                    frames = socket.recv_multipart()
+                    if self._topic and len(frames) == 1:
+                        frames = frames[0].split(b" ", 1)
+                    # A subscription also brings every topic that begins alike.
+                    if self._topic in (b"", frames[0]):
+                        inbox.offer(Message(frames[-1]), may_wait=self._endpoint.kind == "pull")
 
 
 class ZeroMQSink(Sink):
@@ -108,8 +98,8 @@ class ZeroMQSink(Sink):
 
     def __init__(self, url: Url) -> None:
         super().__init__(str(url))
-        options = {zmq.SNDHWM: _UNSENT_ROWS_MAX, zmq.LINGER: _LINGER_MS, zmq.MAXMSGSIZE: 1024}
-        self._socket = _Endpoint(url, ("pub", "push")).open(dict(options.items()))
+        options = {zmq.SNDHWM: UNSENT_ROWS_MAX, zmq.LINGER: _LINGER_MS, zmq.MAXMSGSIZE: 1024}
+        self._socket = _Endpoint(url, ("pub", "push")).open(options)
         self._events: deque[bytes] = deque()
 
     def write(self, table: Arrays) -> None:

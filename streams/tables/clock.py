@@ -51,6 +51,6 @@ def _zone(name: str | None, offset_s: int | None) -> int:
     return offset_s or 3600 * bool(re.fullmatch(r"\w+DT|[CEW]EST|BST|MESZ", name or ""))
 
 
-def now() -> str:
+def timestamp(unix_s: float) -> str:
     """For a reading that brings no time of its own."""
-    return datetime.now(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+    return datetime.fromtimestamp(unix_s, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")

@@ -25,9 +25,13 @@ class Reader:
         self.table = Table(source, source.reading, self._notation)
         """As it is written, which may be long."""
         self._tags, self._gap_count = Tags(source.reading), 0
+        self._union: Union | None = None
 
     def blocks(self, batches: Batches, resumed: tuple[Position, Batches] | None = None) -> Blocks:
-        """What a source generates. With `resumed`, `batches` serve only to guess the schema."""
+        """What a source generates. With `resumed`, `batches` serve only to guess the schema.
+
+        A feed may call this again for a table of another form, whose columns join the earlier.
+        """
         source, table, long = self.source, self.table, None
         batches = table.begin(batches)
         if table.schema and table.schema.keys:
@@ -38,7 +42,7 @@ class Reader:
             if source.closed.is_set():
                 return
             raise NoRowsError(f"{source.origin} has no rows")
-        union = self._announce(table.schema, is_resumed=resumed is not None)
+        self._union = self._union or self._announce(table.schema, is_resumed=resumed is not None)
         skipped = 0
         if resumed and long and not source.live:
             source.note_replaced()
@@ -47,7 +51,7 @@ class Reader:
             batches = long.rows(batches, mark.get("readings", 0)) if long else batches
             source.skipped = 0
         yield None
-        yield from map(union.fit, skip_rows(self._parse(table, batches), skipped))
+        yield from map(self._union.fit, skip_rows(self._parse(table, batches), skipped))
 
     def _announce(self, schema: Schema, *, is_resumed: bool) -> Union:
         source, first, asked = self.source, self.table.schema, self.source.reading.columns

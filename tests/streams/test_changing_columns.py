@@ -8,7 +8,7 @@ import pytest
 
 from grassroots.core.settings.reading import Reading
 from grassroots.streams.base import BaseSource
-from grassroots.streams.live.messages import read_messages
+from grassroots.streams.live.messages import Message, read_messages
 from grassroots.streams.opening import read_table
 from grassroots.streams.source import join
 
@@ -125,6 +125,6 @@ class Scripted(BaseSource):
 
 
 def test_messages_of_text_get_another_header():
-    messages = [[FIRST.encode()], *([line.encode()] for line in SECOND.split())]
+    messages = [[Message(text.encode())] for text in (FIRST, *SECOND.split())]
     whole = Scripted(read_messages, messages).whole()
     assert (whole.columns, whole.rows[-1].tolist()) == (("a", "b", "c"), [3, 4, 5])

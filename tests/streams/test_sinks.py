@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from grassroots.core.errors import StorageError
 from grassroots.streams import sinks
 from grassroots.streams.formatting import csv_rows
-from grassroots.streams.live import zeromq
+from grassroots.streams.live import mqtt, zeromq
 from grassroots.streams.sinks import open_sink, spreadsheet_text
 from support.broker import free_port, wait_until
 
@@ -91,7 +91,7 @@ def test_standard_output_is_csv():
 @pytest.fixture
 def pipe(tmp_path, monkeypatch):
     monkeypatch.setattr(sinks, "OUTBOX_BYTES", 1000)
-    monkeypatch.setattr(sinks, "_LINGER_S", 0.05)
+    monkeypatch.setattr(sinks, "LINGER_S", 0.05)
     os.mkfifo(tmp_path / "pipe")
     return tmp_path / "pipe"
 
@@ -116,7 +116,7 @@ async def test_an_event_loop_never_waits_for_a_stuck_reader(pipe):
 
 
 def test_zeromq_keeps_events_for_a_receiver_that_comes_late(monkeypatch):
-    monkeypatch.setattr(zeromq, "_UNSENT_ROWS_MAX", 2)
+    monkeypatch.setattr(zeromq, "UNSENT_ROWS_MAX", 2)
     address = f"tcp://127.0.0.1:{free_port()}"
     with open_sink(f"{address}?socket=push") as sink, zmq.Context() as context:
         sink.write(TABLE)
@@ -156,10 +156,10 @@ def test_mqtt_goes_on_after_the_broker_restarts(broker):
 
 
 def test_mqtt_counts_every_row_that_a_lost_broker_missed(monkeypatch):
-    monkeypatch.setattr(sinks, "OUTBOX_BYTES", 1000)
-    monkeypatch.setattr(sinks, "_LINGER_S", 0.5)
+    monkeypatch.setattr(mqtt, "UNSENT_ROWS_MAX", 100)
+    monkeypatch.setattr(mqtt, "LINGER_S", 0.05)
     with open_sink(f"mqtt://127.0.0.1:{free_port()}/out") as sink:
         for _ in range(4):
             sink.write(MANY)
-        assert sink.dropped >= 40_000
+        assert sink.dropped == 80_000 - 100
     assert sink.dropped == 80_000

@@ -1,5 +1,6 @@
 """A real MQTT broker on loopback. Import the `broker` fixture into a test module to use it."""
 
+import getpass
 import os
 import queue
 import shutil
@@ -31,8 +32,10 @@ class Broker:
     def __init__(self, folder):
         self.port = free_port()
         self.allows_anonymous = True
+        self.more = ""
+        """Further lines for its configuration."""
         self._folder = folder
-        self._log = folder / "mosquitto.log"
+        self.log = folder / "mosquitto.log"
         self._clients = []
 
     def url(self, topic):
@@ -43,11 +46,11 @@ class Broker:
         config.write_text(
             f"listener {self.port} 127.0.0.1\n"
             f"allow_anonymous {str(self.allows_anonymous).lower()}\n"
-            "max_queued_messages 100000\nlog_type information\nlog_type subscribe\nlog_type error\n"
+            f"{self.more}max_queued_messages 100000\nlog_type all\nuser {getpass.getuser()}\n"
         )
-        with self._log.open("w") as log:
+        with self.log.open("w") as log:
             self._process = subprocess.Popen([MOSQUITTO, "-c", config], stdout=log, stderr=log)
-        wait_until(lambda: " running" in self._log.read_text())
+        wait_until(lambda: " running" in self.log.read_text())
 
     def stop(self):
         self._process.kill()
@@ -60,12 +63,17 @@ class Broker:
 
     def wait_for_subscriber(self, topic):
         """Return once someone has subscribed to exactly this filter since the last start."""
-        wait_until(lambda: f" {topic}\n" in self._log.read_text())
+        wait_until(lambda: f" {topic}\n" in self.log.read_text())
 
     def publish(self, topic, *payloads, retain=False):
+        self.send([(topic, payload) for payload in payloads], retain)
+
+    def send(self, messages, retain=False):
+        """Publish these (topic, payload) pairs, with QoS 1."""
         from paho.mqtt.publish import multiple
 
-        multiple([(topic, payload, 1, retain) for payload in payloads], "127.0.0.1", self.port)
+        if messages:
+            multiple([(*message, 1, retain) for message in messages], "127.0.0.1", self.port)
 
     def subscribe(self, topic):
         """A queue of the (topic, payload) pairs to come. It subscribes again after a restart."""
