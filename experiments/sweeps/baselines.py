@@ -20,8 +20,9 @@ from grassroots.core.settings.network import Network
 from grassroots.experiments.close_up import CloseUp
 from grassroots.experiments.local import planned
 from grassroots.experiments.outcome import Outcome
-from grassroots.experiments.plan import Plan, Share
+from grassroots.experiments.plan import Plan
 from grassroots.experiments.reference import rows_of
+from grassroots.experiments.sharing import Share
 from grassroots.experiments.sweeps.runs import Grid, Run
 from grassroots.learning.diffusion.subspace import STEP_TIMES_VARIANCE, SubspaceLearner
 from grassroots.learning.registry import make_learner, option_names

@@ -97,9 +97,9 @@ class Records:
         ):
             pairs: list[Any] = [pair for pair in run if is_named is not True or self._admits(pair)]
             places, some = [place for place, _ in pairs], [row for _, row in pairs]
-            if is_named is not True:
+            if is_named is not True and some[0]:
                 yield Cells(None, list(zip(*some, strict=True)), places, self._unit, mark=mark)
-            elif some:
+            elif is_named is True and some:
                 names = tuple(self._names)
                 yield Cells(
                     names,
@@ -123,7 +123,7 @@ class Records:
                 return False
             if len(self._names) <= 2 * FEATURES_MAX:
                 self._names |= dict.fromkeys(row)
-        return True
+        return bool(self._names)
 
     def parse(self, text: str) -> list[Row]:
         return json_rows(text)

@@ -11,7 +11,8 @@ import pytest
 from grassroots.coordinator.membership import Membership
 from grassroots.coordinator.notices import notices
 from grassroots.core.settings.experiment import Experiment
-from grassroots.experiments.plan import Share, make_plan
+from grassroots.experiments.plan import make_plan
+from grassroots.experiments.sharing import Share
 from grassroots.experiments.simulator import Simulation
 from grassroots.streams.source import Block
 from support.learners import deviation_db

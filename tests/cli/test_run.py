@@ -123,9 +123,9 @@ def test_no_process_is_left_behind(victim, tmp_path):
 def test_a_bad_line_deep_in_a_file_is_named(tmp_path):
     files = save(tmp_path, uneven_rows(0, [20_000, 10]), ".csv")
     with files[0].open("a") as file:
-        file.write("1,2,3,4,oops,6,7,8\n")
+        file.write("1,2,3,4,o0ps,6,7,8\n")
     result = grassroots("run", *files, "-p", 2, "--reference", "none", "--out", tmp_path, status=1)
-    assert re.search(r"a0: .*line 20,?002.*oops", result.stderr)
+    assert re.search(r"a0: .*line 20,?002.*o0ps", result.stderr)
 
 
 def test_rows_from_standard_input_end_the_run_when_they_end(tmp_path):
