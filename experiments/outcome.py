@@ -18,6 +18,7 @@ from grassroots.core.arrays import Array, Arrays
 from grassroots.core.errors import DataError, SettingsError
 from grassroots.core.files import write_archive
 from grassroots.core.folder import make_folder
+from grassroots.core.mixture import Mixture
 from grassroots.core.model import ERROR_DB, UNKNOWN, Model
 from grassroots.experiments.files import write_json, write_table
 from grassroots.experiments.judgement import judge_files
@@ -63,6 +64,14 @@ class Outcome:
         model = Model.from_arrays(self.estimate)
         # Under `monitor`, that agent's own mean and limits do not hold for the others.
         return mark_centred(model) if self.summary["settings"].get("monitor") else model
+
+    @property
+    def mixture(self) -> Mixture:
+        """The network's Gaussian mixture, under the method of that name."""
+        try:
+            return Mixture.from_arrays(self.estimate)
+        except ValueError:
+            raise SettingsError('only method="mixture" learns a mixture') from None
 
     @property
     def points(self) -> dict[str, Array]:

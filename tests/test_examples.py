@@ -5,11 +5,16 @@ import tomllib
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+import tomli_w
 
+from grassroots.core.settings.sweeping import Drawing
+from grassroots.experiments import sweep
 from grassroots.experiments.sweeps.grid import make_grid
 from grassroots.learning import registry
 from support.fleet import Fleet
+from support.shell import grassroots
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -62,3 +67,49 @@ def test_embedded_agent(tmp_path):
 def test_the_experiment_files_are_valid(name, runs):
     grid = make_grid(tomllib.loads((EXAMPLES / f"{name}.toml").read_text()), EXAMPLES)
     assert (len(grid.runs), grid.skipped) == (runs, {})
+
+
+def study(name, out, rounds, **smaller):
+    """Run a study with one seed. Gives the lines of steady.csv."""
+    text = (EXAMPLES / f"{name}.toml").read_text()
+    assert len(text.splitlines()) < 40
+    table = tomllib.loads(text)
+    assert not make_grid(
+        {k: v for k, v in table.items() if k not in Drawing.model_fields}, EXAMPLES
+    ).skipped
+    table |= {"seed": 0, "rounds": rounds, "along": "rounds"} | smaller
+    results = sweep(
+        table.pop("data") | {"rows": rounds * table.get("batch", 1)}, out=out, jobs=1, **table
+    )
+    assert not results.failed
+    assert (out / "steady.pdf").read_bytes().startswith(b"%PDF")
+    return list(results.steady())
+
+
+def test_the_study_of_delay(tmp_path):
+    lines = study("delay", tmp_path, 150, topology="ring", delay=[0, "4rounds"])
+    prompt, late, centre, alone = (line["msd_db"] for line in lines)
+    assert centre < prompt < min(late, alone) - 2
+
+
+def test_the_study_of_bytes(tmp_path):
+    plain, packed, *_ = study("bytes", tmp_path, 40, agents=4, compress=["none", "8bit"])
+    assert packed["bytes_sent"] < plain["bytes_sent"] / 3
+    assert packed["msd_db"] == pytest.approx(plain["msd_db"], abs=1)
+
+
+def test_the_study_of_liars(tmp_path):
+    smaller = {"agents": 5, "liars": ["0%", "20%"], "combine": ["frechet", "median"]}
+    clean, fooled, _, robust, *_ = (s["msd_db"] for s in study("liars", tmp_path, 30, **smaller))
+    assert robust < clean + 4 < fooled
+
+
+def test_a_study_runs_live_with_one_more_option(tmp_path):
+    table = tomllib.loads((EXAMPLES / "liars.toml").read_text())
+    table |= {"agents": 3, "rounds": 20, "seed": 0, "combine": "median", "liars": [0, 1]}
+    (tmp_path / "small.toml").write_text(tomli_w.dumps(table | {"along": "rounds"}))
+    grassroots("sweep", "small.toml", "--out", "out", "--live", "--jobs", 1, cwd=tmp_path)
+    lines = pd.read_csv(tmp_path / "out/results.csv").query("baseline.isna() and ending.notna()")
+    assert lines["round"].tolist() == [20, 20]
+    # The simulator would give both the same time.
+    assert lines.time_s.nunique() == 2

@@ -30,8 +30,8 @@ _UNUSED = {
     "atc": ("rank", "block"),
     "cta": ("rank", "block"),
     "drsgd": ("rank", "block", "combine"),
-    **dict.fromkeys(("deepca", "mixture"), ("step", "combine", "rank", "block")),
-    "tracking": ("combine", "rank", "block"),
+    "deepca": ("step", "combine", "rank", "block"),
+    **dict.fromkeys(("tracking", "mixture"), ("combine", "rank", "block")),
 }
 
 

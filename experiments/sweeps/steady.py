@@ -3,7 +3,7 @@
 One swept setting runs along each line, and each combination of the others has a line of its own.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from grassroots.experiments.sweeps.groups import Group
 from grassroots.experiments.sweeps.style import Style, describe
 
 _CURVES_A_PAGE = 8
-_HEIGHT_IN = 2.3
+_HEIGHT_IN, _TAG_RISE_PT = 2.3, 7
 # The unit to show a setting in, and how many of those its plain unit is.
 _UNITS = {
     **dict.fromkeys(("delay", "jitter", "deadline", "interval"), ("ms", 1e3)),
@@ -80,15 +80,20 @@ def draw_steady(
 def _swept_scale(groups: Sequence[Group], axis: str) -> _Scale:
     title = style.title_of(axis.rpartition(".")[2]) if axis != "rounds" else "Rounds"
     values = {group: group.values[axis] for group in groups if axis in group.values}
-    if all(type(value) in (int, float) for value in values.values()):
+    typed = _quantities({group: group.labels[axis] for group in values})
+    if typed and not (axis in _UNITS and _are_numbers(values.values())):
+        unit, places = typed
+    elif _are_numbers(values.values()):
         unit, size = _UNITS.get(axis, ("", 1))
         places = {group: value * size for group, value in values.items()}
-    elif quantities := _quantities({group: group.labels[axis] for group in values}):
-        unit, places = quantities
     else:
         names = list(dict.fromkeys(group.labels[axis] for group in values))
         return _Scale(title, {group: names.index(group.labels[axis]) for group in values}, names)
     return _Scale(f"{title} ({unit})" if unit else title, places)
+
+
+def _are_numbers(values: Iterable[object]) -> bool:
+    return all(type(value) in (int, float) for value in values)
 
 
 def _quantities(labels: dict[Group, str]) -> tuple[str, dict[Group, float]] | None:
@@ -165,7 +170,10 @@ class _Plot:
         if not known:
             return
         places, means, margins = np.array([(x, *found) for x, _, found in known], float).T
-        look = look._replace(linestyle="none") if self._scale.categories else look
+        # A line would suggest that there is something between two names.
+        tags = [one.values.get(self._scale.tags, 0) for _, one, _ in known if self._scale.tags]
+        if self._scale.categories or not _are_numbers(tags):
+            look = look._replace(linestyle="none")
         axes.errorbar(places, means, margins, fmt="none", ecolor=look.color, lw=0.7, capsize=2)
         axes.plot(places, means, **look._asdict())
         for x, one, (y, _) in known:
@@ -173,6 +181,5 @@ class _Plot:
                 self.is_moving = True
                 axes.plot(x, y, marker=look.marker, color=look.color, markerfacecolor="white")
             if not one.baseline and (tag := one.labels.get(self._scale.tags or "")):
-                axes.annotate(
-                    escaped(tag), (x, float(y)), (4, 4), textcoords="offset points", fontsize=7
-                )
+                place, offset = (x, float(y)), (0, _TAG_RISE_PT)
+                axes.annotate(escaped(tag), place, offset, textcoords="offset points", ha="center")

@@ -55,6 +55,8 @@ _TITLES = {
 }
 # Values that differ by more than this are all legible only on a logarithmic axis.
 _LINEAR_RATIO_MAX = 10
+# A logarithmic axis shorter than this has too few powers of ten to be read by them alone.
+_FINE_TICKS_RATIO_MAX = 50
 # The band of two seeds can be so wide that it flattens every curve.
 _BAND_ROOM_DB = 10
 _LABEL_CHARS_MAX = 120
@@ -112,7 +114,9 @@ def scale_x(axes: Axes, measure: str, ends: Sequence[float]) -> None:
     """The scale on which all of `ends` can be read."""
     if ends and 0 < _LINEAR_RATIO_MAX * min(ends) < max(ends):
         axes.set_xscale("log")
-        axes.xaxis.set_major_locator(LogLocator(numticks=6))
+        low, high = axes.get_xlim()
+        ticks = (1, 2, 5) if high < _FINE_TICKS_RATIO_MAX * low else (1,)
+        axes.xaxis.set_major_locator(LogLocator(subs=ticks, numticks=6))
         axes.xaxis.set_major_formatter("{x:g}")
         axes.xaxis.set_minor_formatter(NullFormatter())
     if measure in ("bytes_sent", "rows"):

@@ -4,6 +4,7 @@ import pytest
 from scipy.linalg import subspace_angles
 
 from grassroots.core.errors import GrassrootsError, SettingsError
+from grassroots.core.mixture import Mixture
 from grassroots.experiments import simulate
 from grassroots.geometry.sphere import Sphere
 from grassroots.learning import registry
@@ -40,6 +41,14 @@ def test_a_method_with_no_components_gives_its_result_metrics_and_deviation(tmp_
     assert simulate(ROWS, reference=tmp_path / "model.npz", **settings).summary["msd_db"] < -80
     with pytest.raises(SettingsError, match="direction learns no principal components"):
         _ = outcome.model
+    with pytest.raises(SettingsError, match="learns a mixture"):
+        _ = outcome.mixture
+
+
+def test_a_mixture_is_the_same_from_python_and_from_its_file(tmp_path):
+    outcome = simulate(ROWS, agents=2, components=1, method="mixture", out=tmp_path)
+    for mixture in (outcome.mixture, Mixture.load(tmp_path / "model.npz")):
+        assert mixture.means[0] == pytest.approx(ROWS.mean(axis=0), abs=0.01)
 
 
 @pytest.mark.parametrize(

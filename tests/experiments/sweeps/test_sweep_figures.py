@@ -47,6 +47,14 @@ def test_labels_are_numbers_only_if_they_share_a_unit(values, title, places):
     assert (plot.get_xlabel(), lines["Network"][:, 0].tolist()) == (title, places)
 
 
+def test_a_share_is_drawn_as_it_was_typed():
+    groups = [group([0], liars=label) for label in ("0%", "25%")]
+    for one, share in zip(groups, (0.0, 0.25), strict=True):
+        one.values["liars"] = share
+    plot, lines = steady(groups, "liars", against="liars")
+    assert (plot.get_xlabel(), lines["Network"][:, 0].tolist()) == ("Liars (%)", [0, 25])
+
+
 def test_against_a_measure_each_point_is_named():
     groups = [group([-9] * 4, compress="none"), group([-8], compress="8bit")]
     plot, lines = steady(groups, "compress", against="bytes-sent")
