@@ -1,6 +1,7 @@
 """What the benchmarks share: a result, and a fair race."""
 
 import os
+import resource
 import sys
 import time
 from collections.abc import Callable
@@ -31,6 +32,12 @@ def race(*runners: Callable[[], object], repeats: int = 3) -> list[float]:
             runner()
             best[index] = min(best[index], time.perf_counter() - start)
     return best
+
+
+def cpu_s() -> float:
+    """Of this process and of all the children that it has waited for."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
 
 
 def public_data() -> Path | None:

@@ -1,15 +1,13 @@
 """Twenty live agents beside bare sockets, and the simulator beside the live network."""
 
-import resource
 import tempfile
-import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 import bare
 import networkx as nx
-from harness import Result
+from harness import Result, cpu_s
 
 from grassroots.core.settings.generating import Generated
 from grassroots.experiments import run, simulate
@@ -18,12 +16,6 @@ from grassroots.experiments.reproductions.diffusion import default_graph
 _ATC = {"method": "atc", "combine": "chordal", "agents": 20, "reference": "none"}
 _SMALL = Generated(rows=3000)
 _LARGE = Generated(features=784, decay=0.92, noise=0.07, rows=800)
-
-
-def _cpu_s() -> float:
-    """Of this process and of all the children that it has waited for."""
-    children = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return time.process_time() + children.ru_utime + children.ru_stime
 
 
 def measure() -> Iterator[Result]:
@@ -46,7 +38,7 @@ def measure() -> Iterator[Result]:
 
     costs = []
     for driver in (simulate, run):
-        start = _cpu_s()
+        start = cpu_s()
         driver(Generated(rows=500), components=5, loss=0.1, delay="5ms", **_ATC)
-        costs.append(_cpu_s() - start)
+        costs.append(cpu_s() - start)
     yield Result("`simulate` with faults, 20 agents, 10 × 5: CPU time", "the same, live", *costs, 3)

@@ -16,6 +16,7 @@ TOPICS = (
     "reading",
     "report",
     "scale",
+    "study",
 )
 
 
