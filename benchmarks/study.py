@@ -42,7 +42,7 @@ def _timed(*command: Any) -> tuple[float, str]:
 def _export(study: dict[str, Any], path: Path) -> None:
     data, seeds, agents = Generated(**study["data"]), study["seed"], study["agents"]
     names, p = list(map(str, range(agents))), study["components"]
-    graph = Topology(study["topology"], 0).links(names, names, ())
+    (graph,) = Topology(study["topology"], 0).graphs(names, names, ())
     np.savez(
         path,
         rows=[[agent_rows(data, seed, k) for k in range(agents)] for seed in seeds],

@@ -97,7 +97,7 @@ def _make_run(values: Mapping[str, Any], labels: dict[str, str], inputs: Inputs)
         raise SettingsError(f"live is true or false, not {live!r}")
     settings = _sampled(Experiment.parse(plain), live=live)
     check_names(settings.learning)
-    named, data = inputs.named_by(settings), _data(values, inputs)
+    (settings, named), data = inputs.anchored(settings), _data(values, inputs)
     if "faults" in labels:
         labels["faults"] = _label([_describe(fault) for fault in settings.faults], 0)
     parsed = dict(settings) | {"live": live}
@@ -108,8 +108,8 @@ def _make_run(values: Mapping[str, Any], labels: dict[str, str], inputs: Inputs)
         name: parsed[name] if isinstance(parsed.get(name), int | float) else label
         for name, label in labels.items()
     }
-    files = (*(() if isinstance(data, Generated | Held) else data), *named.values())
-    return Run(data, settings.model_copy(update=named), live, files, labels, plainly)
+    files = (*(() if isinstance(data, Generated | Held) else data), *named)
+    return Run(data, settings, live, files, labels, plainly)
 
 
 def _sampled(settings: Experiment, *, live: bool) -> Experiment:

@@ -14,13 +14,15 @@ from grassroots.core.settings.experiment import Experiment
 from grassroots.experiments.sweeps.choices import is_array
 from grassroots.experiments.sweeps.runs import Held
 
+_FILES = ("weights", "latency", "positions")
+
 
 class Inputs:
     def __init__(self, folder: Path) -> None:
         """Paths start from `folder`."""
         self._folder = folder.absolute()
         self._matches: dict[str, list[str]] = {}
-        self._shapes: dict[str, bool] = {}
+        self._topologies: dict[str, tuple[str, list[str]]] = {}
         self._held: dict[int, Held] = {}
 
     def data(self, given: Any) -> tuple[str, ...] | Held:
@@ -36,21 +38,31 @@ class Inputs:
             )
         return tuple(path for pattern in items for path in self._match(os.fspath(pattern)))
 
-    def named_by(self, settings: Experiment) -> dict[str, str]:
-        """The settings that name a file, with its whole path."""
-        named = {}
-        if not self._is_shape(settings.topology):
-            named["topology"] = str(self._folder / settings.topology)
-        if settings.reference_file:
-            named["reference"] = str(self._folder / settings.reference_file)
-        return named
+    def anchored(self, settings: Experiment) -> tuple[Experiment, list[str]]:
+        """The settings with the whole path of every file that they name, and those paths."""
+        given = {name: getattr(settings, name) for name in _FILES}
+        given["reference"] = settings.reference_file
+        paths = {name: str(self._folder / path) for name, path in given.items() if path}
+        topology, graphs = self._topology(settings.topology)
+        return settings.model_copy(update=paths | {"topology": topology}), [
+            *graphs,
+            *paths.values(),
+        ]
 
-    def _is_shape(self, topology: str) -> bool:
-        if topology not in self._shapes:
-            is_file = (self._folder / topology).is_file()
-            Topology(str(self._folder / topology) if is_file else topology, 0)
-            self._shapes[topology] = not is_file and not Path(topology).is_file()
-        return self._shapes[topology]
+    def _topology(self, spec: str) -> tuple[str, list[str]]:
+        """Several may take turns, and each is a shape or a file."""
+        if spec not in self._topologies:
+            is_one = (self._folder / spec).is_file()
+            parts = [spec] if is_one else [part.strip() for part in spec.split(",")]
+            files = {
+                part: str(self._folder / part)
+                for part in parts
+                if (self._folder / part).is_file() or Path(part).is_file()
+            }
+            whole = ",".join(files.get(part, part) for part in parts)
+            Topology(whole, 0)
+            self._topologies[spec] = whole, list(files.values())
+        return self._topologies[spec]
 
     def _match(self, pattern: str) -> list[str]:
         if pattern not in self._matches:

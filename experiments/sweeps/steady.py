@@ -21,14 +21,15 @@ _CURVES_A_PAGE = 8
 _HEIGHT_IN, _TAG_RISE_PT = 2.3, 7
 # The unit to show a setting in, and how many of those its plain unit is.
 _UNITS = {
-    **dict.fromkeys(("delay", "jitter", "deadline", "interval"), ("ms", 1e3)),
-    **dict.fromkeys(("loss", "duplicate", "reorder", "corrupt"), ("%", 100)),
+    **dict.fromkeys(("delay", "jitter", "deadline", "interval", "pause"), ("ms", 1e3)),
+    **dict.fromkeys(("loss", "duplicate", "reorder", "corrupt", "participation"), ("%", 100)),
     **dict.fromkeys(("data.diversity", "data.outliers"), ("%", 100)),
     **dict.fromkeys(("batch", "block", "half_life", "data.jump_every"), ("rows", 1)),
     "bandwidth": ("kB/s", 1e-3),
     "budget": ("MB/day", 1e-6),
     "data.drift": ("rad/row", 1),
     "rate": ("rows/s", 1),
+    "switch_every": ("rounds", 1),
     "timeout": ("s", 1),
 }
 # How much of the room between two categories the lines' points are spread over.

@@ -110,6 +110,16 @@ def test_paths_start_from_the_files_folder(tmp_path):
     ]
 
 
+def test_the_networks_own_files_are_found_and_listed(tmp_path):
+    for name in ("pair.edges", "w.csv", "far.csv"):
+        (tmp_path / name).write_text("0 1\n")
+    scenarios = {"a": {"topology": "ring, pair.edges"}, "b": {"weights": "w.csv"}}
+    turns, weighted = grid(tmp_path, latency="far.csv", scenario=scenarios).runs
+    assert turns.settings.topology == f"ring,{tmp_path}/pair.edges"
+    assert turns.files == (f"{tmp_path}/pair.edges", turns.settings.latency)
+    assert weighted.files == (f"{tmp_path}/w.csv", f"{tmp_path}/far.csv")
+
+
 @pytest.mark.parametrize(
     ("table", "message"),
     [
