@@ -164,7 +164,7 @@ class Intake:
 
     def offer(self, block: Block, now: float) -> bool:
         """Returns false if the block is not wanted, because the source is to be reopened."""
-        self._resumable = block.start is not None
+        self._resumable = block.start is not None and not block.start.is_fleeting
         if self._destination is not None:
             self.seek(self._destination)
         if self.is_reopening:
@@ -295,7 +295,7 @@ class Intake:
         self.position = record["position"] and Position(*record["position"])
         self.taken = Place(self.position, self.rows)
         if self.position and self._has_source:
-            self._resumable = True
+            self._resumable = not self.position.is_fleeting
             self.scored_rows = max(self.rows, record["scored"]) + scored_since
         if self.stage:
             self.stage.restore({name: np.array(a) for name, a in unnest("stage", arrays).items()})

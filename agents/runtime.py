@@ -33,6 +33,7 @@ from grassroots.streams.source import Position, Source
 
 log = logging.getLogger(__name__)
 _LEAVE_LINGER_MS = 200
+_BEHIND = "it is behind its feed: rows come faster than it uses them"
 
 
 class LiveAgent(Host):
@@ -80,9 +81,8 @@ class LiveAgent(Host):
             self._coordinator = dialable(
                 settings.coordinator or str(token.address), port=token.address.port
             )
-            self._transport = Transport(
-                KeyPair.load_or_create(settings.state / "key"), self._receive
-            )
+            self._keys = KeyPair.load_or_create(settings.state / "key")
+            self._transport = Transport(self._keys, self._receive)
             stack.callback(self._transport.close, _LEAVE_LINGER_MS)
             agent = await self._build(token)
             self._recorder = Recorder(self.name, settings.state) if self.saves else None
@@ -139,6 +139,8 @@ class LiveAgent(Host):
             if health.misfit:
                 problem += f". No row is learned until then, because {health.misfit}"
         self.complain("coordinator", problem, now)
+        is_behind = isinstance(self._rows, Feed) and self._rows.is_behind(now)
+        self.complain("behind", _BEHIND if is_behind else None, now)
         self._store.describe(self.name, health.joined, self.agent.health(now).problems)
 
     def _finish(self, error: BaseException | None) -> None:
@@ -155,6 +157,8 @@ class LiveAgent(Host):
             None,
         )
         source.roles, self._opened = self._opened.roles if self._opened else self._roles, source
+        if self.saves:
+            source.belong_to(self.settings.state, self._keys.public)
         return Feed(
             source, position=position, rate=self.settings.rate, wake=self._pump.from_thread()
         )
@@ -163,6 +167,8 @@ class LiveAgent(Host):
         if self._opened:
             self._store.keep_roles(self._opened.roles)
         self._store.save(arrays, last=last)
+        if self._opened and self.agent.position:
+            self._opened.saved(self.agent.position)
 
     def _publish(self, arrays: Arrays | None) -> None:
         self._store.publish(arrays)

@@ -1,5 +1,6 @@
 """A source read in a thread of its own, for a program that must never wait."""
 
+import math
 import threading
 import time
 from collections import deque
@@ -11,6 +12,7 @@ from grassroots.streams.source import Block, Position, Source
 
 _BLOCKS_MAX = 2
 _CATCH_UP_S = 1.0
+_BEHIND_S = 10.0
 
 
 class Feed:
@@ -36,7 +38,8 @@ class Feed:
         self._closed = threading.Event()
         self._is_over = False
         self._error: GrassrootsError | None = None
-        self._due = 0.0
+        self._due = self._offered_at = 0.0
+        self._drops = 0, -math.inf
         threading.Thread(target=self._run, args=(position,), name="feed", daemon=True).start()
 
     @property
@@ -60,6 +63,13 @@ class Feed:
     @property
     def dropped(self) -> int:
         return self.source.dropped
+
+    def is_behind(self, now: float) -> bool:
+        """Whether a live source's rows wait long to be taken, or have lately been dropped."""
+        if self.dropped != self._drops[0]:
+            self._drops = self.dropped, now
+        lag_s = self.source.lag_s + (now - self._offered_at if self._buffer else 0)
+        return self.source.live and (lag_s > _BEHIND_S or now - self._drops[1] < _BEHIND_S)
 
     def take(self) -> Block | None:
         """The next block, or None if there is none now. Look at `ended` after the last one."""
@@ -86,6 +96,7 @@ class Feed:
                     self._room.acquire()
                     if self._closed.is_set():
                         return
+                    self._offered_at = time.monotonic()
                     self._buffer.append(piece)
                     self._notify()
         except GrassrootsError as error:

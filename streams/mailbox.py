@@ -17,13 +17,13 @@ class Mailbox(Generic[Item]):
         self._size_max, self._size = size_max, 0
         self._items: list[Item] = []
         self._changed = threading.Condition()
-        self._is_closed = False
+        self.is_closed = False
 
     def put(self, item: Item, size: int, wait_s: float | None = 0) -> bool:
         """Whether the item was taken in. With `wait_s` None, only closing ends the wait."""
         with self._changed:
-            self._changed.wait_for(lambda: self._size < self._size_max or self._is_closed, wait_s)
-            if self._is_closed or self._size >= self._size_max:
+            self._changed.wait_for(lambda: self.is_closed or not self.is_full, wait_s)
+            if self.is_closed or self.is_full:
                 return False
             self._items.append(item)
             self._size += size
@@ -33,23 +33,27 @@ class Mailbox(Generic[Item]):
     def take(self, wait_s: float | None) -> list[Item] | None:
         """What has arrived, which may be nothing. None once it is closed and empty."""
         with self._changed:
-            self._changed.wait_for(lambda: self._items or self._is_closed, wait_s)
+            self._changed.wait_for(lambda: self._items or self.is_closed, wait_s)
             items, self._items, self._size = self._items, [], 0
             self._changed.notify_all()
-            return None if self._is_closed and not items else items
+            return None if self.is_closed and not items else items
 
     @property
-    def is_closed(self) -> bool:
-        return self._is_closed
+    def is_full(self) -> bool:
+        return self._size >= self._size_max
 
     def close(self) -> None:
         with self._changed:
-            self._is_closed = True
+            self.is_closed = True
             self._changed.notify_all()
 
 
 def arrivals(inbox: Mailbox[Item], closed: threading.Event) -> Iterator[list[Item]]:
     """What has arrived each time the reader comes back, even nothing, until either side closes."""
     while not closed.is_set() and (items := inbox.take(POLL_S)) is not None:
-        for first in range(0, len(items) or 1, _BATCH_ITEMS_MAX):
-            yield items[first : first + _BATCH_ITEMS_MAX]
+        yield from batched(items)
+
+
+def batched(items: list[Item]) -> Iterator[list[Item]]:
+    for first in range(0, len(items) or 1, _BATCH_ITEMS_MAX):
+        yield items[first : first + _BATCH_ITEMS_MAX]

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
-from typing import Any, Self
+from typing import IO, Any, Self
 
 from grassroots.core.arrays import Arrays
 from grassroots.core.errors import StorageError
@@ -25,7 +25,7 @@ from grassroots.streams.formatting import (
     json_rows,
     spreadsheet_text,
 )
-from grassroots.streams.limits import OUTBOX_BYTES, WARNING_INTERVAL_S
+from grassroots.streams.limits import LINE_BYTES_MAX, OUTBOX_BYTES, WARNING_INTERVAL_S
 from grassroots.streams.mailbox import Mailbox
 
 __all__ = ["Sink", "open_sink", "spreadsheet_text"]
@@ -120,15 +120,23 @@ class _LineFile:
                 aside = path.rename(next(name for name in names if not name.exists()))
                 log.warning("%s had other columns, and is now %s", path, aside)
         with path.open("a+b", buffering=0) as file:
-            # A crash can leave half a line, which would join the next and read as a wrong number.
-            size = file.tell()
-            while size and file.seek(size - 1) >= 0 and file.read(1) != b"\n":
-                size = file.truncate(size - 1)
+            size = _mend(file)
             try:
                 _write_all(file.fileno(), lines if size else header + lines)
             except OSError:
                 file.truncate(size)
                 raise
+
+
+def _mend(file: IO[bytes]) -> int:
+    """A crash can leave half a line, which would join the next. Returns the size without it."""
+    size = file.tell()
+    file.seek(max(0, size - 1))
+    if file.read() in (b"", b"\n"):
+        return size
+    start = file.seek(max(0, size - LINE_BYTES_MAX))
+    end = file.read().rfind(b"\n") + 1
+    return file.truncate(start + end) if end or not start else size + file.write(b"\n")
 
 
 @contextmanager

@@ -109,6 +109,8 @@ class Source(ABC):
     """How many bad lines or messages were passed over."""
     dropped: int = 0
     """How many rows were lost because they came faster than they were read."""
+    lag_s: float = 0.0
+    """How long the latest rows had waited to be read, if the source can tell."""
 
     def belong_to(self, folder: Path, key: str) -> None:  # noqa: B027
         """Before `start`: an agent's state folder and identity, for what outlives a restart."""

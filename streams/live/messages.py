@@ -15,6 +15,7 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from grassroots.core.errors import DataError
+from grassroots.core.limits import FEATURES_MAX
 from grassroots.streams import limits
 from grassroots.streams.base import BaseSource, Blocks
 from grassroots.streams.formats.chunks import Chunk
@@ -47,20 +48,26 @@ class Inbox(Mailbox[Message]):
         super().__init__(limits.INBOX_BYTES)
         self._source = source
 
-    def offer(self, message: Message, *, may_wait: bool) -> None:
-        """Hold the sender back while the inbox is full, or else count the rows that are lost."""
+    def admits(self, message: Message) -> bool:
+        """For a sender that cannot be held back: whether there is room, or its rows are lost."""
+        if not self.is_full:
+            return True
         source, payload = self._source, message.payload
-        if self.put(message, len(payload) + _OVERHEAD_BYTES, None if may_wait else 0):
-            return
-        if not self.is_closed:
-            rows = len(payload.splitlines())
-            with suppress(BadRow):
-                rows = len(json_rows(payload.decode(source.reading.encoding, "replace")))
-            source.dropped += rows
-            source.warn("dropped", f"rows come faster than they are used: {source.dropped} dropped")
+        rows = len(payload.splitlines())
+        with suppress(BadRow):
+            rows = len(json_rows(payload.decode(source.reading.encoding, "replace")))
+        source.dropped += rows
+        source.warn("dropped", f"rows come faster than they are used: {source.dropped} dropped")
+        return False
+
+    def deliver(self, message: Message) -> None:
+        """Waits for room."""
+        self.put(message, len(message.payload) + _OVERHEAD_BYTES, None)
 
     def batches(self) -> Iterator[list[Message]]:
-        return arrivals(self, self._source.closed)
+        for batch in arrivals(self, self._source.closed):
+            self._source.lag_s = time.time() - batch[0].at if batch else 0.0
+            yield batch
 
 
 def read_messages(
@@ -118,7 +125,7 @@ class _Decoder:
 
     def __init__(self, reader: Reader) -> None:
         self._reader, self._source = reader, reader.source
-        self._lines: dict[tuple[str, Any], int] = defaultdict(int)
+        self._lines: dict[str, Counter[Any]] = defaultdict(Counter)
         self._formats: dict[tuple[str, Any], Any] = {}
         self._texts: dict[str, tuple[deque[Chunk], Batches]] = {}
 
@@ -129,10 +136,10 @@ class _Decoder:
             for _, group in groupby(texts, lambda t: (t[0].topic, t[0].at // period, t[1])):
                 messages, (kind, *_), lines = zip(*group, strict=True)
                 _, topic, at, number = messages[0]
-                line = self._lines[topic, kind]
+                line = self._lines[topic][kind]
                 mark = {"offset": number, "line": line, "fleeting": True} if number else None
                 chunk = Chunk.of("\n".join([*lines, ""]), line, mark)
-                self._lines[topic, kind] += len(chunk.lines)
+                self._lines[topic][kind] += len(chunk.lines)
                 yield from (Part(topic, at, c) for c in self._cells(topic, kind, chunk) if c.places)
             for topic in list(self._texts):
                 yield from (Part(topic, time.time(), c) for c in self._delimited(topic) if c.places)
@@ -143,6 +150,8 @@ class _Decoder:
         try:
             if len(message.payload) > limits.LINE_BYTES_MAX:
                 raise BadRow(f"it is over the limit of {limits.LINE_BYTES_MAX:,} bytes")
+            if len(self._lines) > FEATURES_MAX and message.topic not in self._lines:
+                raise BadRow(f"its topic is past the limit of {FEATURES_MAX:,}")
             text = message.payload.decode(self._source.reading.encoding).strip("\ufeff\0\r\n")
         except (BadRow, UnicodeError) as error:
             self._source.reject("a message", error)
@@ -176,5 +185,5 @@ class _Decoder:
         try:
             yield from filter(None, takewhile(bool, self._texts[topic][1]))
         except DataError as error:
-            del self._texts[topic], self._lines[topic, Lines]
+            del self._texts[topic], self._lines[topic][Lines]
             self._source.reject("some messages", error)

@@ -9,6 +9,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ from grassroots.streams.live.backlog import Backlog
 from grassroots.streams.live.messages import Inbox, Message, read_messages
 from grassroots.streams.live.topics import is_tag
 from grassroots.streams.live.urls import Url
+from grassroots.streams.mailbox import batched
 from grassroots.streams.sinks import LINGER_S, UNSENT_ROWS_MAX, Sink, may_wait
 from grassroots.streams.source import Position
 
@@ -130,6 +132,7 @@ class MqttSource(BaseSource):
         super().__init__(str(url), reading)
         self._broker, self._inbox = _Broker(url, self.warn, "client"), Inbox(self)
         self._session = self._broker.options.get("client", "")
+        self._folder: Path | None = None
         self._backlog: Backlog | None = None
         self._latest: deque[tuple[int, str, bytes]] = deque(maxlen=_IN_FLIGHT_MAX)
         """Those whose acknowledgement the broker may have missed."""
@@ -142,8 +145,7 @@ class MqttSource(BaseSource):
     def belong_to(self, folder: Path, key: str) -> None:
         # Every broker takes 23 letters and digits. Another topic must not inherit the subscription.
         digest = hashlib.sha256(f"{key} {self._broker.topic}".encode()).hexdigest()
-        self._session = self._session or f"grassroots{digest[:13]}"
-        self._backlog = Backlog(folder / "backlog")
+        self._session, self._folder = self._session or f"grassroots{digest[:13]}", folder
 
     def saved(self, position: Position) -> None:
         if self._backlog and position.is_fleeting:
@@ -151,21 +153,16 @@ class MqttSource(BaseSource):
 
     def generate(self, position: Position | None) -> Blocks:
         position = position if position and position.is_fleeting else None
+        self._backlog = Backlog(self._folder / "backlog") if self._folder else None
         first, unsaved = position.mark["offset"] if position else 0, []
-        for number, (mid, *fields) in self._backlog.records() if self._backlog else ():
-            message = Message(*fields)._replace(number=number)
-            self._latest.append((mid, message.topic, message.payload))
-            unsaved += [message] * (number >= first)
+        for number, (mid, payload, topic, at) in self._backlog.records() if self._backlog else ():
+            self._latest.append((mid, topic, payload))
+            unsaved += [Message(payload, topic, at, number)] * (number >= first)
         if position and first not in (message.number for message in unsaved[:1]):
             position = Position(position.mark | {"readings": 0}, 0)
         self._broker.open(self._session, on_message=self._receive)
-        try:
-            yield from read_messages(chain([unsaved], self._batches()), self, position)
-        finally:
-            self._inbox.close()
-            self._broker.close()
-            if self._backlog:
-                self._backlog.close()
+        with closing(self._broker), closing(self._inbox):
+            yield from read_messages(chain(batched(unsaved), self._batches()), self, position)
 
     def _batches(self) -> Iterator[list[Message]]:
         for batch in self._inbox.batches():
@@ -182,18 +179,20 @@ class MqttSource(BaseSource):
         # A retained message is an old one. Only a mode stands until it is next published.
         is_old = received.retain and not is_tag(topic, self.reading)
         if not (is_repeat or is_old or _OURS.search(payload)):
-            self._latest.append((received.mid, topic, payload))
-            message = self._kept(Message(payload, topic, time.time()), received.mid)
-            self._inbox.offer(message, may_wait=received.qos > 0)
+            message = Message(payload, topic, time.time())
+            if received.qos or self._inbox.admits(message):
+                self._inbox.deliver(self._kept(message, received.mid))
         client.ack(received.mid, received.qos)
 
     def _kept(self, message: Message, mid: int) -> Message:
+        self._latest.append((mid, message.topic, message.payload))
+        if self._backlog is None:
+            return message
         try:
-            number = self._backlog.append(mid, *message[:3]) if self._backlog else 0
+            self._backlog.append(mid, message.payload, message.topic, message.at)
         except OSError as error:
             self.warn("backlog", f"a restart would lose the latest rows: {error.strerror}")
-            number = time.time_ns() // 1000
-        return message._replace(number=number)
+        return message._replace(number=self._backlog.number)
 
 
 class MqttSink(Sink):
@@ -206,7 +205,7 @@ class MqttSink(Sink):
             raise SettingsError(f"{url}: scores go to one topic, which cannot hold + or #")
         self._qos = int(self._broker.options["qos"])
         self._unsent, self._changed = 0, threading.Condition()
-        self._broker.open(on_publish=lambda *_: self._count(-1))
+        self._broker.open(on_publish=lambda *_: self._count(-1), on_socket_close=self._cut_off)
 
     def write(self, table: Arrays) -> None:
         client, is_patient = self._broker.client, may_wait()
@@ -231,17 +230,22 @@ class MqttSink(Sink):
 
     def _count(self, change: int) -> None:
         with self._changed:
-            self._unsent += change
+            self._unsent = max(0, self._unsent + change)
             self._changed.notify_all()
+
+    def _cut_off(self, *_: Any) -> None:
+        if self._unsent and not self._qos:  # paho forgets these.
+            self.drop(self._unsent)
+            self._count(-self._unsent)
 
     def _falls_to(self, unsent: int) -> bool:
         with self._changed:
             return self._changed.wait_for(lambda: self._unsent <= unsent, LINGER_S)
 
     def close(self) -> None:
-        while (unsent := self._unsent) > 0 and self._falls_to(unsent - 1 if may_wait() else 0):
+        while (unsent := self._unsent) and self._falls_to(unsent - 1 if may_wait() else 0):
             pass
+        if unsent:
+            self._count(-unsent)
+            self.drop(unsent)
         self._broker.close()
-        if self._unsent > 0:
-            self.drop(self._unsent)
-        self._unsent = 0

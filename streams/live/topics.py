@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, count
 from typing import Any, NamedTuple
 
+from grassroots.core.limits import FEATURES_MAX
 from grassroots.core.settings.reading import Reading
 from grassroots.streams.base import BaseSource
 from grassroots.streams.formats.records import Points, has_number
@@ -111,7 +112,7 @@ class Topics:
                 sensor = name, *labels.values()
                 is_new = sensor not in self._numeric
                 if not is_new or _is_reading(value) or is_tag(name, self._source.reading):
-                    self._numeric.add(sensor)
+                    self._numeric |= {sensor} if len(self._numeric) < FEATURES_MAX else set()
                     yield {"_time": when, **labels, "_field": name, "_value": value}
 
 

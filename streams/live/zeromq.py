@@ -1,6 +1,7 @@
 """Rows from a ZeroMQ socket, and scores to one."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Mapping
 from contextlib import closing, suppress
@@ -88,9 +89,11 @@ class ZeroMQSource(BaseSource):
                     frames = socket.recv_multipart()
                     if self._topic and len(frames) == 1:
                         frames = frames[0].split(b" ", 1)
+                    message = Message(frames[-1], at=time.time())
                     # A subscription also brings every topic that begins alike.
-                    if self._topic in (b"", frames[0]):
-                        inbox.offer(Message(frames[-1]), may_wait=self._endpoint.kind == "pull")
+                    is_wanted = self._topic in (b"", frames[0])
+                    if is_wanted and (self._endpoint.kind == "pull" or inbox.admits(message)):
+                        inbox.deliver(message)
 
 
 class ZeroMQSink(Sink):

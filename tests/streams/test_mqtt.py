@@ -212,9 +212,12 @@ def test_a_source_goes_on_at_its_saved_row_under_the_same_names(broker, tmp_path
 def test_a_backlog_forgets_what_is_saved_and_survives_a_torn_end(tmp_path):
     backlog, numbers = Backlog(tmp_path), []
     for value in range(4):
-        numbers.append(backlog.append(value, b"row"))
+        backlog.append(value, b"row")
+        numbers.append(backlog.number)
         backlog.forget(numbers[-2:][0])
-    (last := tmp_path / str(numbers[-1])).write_bytes(last.read_bytes() + b"\x92\x01\xc4\x09")
+    (last := tmp_path / f"{numbers[-1]}.msgpack").write_bytes(
+        last.read_bytes() + b"\x92\x01\xc4\x09"
+    )
     assert [*Backlog(tmp_path).records()] == [(numbers[i], [i, b"row"]) for i in (2, 3)]
 
 

@@ -1,5 +1,6 @@
 """Addresses, and messages as a ZeroMQ socket on loopback brings them."""
 
+import time
 from itertools import permutations
 
 import numpy as np
@@ -47,6 +48,7 @@ def test_counts_what_a_publisher_sends_too_fast(publisher, listen, monkeypatch):
         publisher.send_json([[index, 1], [index, 2]])
         publisher.send_string(f"{index},3\n{index},4\n")
     wait_until(lambda: feed.dropped > 1000)
+    assert feed.is_behind(time.monotonic())
     received = []
     wait_until(
         lambda: (
@@ -54,6 +56,15 @@ def test_counts_what_a_publisher_sends_too_fast(publisher, listen, monkeypatch):
             or len(received) + feed.dropped == 2000
         )
     )
+
+
+def test_a_feed_is_behind_while_its_rows_wait(publisher, listen):
+    feed = listen(publisher.last_endpoint.decode())
+    publisher.recv()
+    publisher.send_json([1, 2])
+    wait_until(lambda: feed.is_behind(time.monotonic() + 60))
+    feed.take()
+    assert not feed.is_behind(time.monotonic() + 60)
 
 
 def test_says_that_a_port_is_taken(publisher, listen):

@@ -2,9 +2,11 @@ import csv
 import io
 import json
 import os
+import resource
 import subprocess
 import sys
 import threading
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import pytest
@@ -12,6 +14,8 @@ import zmq
 from hypothesis import given
 from hypothesis import strategies as st
 
+from grassroots.agents.effects import Emit
+from grassroots.agents.outlet import Outlet
 from grassroots.core.errors import StorageError
 from grassroots.streams import sinks
 from grassroots.streams.formatting import csv_rows
@@ -163,3 +167,45 @@ def test_mqtt_counts_every_row_that_a_lost_broker_missed(monkeypatch):
             sink.write(MANY)
         assert sink.dropped == 80_000 - 100
     assert sink.dropped == 80_000
+
+
+@contextmanager
+def full_disk(size):
+    """No file may grow past `size` bytes. A write that would is cut short, as on a full disk."""
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+@pytest.mark.parametrize("size", [0, 5, len(CSV) - 3, len(CSV) + 4, 100])
+def test_a_full_disk_loses_no_score_or_event_and_tears_no_line(tmp_path, size):
+    outlet = Outlet("a", str(path := tmp_path / "scores.csv"))
+    emit = Emit(TABLE, [EVENT | {"cause": "level"}] * 2)
+    with full_disk(size):
+        for _ in range(3):
+            with pytest.raises(StorageError, match="too large"):
+                outlet.deliver(emit)
+    assert path.read_text()[-1:] in ("", "\n")
+    outlet.deliver(emit)
+    assert path.read_text() == CSV + 3 * CSV.partition("\n")[2]
+    events = (tmp_path / "scores.events.jsonl").read_text().splitlines()
+    assert (list(map(json.loads, events)), outlet.dropped) == (
+        [{"agent": "a"} | emit.events[0]] * 8,
+        0,
+    )
+
+
+def test_a_disk_that_stays_full_counts_every_row(tmp_path, monkeypatch):
+    monkeypatch.setattr(sinks, "OUTBOX_BYTES", 50)
+    monkeypatch.setattr(sinks.log, "disabled", True)
+    outlet = Outlet("a", str(tmp_path / "scores.csv"))
+    with full_disk(len(CSV)):
+        for _ in range(10):
+            with suppress(StorageError):
+                outlet.deliver(Emit(TABLE, []))
+        assert 0 < outlet.dropped < 18
+        outlet.close()
+    assert ((tmp_path / "scores.csv").read_text(), outlet.dropped) == (CSV, 18)

@@ -1,0 +1,57 @@
+"""However messages are batched, and wherever a reader resumes, it gives each row once."""
+
+import json
+from itertools import pairwise
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from grassroots.core.settings.reading import Reading
+from grassroots.streams.base import BaseSource
+from grassroots.streams.live.messages import Message, read_messages
+from grassroots.streams.source import Position
+
+WRITERS = {
+    "objects": lambda rows: json.dumps([{"a": a, "b": b} for a, b in rows], indent=1),
+    "lists": json.dumps,
+    "text": lambda rows: "\n".join(["a,b", *(f"{a},{b}" for a, b in rows)]),
+    "points": lambda rows: "\n".join(f"m a={a},b={b} {1_800_000_000 + int(b)}" for a, b in rows),
+}
+
+
+class Replay(BaseSource):
+    live = True
+
+    def __init__(self, messages, cuts):
+        super().__init__("the feed", Reading())
+        self._messages, self._cuts = messages, cuts
+
+    def generate(self, position):
+        rest = self._messages[position.mark["offset"] - 1 if position else 0 :]
+        batches = (rest[a:b] for a, b in pairwise([0, *sorted(self._cuts), None]))
+        return read_messages(batches, self, position)
+
+    def rows(self, position=None):
+        """Each with the place after it."""
+        self.start(position)
+        blocks = list(iter(self.read, None))
+        return [(row, b.position(i + 1)) for b in blocks for i, row in enumerate(b.rows.tolist())]
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(
+    st.sampled_from(list(WRITERS)),
+    st.lists(st.integers(1, 4), min_size=3, max_size=12),
+    st.lists(st.sets(st.integers(0, 12)), min_size=2, max_size=2),
+    st.data(),
+)
+def test_each_row_comes_once(kind, sizes, cuts, data):
+    rows = [[(index * 7) % 5 + 0.25, index + 0.5] for index in range(sum(sizes))]
+    spans = pairwise(sum(sizes[:count]) for count in range(len(sizes) + 1))
+    texts = (WRITERS[kind](rows[start:stop]) for start, stop in spans)
+    messages = [Message(text.encode(), number=n) for n, text in enumerate(texts, 1)]
+    found = Replay(messages, cuts[0]).rows()
+    assert [row for row, _ in found] == rows
+    last = data.draw(st.integers(0, len(rows) - 1))
+    place = Position(*json.loads(json.dumps(found[last][1])))
+    assert [row for row, _ in Replay(messages, cuts[1]).rows(place)] == rows[last + 1 :]
