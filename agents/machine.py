@@ -13,7 +13,7 @@ from typing import Any
 from grassroots.agents.checkpoint import Checkpoint
 from grassroots.agents.clock import Clock
 from grassroots.agents.effects import Connect, Crash, Effect, Emit, Publish, Save
-from grassroots.agents.exchange import make_exchange
+from grassroots.agents.engine import Engine
 from grassroots.agents.exchange.base import Exchange, Surroundings
 from grassroots.agents.intake import Intake, Place
 from grassroots.agents.neighbourhood import Neighbourhood
@@ -27,18 +27,13 @@ from grassroots.core.errors import MessageError, NetworkError, SettingsError
 from grassroots.core.model import Model
 from grassroots.core.release import release
 from grassroots.core.settings.faults import Fault
-from grassroots.core.settings.learning import Learning
-from grassroots.core.settings.monitoring import Monitoring
 from grassroots.core.settings.sending import Sending
-from grassroots.learning.learner import Learner
-from grassroots.learning.registry import make_learner
-from grassroots.monitoring.stage import Symptom, make_stage
-from grassroots.protocol.budget import Budget, heartbeat_s_of
+from grassroots.monitoring.stage import Symptom
+from grassroots.protocol.budget import Budget
 from grassroots.protocol.codec import decode
 from grassroots.protocol.effects import Send, Step
 from grassroots.protocol.faults import Injector
 from grassroots.protocol.messages import (
-    HEARTBEAT_S,
     Figures,
     Join,
     Leave,
@@ -53,15 +48,8 @@ from grassroots.streams.source import Block, Position
 log = logging.getLogger(__name__)
 # An agent that resumes takes no row for this long, or until it has heard what changed meanwhile.
 _RESUME_S = 3.0
-_LINK_HEARTBEAT_S = 60.0
 # Weights that sum to 1 may round to a little more.
 _WEIGHT_MAX = 1 + 1e-9
-_ALARM_SETTINGS = Monitoring.model_fields.keys() - {"monitor"}
-
-
-def _but_alarms(roster: Roster) -> dict[str, Any]:
-    """The settings that concern the learner or the exchange."""
-    return {name: value for name, value in roster.learning.items() if name not in _ALARM_SETTINGS}
 
 
 class Agent:
@@ -78,7 +66,7 @@ class Agent:
         unreachable: Callable[[str], bool] = lambda key: False,
     ) -> None:
         """`sending` is the device's own, and `unreachable` says whether dialling a key fails."""
-        self.identity, self._sending = identity, sending or Sending()
+        self.identity = identity
         self._clock, self._budget = Clock(time_of_day_s, now), Budget()
         self._intake = Intake(has_source=has_source, live=live, now=now)
         self._injector = Injector(identity.name)
@@ -88,10 +76,13 @@ class Agent:
         self._new_reporter = partial(Reporter, identity, *parts, unreachable)
         self._reporter = self._new_reporter()
         self._roster: Roster | None = None
-        self._rounds: Rounds | None = None
         self._started, self._watch_at, self._now = (now, Place()), now, now
         self._connected, self._awaits_model = -1, False
-        self._pace(self._sending.budget, None, now)
+        around = Surroundings(
+            identity.name, identity.incarnation, self._clock, self._intake, self._links
+        )
+        means = sending or Sending(), self._session, self._schedule, self._fleet_model
+        self._engine = Engine(around, *means, now)
         if has_source:
             # Give the source a moment to name its columns, so that a misfit is never enrolled.
             self._session.sent(now)
@@ -112,11 +103,11 @@ class Agent:
                     "the model and join this one, give the agent a new state folder"
                 )
             self._clock.resume(saved.time_s, now)
-            self._begin(saved.roster, now)
+            self._engine.begin(saved.roster, now)
             self._intake.restore(*saved.intake, scored_rows)
             self._session.event_count = saved.event_count
             self._session.events.extend(saved.events)
-            self._resume(saved, now)
+            self._engine.resume(saved.exchange, saved.rounds, now)
             self._adopt(saved.roster, now)
         except (KeyError, TypeError, MessageError) as error:
             raise ValueError(f"it is not an agent's checkpoint ({error!r})") from error
@@ -185,7 +176,7 @@ class Agent:
         if self._session.joined and now >= self._started[0] + _RESUME_S:
             # By now it would have heard of a reset, and had back any rows that it had lost.
             intake.admit_restored()
-        wake = self._learn(rounds, now) if rounds else math.inf
+        wake = self._engine.learn(now)
         if self._awaits_model and (now >= intake.held_until or self._fleet_model()):
             self._awaits_model, intake.held_until, wake = False, -math.inf, now
         wake = min(wake, self._await_columns(now))
@@ -290,7 +281,7 @@ class Agent:
                     raise MessageError("malformed", "the roster's weights sum to more than 1")
                 self._clock.hear(message.time_s, now)
                 self._note_columns(message)
-                self._renew(message, now)
+                self._engine.renew(self._roster, message, self._started, now)
                 self._adopt(message, now)
                 # A newcomer's first rows are watched by the fleet's model, which is on its way.
                 self._awaits_model = message.trained and self._intake.is_untrained
@@ -325,40 +316,6 @@ class Agent:
             after.drops, after.problems = before.drops, before.problems
             after.tallies, after.bytes_reported = before.tallies, before.bytes_reported
 
-    def _renew(self, roster: Roster, now: float) -> None:
-        """Make what a reset, or a change of settings or columns, calls for."""
-        old, rounds = self._roster, self._rounds
-        if old is None or rounds is None:
-            self._begin(roster, now)
-        elif roster.epoch != old.epoch:
-            started_at, start = self._started
-            exchange = self._begin(roster, now)
-            # An agent that was started after the reset has read only rows of the new model.
-            if now - started_at >= roster.time_s - roster.reset_s:
-                self._intake.drop_ready()
-            elif not self._intake.seek(start):
-                exchange.carry_over(rounds.exchange, now)
-            exchange.begin_here()
-        elif (_but_alarms(roster), roster.columns) != (_but_alarms(old), old.columns):
-            before, learner = rounds.exchange, self._make_learner(roster)
-            if not learner.follows(before.learner):
-                raise NetworkError(
-                    "the coordinator's settings or columns are not those of this agent's model: "
-                    "restore them, or start a new model with `grassroots admin reset`"
-                )
-            if roster.columns == old.columns:
-                saved = self._checkpoint(now)
-                self._exchange_by(learner, roster.epoch, now)
-                self._resume(saved, now)
-            else:
-                self._exchange_by(learner, roster.epoch, now).widen_from(before, now)
-                self._intake.widen(roster.columns)
-            if (stage := self._intake.stage) and roster.learning != old.learning:
-                self._intake.note(stage.configure(learner.settings, self._fleet_model))
-        elif roster.learning != old.learning and (stage := self._intake.stage):
-            settings = self._make_learner(roster).settings
-            self._intake.note(stage.configure(settings, self._fleet_model))
-
     def _heed_mute(self, roster: Roster | None, now: float) -> None:
         self._intake.muted = roster is not None and self._clock.read(now) < roster.muted_until_s
 
@@ -387,60 +344,14 @@ class Agent:
         self._roster, self._watch_at = roster, now
         self._schedule.save_soon(now)
 
-    def _make_learner(self, roster: Roster) -> Learner:
-        try:
-            settings = Learning.parse(roster.learning)
-            return make_learner(
-                settings.model_copy(update=settings.within(self._sending)), roster.columns
-            )
-        except SettingsError as error:
-            raise NetworkError(f"the network's settings do not suit this agent: {error}") from None
-
-    def _begin(self, roster: Roster, now: float) -> Exchange:
-        learner, stage = self._make_learner(roster), self._intake.stage
-        if stage:
-            self._intake.note(stage.close("reset"))
-        self._intake.serve(learner, make_stage(learner.settings, roster.columns), self._fleet_model)
-        return self._exchange_by(learner, roster.epoch, now)
-
-    def _exchange_by(self, learner: Learner, epoch: int, now: float) -> Exchange:
-        me, settings = self.identity, learner.settings
-        around = Surroundings(me.name, me.incarnation, self._clock, self._intake, self._links)
-        exchange = make_exchange(learner, around, now)
-        self._pace(settings.budget, settings.interval, now)
-        heartbeat_s = max(_LINK_HEARTBEAT_S, 10 * self._session.heartbeat_s)
-        self._links.serve(exchange, epoch, len(learner.feature_names), heartbeat_s)
-        self._rounds = Rounds(exchange, self._injector.pause_s)
-        self._schedule.restart()
-        return exchange
-
-    def _pace(self, budget: float | None, interval_s: float | None, now: float) -> None:
-        self._budget.configure(budget, now)
-        self._session.heartbeat_s = max(HEARTBEAT_S, interval_s or 0, heartbeat_s_of(budget))
-
-    def _resume(self, saved: Checkpoint, now: float) -> None:
-        assert self._rounds is not None
-        self._rounds.exchange.restore(*saved.exchange, now)
-        self._rounds.exchange.rounds, self._links.round = saved.rounds
+    @property
+    def _rounds(self) -> Rounds | None:
+        return self._engine.rounds
 
     def _fleet_model(self) -> Model | None:
         return self._rounds.exchange.shown(self._now).model() if self._rounds else None
 
     # The parts of a step.
-
-    def _learn(self, rounds: Rounds, now: float) -> float:
-        links, exchange = self._links, rounds.exchange
-        links.release(now)
-        wake, before = exchange.attend(now), (exchange.rounds, rounds.open)
-        round_at = rounds.advance(now)
-        if before != (exchange.rounds, rounds.open):
-            wake = exchange.attend(now)
-        revision = links.revision
-        links.poll(now)
-        links.release(now)
-        if exchange.starved_until > now:
-            wake = min(wake, exchange.starved_until)
-        return min(wake, round_at) if links.revision == revision else now
 
     def _await_columns(self, now: float) -> float:
         columns = self._intake.columns
