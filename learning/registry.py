@@ -153,6 +153,15 @@ def refuse(settings: Learning, *names: str) -> None:
             )
 
 
+def refuse_rule(settings: Learning) -> None:
+    """Raise `SettingsError` if the settings choose or tune a rule: the method would ignore it."""
+    is_tuned = settings.options.keys() - _METHODS.option_names(settings.method)
+    if is_tuned or settings.combine != Learning.model_fields["combine"].default:
+        raise SettingsError(
+            f"{settings.method} has its own way to combine: leave out combine and its options"
+        )
+
+
 def check_names(settings: Learning) -> None:
     """Raise `SettingsError` if the settings name code that is not installed, or ask of their
     method what it cannot do."""
@@ -160,8 +169,8 @@ def check_names(settings: Learning) -> None:
     method: object = find_method(settings)
     if settings.method not in _OWN_COMBINATION:
         find_combiner(settings.combine, settings.options)
-    elif settings.combine != Learning.model_fields["combine"].default:
-        raise SettingsError(f"{settings.method} has its own way to combine: leave combine out")
+    else:
+        refuse_rule(settings)
     method = method.func if isinstance(method, functools.partial) else method
     if check_settings := getattr(method, "check_settings", None):
         check_settings(settings)

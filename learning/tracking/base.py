@@ -44,11 +44,6 @@ class TrackingLearner(Learner):
         refuse(settings, "robust", "half_life", "rank", "block", "monitor")
         if settings.late in ("reuse", "drop"):
             raise SettingsError(f"{settings.method} waits for every message: leave late out")
-        if settings.top_share:
-            raise SettingsError(
-                f"{settings.method} does not converge when only some entries are sent: "
-                "compress to 8bit or 4bit"
-            )
 
     @abstractmethod
     def _take(self, rows: Array) -> None:

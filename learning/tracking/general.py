@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from grassroots.core.arrays import Array, Arrays
-from grassroots.core.errors import SettingsError
 from grassroots.core.settings.learning import Learning
 from grassroots.learning.learner import Neighbour, check_size
 from grassroots.learning.problem import Problem
+from grassroots.learning.registry import refuse_rule
 from grassroots.learning.tracking.base import Shapes, TrackingLearner
 from grassroots.learning.tracking.gradient import forces, moved
 from grassroots.learning.tracking.sample import ROWS_MAX, Sample
@@ -39,8 +39,7 @@ class GradientTracker(TrackingLearner):
     @staticmethod
     def check_settings(settings: Learning) -> None:
         TrackingLearner.check_settings(settings)
-        if settings.combine != Learning.model_fields["combine"].default:
-            raise SettingsError(f"{settings.method} has its own way to combine: leave combine out")
+        refuse_rule(settings)
 
     @property
     def notes(self) -> list[str]:
