@@ -52,6 +52,9 @@ _FIT = ("point", "units")
 
 class MixtureOptions(Options):
     rows: int = Field(ROWS_MAX, ge=1, description="The most rows that an agent holds.")
+    ridge: float = Field(
+        1e-8, ge=1e-9, le=1, description="Added to each variance, as a share of a typical one."
+    )
     tolerance: float = Field(
         1e-4, ge=1e-12, description="The gain in log-likelihood a row at which it stops."
     )
@@ -74,7 +77,7 @@ class MixtureLearner(TrackingLearner):
         self._k, n = int(settings.components), len(feature_names)
         self._size = max(_SKETCH_PER_GAUSSIAN * self._k, _SKETCH_MIN)
         check_size(settings, self._size * (1 + n + n * n))
-        self.manifold, self._tolerance = Mixtures(self._k, n), options.tolerance
+        self.manifold, self._options = Mixtures(self._k, n), options
         self._sample = Sample(n, options.rows)
         # `sketched` is the rows and the neighbours at the last sketch, and the rounds since.
         self._kept = self._sample.empty() | {"sketched": np.array([0, 0, 0])}
@@ -151,9 +154,10 @@ class MixtureLearner(TrackingLearner):
         centre, scale = _decoded(units)
         means = (sketch.means - centre) / scale
         sketch = Mixture(sketch.weights, means, sketch.covariances / scale / scale[:, None])
+        start = seeding.fit(sketch, self._k, self._options.ridge, self._rng())
         return {
             "stage": np.array([self._sent["stage"][0], _RANK_MAX - self.slot]),
-            "point": self.manifold.point_of(seeding.fit(sketch, self._k, self._rng())),
+            "point": self.manifold.point_of(start),
             "units": units,
             "average": np.array([math.ceil(sketch.weights.sum())]),
         }
@@ -178,14 +182,16 @@ class MixtureLearner(TrackingLearner):
         point, (centre, scale) = sent["point"], _decoded(sent["units"])
         gradient, curvature = np.zeros_like(point), np.zeros(self._k + 1)
         if len(rows):
-            gradient, curvature = manifold.likelihood_gradient(point, (rows - centre) / scale)
+            gradient, curvature = manifold.likelihood_gradient(
+                point, (rows - centre) / scale, self._options.ridge
+            )
         behind = self._kept["tally"][0] / max(len(rows), 1)
         curvature = steepest(np.maximum(behind * curvature, 1), alike)
         pull, tracker = forces(manifold, sent, behind * gradient, alike)
         lengths = manifold.lengths(point, tracker)
         # What a whole step of expectation-maximisation on all the rows would gain.
         shares = np.r_[1, manifold.mixture_at(point).weights]
-        if ((lengths / sent["average"]) ** 2 / shares).sum() <= self._tolerance:
+        if ((lengths / sent["average"]) ** 2 / shares).sum() <= self._options.tolerance:
             if manifold.lengths(point, pull).max() <= _AGREED:
                 return {}
             tracker = np.zeros_like(tracker)

@@ -14,8 +14,6 @@ from grassroots.core.arrays import Array
 from grassroots.core.mixture import Mixture
 from grassroots.geometry.spd import symmetric
 
-RIDGE = 1e-6
-"""Added to every variance, in the units of a typical Gaussian, so that none can collapse."""
 # A Gaussian of fewer rows would show them to the neighbours.
 _GROUP_ROWS_MIN = 10
 _LLOYD_TURNS = 4
@@ -56,27 +54,28 @@ def units(sketch: Mixture) -> tuple[Array, Array]:
     return centre, np.maximum(np.where(scale > 0, scale, 1), _UNIT_OF_MEAN * np.abs(centre))
 
 
-def fit(sketch: Mixture, k: int, rng: "np.random.Generator") -> Mixture:
+def fit(sketch: Mixture, k: int, ridge: float, rng: "np.random.Generator") -> Mixture:
     """The best of several fits of k Gaussians to rows that are drawn from a sketch, in `units`."""
     n = sketch.means.shape[1]
     draws = max(_DRAWS_MIN, _DRAWS_PER_FEATURE * n, k)
     values, axes = np.linalg.eigh(sketch.covariances)
-    roots = axes * np.sqrt(values.clip(RIDGE))[:, None]
+    roots = axes * np.sqrt(values.clip(ridge))[:, None]
     rows = sketch.means[:, None] + rng.standard_normal((len(roots), draws, n)) @ roots.mT
     rows, weights = rows.reshape(-1, n), np.repeat(sketch.weights / sketch.weights.sum(), draws)
     # A column that only separates the clusters counts for more in the first, and less in the other.
     views = rows, _standardised(rows, weights)
     starts = (_clusters(views[i % 2], weights, k, rng) for i in range(_RESTARTS))
-    return max((_em(rows, weights / draws, groups, k) for groups in starts), key=lambda f: f[0])[1]
+    fits = (_em(rows, weights / draws, groups, k, ridge) for groups in starts)
+    return max(fits, key=lambda scored: scored[0])[1]
 
 
-def _em(rows: Array, weights: Array, groups: Array, k: int) -> tuple[float, Mixture]:
+def _em(rows: Array, weights: Array, groups: Array, k: int, ridge: float) -> tuple[float, Mixture]:
     """Expectation-maximisation from these groups: the log-likelihood reached, and the mixture."""
     # Too few groups are repeated, and the little that each takes of every row keeps it from dying.
     shares, score = groups[np.arange(k) % len(groups)], -math.inf
     for _ in range(_EM_TURNS):
         found = _gaussians(rows, (shares + 1e-30) * weights)
-        ridged = found.covariances + RIDGE * np.eye(rows.shape[1])
+        ridged = found.covariances + ridge * np.eye(rows.shape[1])
         mixture = Mixture(found.weights / found.weights.sum(), found.means, ridged)
         logs, shares = mixture.memberships(rows)
         before, score = score, float(logs @ weights)

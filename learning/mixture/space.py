@@ -8,7 +8,6 @@ from grassroots.geometry.euclidean import Euclidean
 from grassroots.geometry.product import Power, Product
 from grassroots.geometry.spd import SPD, symmetric
 from grassroots.geometry.sphere import Sphere
-from grassroots.learning.mixture.seeding import RIDGE
 
 # Keeps the weight of a Gaussian that no row belongs to from dividing by 0.
 _WEIGHT_MIN = 1e-30
@@ -30,11 +29,12 @@ class Mixtures(Product):
         roots, means, covariances = self.split(point)
         return Mixture(np.maximum(roots**2, _WEIGHT_MIN), means, covariances)
 
-    def likelihood_gradient(self, point: Array, rows: Array) -> tuple[Array, Array]:
+    def likelihood_gradient(self, point: Array, rows: Array, ridge: float) -> tuple[Array, Array]:
         """That of minus the log-likelihood of (m, n) rows, and its curvature as a size.
 
         Each Gaussian's part is in its own Fisher metric. So a step against the gradient over the
-        curvature is a step of expectation-maximisation, whatever the shape of the data.
+        curvature is a step of expectation-maximisation, whatever the shape of the data. That
+        step adds `ridge` to every variance.
         """
         mixture, roots = self.mixture_at(point), self.split(point)[0]
         _, shares = mixture.memberships(rows)
@@ -43,7 +43,7 @@ class Mixtures(Product):
         for j, (mean, share) in enumerate(zip(mixture.means, shares, strict=True)):
             offsets = rows - mean
             sums[j], products[j] = share @ offsets, offsets.T * share @ offsets
-        expected = counts[:, None, None] * (mixture.covariances - RIDGE * np.eye(rows.shape[1]))
+        expected = counts[:, None, None] * (mixture.covariances - ridge * np.eye(rows.shape[1]))
         crowding = counts / mixture.weights
         gradient = roots * (len(rows) - crowding) / 2, -sums, expected - symmetric(products)
         return self.join(*gradient), np.r_[(crowding.max() + len(rows)) / 2, counts]

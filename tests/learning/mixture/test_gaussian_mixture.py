@@ -68,6 +68,16 @@ def test_a_constant_column_gaps_and_too_many_gaussians_do_no_harm():
     assert "missing cell were left out" in " ".join(outcome.summary["caveats"])
 
 
+def test_the_ridge_is_all_the_variance_that_a_copied_column_has():
+    shares = [rows[:, [0, 0]] for rows in sites(6, 1, [80, 80])]
+    least = [
+        np.linalg.eigvalsh(outcome.mixture.covariances).min()
+        for ridge in (1e-3, 1e-7)
+        for outcome in [simulate(shares, method="mixture", components=1, options={"ridge": ridge})]
+    ]
+    assert least[0] / least[1] == pytest.approx(1e4, rel=0.1)
+
+
 def test_scores_and_predictions_are_scikit_learns():
     rows = np.vstack(sites(5, 3, [50] * 3))
     oracle = GaussianMixture(3, random_state=0).fit(rows)
