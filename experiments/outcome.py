@@ -105,7 +105,8 @@ def _replace_files(folder: Path, suffix: str, names: Collection[str]) -> None:
 
 def columns_of(sample: Sample) -> dict[str, Any]:
     """A sample as a line of a table. A metric that has the name of a field gets a prefix."""
-    own = {f"metrics.{k}" if k in _COMMON else k: value for k, value in sample.metrics.items()}
+    named = {name.replace("-", "_"): value for name, value in sample.metrics.items()}
+    own = {f"metrics.{k}" if k in _COMMON else k: value for k, value in named.items()}
     return dict(zip(_COMMON, sample, strict=False)) | own
 
 

@@ -6,13 +6,14 @@ is averaged before the logarithm, as the paper does.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from grassroots.coordinator.metrics import Sample
 from grassroots.core.arrays import Array
-from grassroots.experiments.outcome import columns_of
+from grassroots.experiments.outcome import columns_of, measures_of
 from grassroots.experiments.sweeps.runs import Labels, Result
 
 TOTALS = ("rounds", "time_s", "bytes_sent", "rows")
@@ -52,11 +53,10 @@ def band(runs: Array, measure: str) -> Band:
     return Band(mean, stdtrit(count - 1, 0.975) * error)
 
 
-def _track(samples: Sequence[Sample], along: str, measure: str) -> tuple[Array, Array]:
-    pairs = np.array([(line[along], line.get(measure)) for line in map(columns_of, samples)], float)
-    pairs = pairs[np.isfinite(pairs[:, 1])]
-    # The mean round falls back when an agent restarts.
-    return np.maximum.accumulate(pairs[:, 0]), pairs[:, 1]
+def _table(samples: Sequence[Sample]) -> dict[str, Array]:
+    """Each measure at every sample, with NaN where it is not known."""
+    lines = list(map(columns_of, samples))
+    return {name: np.array([x.get(name) for x in lines], float) for name in measures_of(samples)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,10 +104,19 @@ class Group:
         places = places[np.unique(np.rint(kept)).astype(int) - 1]
         return places, band(np.array([np.interp(places, x, y) for x, y in tracks]), measure)
 
+    @cached_property
+    def _tables(self) -> list[dict[str, Array]]:
+        return [_table(result.samples) for result in self.results]
+
     def _tracks(self, along: str, measure: str) -> list[tuple[Array, Array]]:
         """None at all unless every run has the measure."""
-        tracks = [_track(result.samples, along, measure) for result in self.results]
-        return tracks if all(len(x) for x, _ in tracks) else []
+        tracks = []
+        for table in self._tables:
+            if measure not in table or not (known := np.isfinite(table[measure])).any():
+                return []
+            # The mean round falls back when an agent restarts.
+            tracks.append((np.maximum.accumulate(table[along][known]), table[measure][known]))
+        return tracks
 
     def _windows(self, measure: str, share: float) -> list[Array]:
         tracks = self._tracks("rounds", measure)

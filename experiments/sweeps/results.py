@@ -25,6 +25,7 @@ _FIGURES = [
 ]
 # Two of a sample's fields are also the names of settings.
 _RENAMED = {"agents": "agents_present", "rounds": "round"}
+_OWN_COLUMNS = {"run", "baseline", "seeds", "ending", "settled", *_RENAMED.values()}
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,8 @@ class Results:
                 line[self._column(name)] = found and float(found.mean)
                 if name not in (*TOTALS, "agents"):
                     has_margin = found and not math.isnan(found.margin)
-                    line[f"{name}_margin"] = float(found.margin) if found and has_margin else None
+                    margin = float(found.margin) if found and has_margin else None
+                    line[f"{self._column(name)}_margin"] = margin
             yield line | {"settled": group.has_settled(self.measure, share)}
 
     def write(self) -> None:
@@ -112,7 +114,7 @@ class Results:
         return baseline | {axis: source.values.get(axis) for axis in axes}
 
     def _column(self, measure: str) -> str:
-        is_taken = measure in (*self.grid.axes, "run", "baseline", "seeds", "ending", "settled")
+        is_taken = measure in self.grid.axes or measure in _OWN_COLUMNS
         return _RENAMED.get(measure, f"metrics.{measure}" if is_taken else measure)
 
     def _check_drawable(self, setting: str, name: str, axes: Sequence[str]) -> None:

@@ -18,7 +18,7 @@ from grassroots.experiments.sweeps.groups import Group
 from grassroots.experiments.sweeps.style import Style, describe
 
 _CURVES_A_PAGE = 8
-_HEIGHT_IN, _TAG_RISE_PT = 2.3, 7
+_HEIGHT_IN, _TAG_GAP_PT = 2.3, 4
 # The unit to show a setting in, and how many of those its plain unit is.
 _UNITS = {
     **dict.fromkeys(("delay", "jitter", "deadline", "interval", "pause"), ("ms", 1e3)),
@@ -45,7 +45,7 @@ class _Scale(NamedTuple):
     places: dict[Group, float]
     categories: Sequence[str] = ()
     tags: str | None = None
-    """The setting whose values are written beside the points."""
+    """For a measured axis: the setting whose values are written beside the points, if any."""
 
 
 def draw_steady(
@@ -56,7 +56,9 @@ def draw_steady(
     if against in axes:
         varied, scale = against, _swept_scale(groups, against)
     else:
-        varied = axes[-1] if axes else ""
+        last = axes[-1] if axes else ""
+        # A line would suggest that there is something between two names.
+        varied = last if _are_numbers(group.values.get(last, 0) for group in groups) else ""
         means = {group: group.steady(against, drawing.steady) for group in groups}
         places = {group: float(found.mean) for group, found in means.items() if found}
         scale = _Scale(style.title_of(against), places, tags=varied)
@@ -120,7 +122,7 @@ class _Plot:
         places = self._scale.places
         self._add([(places[one] + shift, one) for one in members if one in places], look)
         for one in members:
-            if one not in places and not self._scale.tags:
+            if one not in places and self._scale.tags is None:
                 self._add_level(one, look)
 
     def add_baselines(self, curves: Sequence[Sequence[Group]], varied: str) -> None:
@@ -171,9 +173,7 @@ class _Plot:
         if not known:
             return
         places, means, margins = np.array([(x, *found) for x, _, found in known], float).T
-        # A line would suggest that there is something between two names.
-        tags = [one.values.get(self._scale.tags, 0) for _, one, _ in known if self._scale.tags]
-        if self._scale.categories or not _are_numbers(tags):
+        if self._scale.categories or len(known) == 1:
             look = look._replace(linestyle="none")
         axes.errorbar(places, means, margins, fmt="none", ecolor=look.color, lw=0.7, capsize=2)
         axes.plot(places, means, **look._asdict())
@@ -182,5 +182,5 @@ class _Plot:
                 self.is_moving = True
                 axes.plot(x, y, marker=look.marker, color=look.color, markerfacecolor="white")
             if not one.baseline and (tag := one.labels.get(self._scale.tags or "")):
-                place, offset = (x, float(y)), (0, _TAG_RISE_PT)
-                axes.annotate(escaped(tag), place, offset, textcoords="offset points", ha="center")
+                place, offset = (x, float(y)), (_TAG_GAP_PT, _TAG_GAP_PT)
+                axes.annotate(escaped(tag), place, offset, textcoords="offset points")

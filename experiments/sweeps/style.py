@@ -9,7 +9,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from grassroots.experiments.files import escaped
 from grassroots.experiments.sweeps.baselines import CENTRALIZED, NONCOOPERATIVE
@@ -53,6 +53,7 @@ _TITLES = {
     "msd_db": "MSD (dB)",
     "disagreement_db": "Disagreement (dB)",
 }
+_LARGE = ("bytes_sent", "rows")
 # Values that differ by more than this are all legible only on a logarithmic axis.
 _LINEAR_RATIO_MAX = 10
 # A logarithmic axis shorter than this has too few powers of ten to be read by them alone.
@@ -119,7 +120,9 @@ def scale_x(axes: Axes, measure: str, ends: Sequence[float]) -> None:
         axes.xaxis.set_major_locator(LogLocator(subs=ticks, numticks=6))
         axes.xaxis.set_major_formatter("{x:g}")
         axes.xaxis.set_minor_formatter(NullFormatter())
-    if measure in ("bytes_sent", "rows"):
+    elif measure in _LARGE:
+        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    if measure in _LARGE:
         axes.xaxis.set_major_formatter(EngFormatter())
 
 

@@ -20,7 +20,7 @@ def _direction(monkeypatch):
     def gradient(point, rows):
         return Sphere(3).gradient(point, -rows.mean(axis=0))
 
-    method = Diffusion(Sphere, gradient, metrics=lambda point, rows: {"=east": point[0]})
+    method = Diffusion(Sphere, gradient, metrics=lambda point, rows: {"=due-east": point[0]})
     monkeypatch.setattr(registry._METHODS, "registered", {"direction": method})
 
 
@@ -37,7 +37,7 @@ def test_a_method_with_no_components_gives_its_result_metrics_and_deviation(tmp_
     point = outcome.estimate["point"]
     assert outcome.summary["msd_db"] == pytest.approx(20 * np.log10(np.arccos(point[0])), abs=0.01)
     assert np.load(tmp_path / "model.npz")["point"].tolist() == point.tolist()
-    assert pd.read_csv(tmp_path / "metrics.csv")["'=east"].iloc[-1] == pytest.approx(point[0])
+    assert pd.read_csv(tmp_path / "metrics.csv")["'=due_east"].iloc[-1] == pytest.approx(point[0])
     assert simulate(ROWS, reference=tmp_path / "model.npz", **settings).summary["msd_db"] < -80
     with pytest.raises(SettingsError, match="direction learns no principal components"):
         _ = outcome.model

@@ -55,11 +55,14 @@ def test_a_share_is_drawn_as_it_was_typed():
     assert (plot.get_xlabel(), lines["Network"][:, 0].tolist()) == ("Liars (%)", [0, 25])
 
 
-def test_against_a_measure_each_point_is_named():
-    groups = [group([-9] * 4, compress="none"), group([-8], compress="8bit")]
-    plot, lines = steady(groups, "compress", against="bytes-sent")
+def test_against_a_measure_numbers_share_a_line_and_names_do_not():
+    groups = [group([-9] * 4, batch=1), group([-8], batch=4)]
+    plot, lines = steady(groups, "batch", against="bytes-sent")
     assert lines["Network"].tolist() == [[1, -8], [4, -9]]
-    assert [text.get_text() for text in plot.texts] == ["8bit", "none"]
+    assert [text.get_text() for text in plot.texts] == ["4", "1"]
+    groups = [group([-9] * 4, compress="none"), group([-8], compress="8bit")]
+    _, lines = steady(groups, "compress", against="bytes-sent")
+    assert [lines[f"compress {way}"].tolist() for way in ("none", "8bit")] == [[[4, -9]], [[1, -8]]]
 
 
 def test_no_two_lines_are_alike_in_grey():
