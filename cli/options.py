@@ -20,7 +20,7 @@ _METAVARS = {
     "_to_half_life": "ROWS|TIME",
     "_to_budget": "SIZE/day",
     "_to_options": "NAME=VALUE,…",
-    "_to_file": "NAME|PATH",
+    "_to_file": "PATH",
     "_to_some": "N|SHARE",
     "Path": "PATH",
 }

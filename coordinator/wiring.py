@@ -60,13 +60,20 @@ class Wiring:
     def check_learner(self, learner: Learner) -> None:
         """Raise `SettingsError` if the learner would be wrong on this network."""
         topology, method = self._topology, learner.settings.method
-        if learner.conserves or learner.tracks:
+        if learner.conserves:
             learner.settings.refuse_top(method)
         if learner.tracks and (topology.changes or not topology.is_symmetric):
             raise SettingsError(
                 f"{method} needs every link to count alike at its two ends, in every round: "
                 "it cannot take arrows, weights that are not symmetric, or a topology that changes"
             )
+        lasting = (fault.lie for fault in self._settings.faults if fault.duration is None)
+        if (
+            learner.tracks
+            and (self._settings.liars or any(lasting))
+            and not learner.settings.rounds
+        ):
+            raise SettingsError(f"{method} never comes to rest beside a liar: give --rounds")
         is_uneven = topology.changes or topology.has_arrows or self._settings.participation < 1
         if learner.refinement and is_uneven:
             n = len(learner.feature_names)

@@ -153,6 +153,10 @@ class Link(ABC):
     @abstractmethod
     def _deliver(self, number: int, content: Any) -> list[Any]: ...
 
+    @abstractmethod
+    def _arrived(self, number: int) -> range:
+        """The items that the peer must have had, if it acknowledges this one."""
+
     def _retry(self, round: int, now: float) -> list[Packet | Ping]:
         is_heartbeat = self.up and self._unanswered_since == math.inf and not self.outbox
         self._unanswered_since = min(self._unanswered_since, now)
@@ -173,6 +177,8 @@ class Link(ABC):
     def _settle(self, number: int, now: float) -> None:
         """The peer is alive, and has this end's items up to `number`."""
         self.acknowledged = max(self.acknowledged, number)
+        for replicas in self.sent_replicas.values():
+            replicas.acknowledge(self._arrived(number))
         progress = bool(self.outbox) and number >= self.outbox[0][0]
         if progress:
             self.outbox = [numbered for numbered in self.outbox if numbered[0] > number]
@@ -214,6 +220,9 @@ class InOrder(Link):
     def _keep(self, numbered: tuple[int, bytes]) -> None:
         self.outbox.append(numbered)
 
+    def _arrived(self, number: int) -> range:
+        return range(number + 1)
+
     def _patience_s(self) -> float:
         """Round trips are timed on small packets, and a large item is costly to send twice."""
         size = sum(len(item) for _, item in self.outbox)
@@ -232,6 +241,9 @@ class InOrder(Link):
 class Newest(Link):
     def _keep(self, numbered: tuple[int, bytes]) -> None:
         self.outbox = [numbered]
+
+    def _arrived(self, number: int) -> range:
+        return range(number, number + 1)
 
     def _deliver(self, number: int, content: Any) -> list[Any]:
         self.received = number

@@ -25,10 +25,17 @@ class Replicas:
         if len(self._replicas) > KEPT + 1:
             del self._replicas[min(self._replicas.keys() - {self.base})]
 
-    def acknowledged(self, number: int) -> Replica | None:
-        """The sender's base, now that the receiver has its items up to this number."""
-        self._rebase(max((n for n in self._replicas if n <= number), default=0))
+    @property
+    def of_base(self) -> Replica | None:
         return self._replicas.get(self.base)
+
+    def acknowledge(self, numbers: range) -> None:
+        """The sender's. The receiver is known to have had these items."""
+        self._rebase(max((number for number in self._replicas if number in numbers), default=0))
+
+    def drop_base(self) -> None:
+        """The sender's, on sending an item whole: that does not tell the receiver what to keep."""
+        self._replicas.pop(self.base, None)
 
     def read(self, number: int, difference: Difference, *, is_early: bool) -> Replica:
         """The receiver's. An item `is_early` if one before it is still to be delivered."""

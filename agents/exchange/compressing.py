@@ -42,13 +42,14 @@ class Packer:
         if self._settings.compress is None:
             return self._from(None)
         replicas = link.sent_replicas[self._kind]
-        base = replicas.acknowledged(link.acknowledged)
-        payload, arrays, replica = self._from(base)
+        payload, arrays, replica = self._from(replicas.of_base)
         assert isinstance(payload, Difference)
         assert replica is not None
         replicas.keep(link.sent + 1, replica)
-        number = 0 if arrays is self._arrays else replicas.base
-        return Packed(payload._replace(base=number), arrays)
+        if arrays is self._arrays:
+            replicas.drop_base()
+            return Packed(payload, arrays)
+        return Packed(payload._replace(base=replicas.base), arrays)
 
     def _from(self, base: Replica | None) -> Packed:
         if id(base) not in self._by_base:

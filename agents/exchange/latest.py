@@ -93,7 +93,7 @@ class Latest(Exchange):
             if not (announced and self.learner.agrees(self.learner.message(), announced)):
                 self._spread_news()
                 self._has_learned = self._iterates
-        if self._iterates and (self.settings.rounds or self._has_learned):
+        if self._is_driven or (self._iterates and self._has_learned):
             return True
         peers = self._peers.values()
         return any(peer.inbox for peer in peers) or (
@@ -130,7 +130,7 @@ class Latest(Exchange):
             return
         message = self.learner.message()
         self._announced = self._announced or message
-        told = self._liar.tell(message, is_new=self._has_learned)
+        told = self._liar.tell(message, is_new=self._had_rows or self._is_driven)
         packer = Packer(self.settings, Estimate, told, self._repaired)
         for peer in due:
             if not self._affords(self._size, now):
@@ -247,6 +247,11 @@ class Latest(Exchange):
             Neighbour(heard.state, weight * self._damping, age, link.peer.name) if weight else None
         )
 
+    @property
+    def _is_driven(self) -> bool:
+        """Whether it goes on until its rounds are used up, however little its estimate moves."""
+        return self._iterates and self.settings.rounds is not None
+
     def _audible(self) -> list[Partner]:
         return [peer for peer in self._peers.values() if peer.last_used and not peer.is_lost]
 
@@ -255,8 +260,7 @@ class Latest(Exchange):
         after = self.learner.message()
         if not self._iterates and after is not before:
             self._iterates = not all(np.array_equal(a, before.get(k, ())) for k, a in after.items())
-        is_owed = self.settings.rounds is not None
-        return self._iterates and (is_owed or not self.learner.agrees(after, before))
+        return self._is_driven or (self._iterates and not self.learner.agrees(after, before))
 
     def _spread_news(self) -> None:
         self._announced = None

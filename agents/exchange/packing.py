@@ -87,6 +87,8 @@ class Packing:
             for part in both:
                 self._learner.check(part.state or {})
             self._demand_alike(self._holding.merged(both, now).state or {}, state)
+            if self._learner.settings.half_life_rows:
+                self._demand_weight(both[0], given, now)
             return sent
 
         packed = Packer(self._learner.settings, kind, state, vet).pack(link)
@@ -108,3 +110,10 @@ class Packing:
     def _demand_alike(self, first: Arrays, second: Arrays) -> None:
         if not self._learner.difference(first, second) <= _NEGLIGIBLE * self._learner.tolerance:
             raise MessageError("off-manifold", "compression has changed the summary")
+
+    def _demand_weight(self, sent: Mass, true: Mass, now: float) -> None:
+        """Under a half-life in rows, merging works out each part's weight anew from its arrays."""
+        merged = [self._holding.merged([true, other], now).state or {} for other in (sent, true)]
+        found, right = (self._learner.rows(state) or 0.0 for state in merged)
+        if not abs(found - right) <= _NEGLIGIBLE * self._learner.tolerance * right:
+            raise MessageError("off-manifold", "compression has changed the summary's weight")

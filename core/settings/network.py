@@ -47,7 +47,7 @@ _File = Annotated[str | None, BeforeValidator(_to_file)]
 class Network(Faults, Learning):
     """All that a coordinator hands out, whether it is deployed, local or simulated."""
 
-    topology: Annotated[str, BeforeValidator(_to_file)] = Field(
+    topology: str = Field(
         "auto",
         description="auto, ring, directed-ring, grid, star, complete, regular, small-world, "
         "geometric or a file. Several, as ring,star, take turns.",

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from grassroots.coordinator.admin import inject
+from grassroots.coordinator.admin import configure, inject
 from grassroots.core.errors import SettingsError
 from grassroots.experiments import run, simulate
 from support.pooled import msd_db, pooled_basis, uneven_rows
@@ -54,7 +54,7 @@ def test_a_summary_of_many_columns_takes_two_fifths_of_the_bytes():
     ("settings", "cause"),
     [
         ({"compress": "top-10%"}, "needs every entry"),
-        ({"compress": "top-10%", "method": "deepca"}, "needs every entry"),
+        ({"liars": 1, "method": "deepca"}, "give --rounds"),
         ({"compress": "top-0%"}, "give 8bit, 4bit"),
         ({"liars": 4}, "leave one honest"),
         ({"liars": 9}, "9 liars among 4"),
@@ -104,3 +104,29 @@ def test_live_agents_compress_and_lie_as_simulated_ones_do():
     live, simulated = run(SHARES, **settings), simulate(SHARES, **settings)
     for name, point in live.points.items():
         assert msd_db([point], simulated.points[name]) < -25
+
+
+def test_a_base_is_never_an_estimate_that_was_lost_before_an_empty_one():
+    settings = ATC | {"compress": "8bit", "participation": 0.6, "loss": 0.3, "rounds": 60}
+    assert drops(simulation(SHARES, **settings).run()) <= {"replayed"}
+
+
+def test_compression_keeps_the_weights_that_a_half_life_in_rows_gives():
+    plain, small = (
+        simulation(SHARES, half_life=200, compress=w, timeout=1).run() for w in (None, "8bit")
+    )
+    assert small.summary["ending"] == "finished"
+    assert small.model.rows == pytest.approx(plain.model.rows, rel=1e-3)
+    assert msd_db(small.points.values(), plain.model.components.T) < -50
+
+
+def test_an_operator_can_compress_a_running_fleet_but_not_break_it():
+    network = simulation(SHARES, rate=100)
+
+    def change():
+        with pytest.raises(SettingsError, match="needs every entry"):
+            configure(network.coordinator, network.now, {"compress": "top-10%"})
+        configure(network.coordinator, network.now, {"compress": "8bit"})
+
+    network.at(1, change)
+    assert msd_db(network.run().points.values(), pooled_basis(SHARES, 2)) < -120

@@ -61,11 +61,11 @@ def test_integers_are_exact_at_once_and_the_rest_in_the_end_whatever_its_units(w
 @pytest.mark.parametrize("seed", range(4))
 def test_both_ends_hold_the_same_whatever_is_lost(seed):
     rng, sender, receiver = np.random.default_rng(seed), Replicas(), Replicas()
-    arrays, acknowledged, based = {"x": np.zeros(8)}, 0, 0
+    arrays, based = {"x": np.zeros(8)}, 0
     for number in range(1, 6 * KEPT):
         if number % 70 == 1:
             loss, loss_back = rng.choice([0, 0.5, 1], size=2) if number > 1 else (0, 0)
-        arrays, base = {"x": arrays["x"] + rng.normal(size=8)}, sender.acknowledged(acknowledged)
+        arrays, base = {"x": arrays["x"] + rng.normal(size=8)}, sender.of_base
         difference = (
             quantised(base, arrays, 8)._replace(base=sender.base) if base else whole(arrays)
         )
@@ -73,7 +73,9 @@ def test_both_ends_hold_the_same_whatever_is_lost(seed):
         if rng.random() >= loss:
             heard = receiver.read(number, difference, is_early=False)
             np.testing.assert_array_equal(heard.arrays["x"], sent.arrays["x"])
-            acknowledged, based = number if rng.random() >= loss_back else acknowledged, based + 1
+            based += base is not None
+            if rng.random() >= loss_back:
+                sender.acknowledge(range(number, number + 1))
     assert based > KEPT
 
 
