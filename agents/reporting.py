@@ -15,6 +15,7 @@ from grassroots.agents.session import Identity, Session
 from grassroots.core.arrays import Array, Arrays
 from grassroots.core.errors import SettingsError
 from grassroots.core.limits import MESSAGE_BYTES_MAX, NAME_CHARS_MAX
+from grassroots.geometry.grassmann import Grassmann
 from grassroots.protocol.codec import encode, encode_arrays
 from grassroots.protocol.drops import Drops
 from grassroots.protocol.link import is_down
@@ -272,8 +273,12 @@ class Reporter:
         return Shortfall(min(rounds.exchange.withheld(now), 1e30), self._starved_since_s)
 
     def _point(self, rounds: Rounds, now: float) -> bytes | None:
-        point = rounds.exchange.shown(now).point()
-        return self._packed({} if point is None else {"point": _compact(point)}, now)
+        learner = rounds.exchange.shown(now)
+        if (point := learner.point()) is None:
+            return self._packed({}, now)
+        # Rounding leaves a basis a basis, but may take any other point off its manifold.
+        is_basis = isinstance(learner.manifold, Grassmann)
+        return self._packed({"point": _compact(point) if is_basis else point * 1.0}, now)
 
     def _model(self, rounds: Rounds, now: float) -> bytes | None:
         if (model := rounds.exchange.shown(now).model()) is None:

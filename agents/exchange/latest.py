@@ -202,8 +202,10 @@ class Latest(Exchange):
         return Heard(item.round, item.news, arrays)
 
     def _repaired(self, arrays: Arrays) -> Arrays:
-        self.learner.check(arrays := self.learner.repaired(arrays))
-        return arrays
+        """What a learner has mended passes its check. By default it mends nothing."""
+        if (mended := self.learner.repaired(arrays)) is arrays:
+            self.learner.check(arrays)
+        return mended
 
     def deliver(self, link: Link, content: Heard, now: float) -> None:
         peer = self._peers[link]

@@ -6,7 +6,9 @@ import pytest
 from grassroots.core.errors import SettingsError
 from grassroots.experiments import simulate
 from grassroots.geometry.euclidean import Euclidean
+from grassroots.geometry.spd import SPD
 from grassroots.learning import registry
+from grassroots.learning.diffusion import Diffusion
 from grassroots.learning.learner import Learner
 from support.pooled import uneven_rows
 
@@ -109,3 +111,12 @@ def test_a_run_whose_links_carry_next_to_nothing_ends_with_the_cause(method):
     summary = simulate(SMALL, components=1, loss=0.999, **method).summary
     assert summary["ending"] == "timeout"
     assert "ended early: under the fault “loss 99.9%”" in summary["caveats"][0]
+
+
+def test_a_large_ill_conditioned_point_is_reported_whole():
+    axes = np.linalg.qr(np.random.default_rng(0).normal(size=(33, 33))).Q
+    start = axes * np.logspace(0, -10, 33) @ axes.T
+    still = Diffusion(SPD(33), lambda point, rows: 0 * point, start=(start + start.T) / 2)
+    registry.register_method("still", still)
+    summary = simulate(SMALL[:1], components=1, method="still", batch=20, timeout=5).summary
+    assert (summary["ending"], summary["network"]["drops"]) == ("finished", {})
