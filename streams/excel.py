@@ -3,6 +3,7 @@
 import csv
 import datetime
 import io
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,7 +20,8 @@ class ExcelSource(TextSource):
     is_slow_to_start = True
 
     def __init__(self, path: Path, reading: Reading) -> None:
-        super().__init__(path, reading.model_copy(update={"separator": "\t", "encoding": "utf-8"}))
+        form = {"separator": "\t", "encoding": "utf-8", "decimal": reading.decimal or "."}
+        super().__init__(path, reading.model_copy(update=form))
         self._book = path
 
     def open(self) -> IO[bytes]:
@@ -41,11 +43,16 @@ class ExcelSource(TextSource):
         ]
         shapes = {name: f"({len(rows):,} rows)" for name, rows in sheets.items()}
         rows = sheets[choose(shapes, tables, self.reading.sheet, self._book)]
-        csv.writer(text := io.StringIO(), delimiter="\t").writerows(map(_text, row) for row in rows)
+        columns = [self._texts(column) for column in zip(*rows, strict=True)]
+        csv.writer(text := io.StringIO(), delimiter="\t").writerows(zip(*columns, strict=True))
         return io.BytesIO(text.getvalue().encode())
 
-
-def _text(cell: Any) -> str:
-    if type(cell) is datetime.date:  # The library gives midnight as a day.
-        return f"{cell} 00:00:00"
-    return str(cell).removesuffix(".0") if type(cell) is float else " ".join(str(cell).split())
+    def _texts(self, column: Sequence[Any]) -> Iterator[str]:
+        has_clock = datetime.datetime in map(type, column)
+        for cell in column:
+            if type(cell) is float:
+                yield str(cell).removesuffix(".0").replace(".", self.reading.decimal or ".")
+            else:  # The library gives midnight as a day.
+                yield " ".join(str(cell).split()) + " 00:00:00" * (
+                    has_clock and type(cell) is datetime.date
+                )

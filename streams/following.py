@@ -111,9 +111,10 @@ class GrowingFile(BaseSource):
             yield chunk
 
     def _rotated(self) -> list[Path]:
-        """Such as NAME.1 and NAME.1.gz, the latest first."""
-        found = self._path.parent.glob(f"{glob.escape(self._path.stem)}[._-]*")
-        return sorted((p for p in found if p != self._path and p.is_file()), key=_age, reverse=True)
+        """Such as NAME.1 and NAME.1.gz, the latest first. A copy without a number comes last."""
+        found = self._path.parent.glob(f"*{glob.escape(self._path.stem)}*")
+        others = (path for path in found if path != self._path and path.is_file())
+        return sorted(others, key=lambda path: ("0" in _shape(path), _age(path)), reverse=True)
 
     def _holder(self, paths: list[Path], mark: Any) -> Path | None:
         for path in paths:

@@ -84,8 +84,8 @@ def matlab_cells(path: Path, sheet: str | None) -> Iterator[Cells]:
     }
     matrices = [name for name, array in arrays.items() if array.ndim == 2]
     vectors = {name: array for name, array in arrays.items() if array.ndim == 1}
-    if vectors and not (matrices or sheet):
-        longest = max(map(len, vectors.values()))
+    longest = max(map(len, vectors.values()), default=0)
+    if longest > max((len(arrays[name]) for name in matrices), default=0) and not sheet:
         return table_cells({k: v for k, v in vectors.items() if len(v) == longest}, str(path))
     shapes = {name: array.shape for name, array in arrays.items()}
     return table_cells(arrays[choose(shapes, matrices, sheet, path)], str(path))

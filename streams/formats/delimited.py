@@ -1,5 +1,6 @@
 """Lines of delimited text to cells, under a header that may change on the way."""
 
+import re
 from collections.abc import Iterator, Sequence
 from string import digits
 from typing import Any
@@ -17,7 +18,7 @@ from grassroots.streams.formats.splitting import (
 )
 from grassroots.streams.limits import sample_rows
 from grassroots.streams.tables.cells import Cells, quote
-from grassroots.streams.tables.notation import Kind, is_fault
+from grassroots.streams.tables.notation import NUMERIC, Kind, is_fault
 from grassroots.streams.tables.reader import Reader
 
 _LATEST_LINES, _LATEST_LINES_MIN = 100, 10
@@ -58,7 +59,7 @@ class Delimited:
         schema, layout = self._table.schema, self.layout
         if not schema or (schema.header, len(schema.names)) != (layout.names, layout.width):
             return None
-        if not schema.sensors or (schema.keys and self._source.reading.tags):
+        if not schema.sensors:
             return None
         if self._loader is None or self._loader.schema is not schema:
             self._loader = Loader(layout, schema)
@@ -82,6 +83,8 @@ class Delimited:
                 continue
             elif chunk.is_unfinished and self._is_cut(cells):
                 self._source.remark("cut", f"passed over line {line + 1}, which was cut short")
+            elif self._is_remark(cells):
+                self._source.remark("text", f"passed over text, as on line {line + 1}")
             elif problem := self._problem(cells, is_wordy):
                 self._source.reject(f"line {line + 1}", problem)
             else:
@@ -96,7 +99,7 @@ class Delimited:
     def _is_wordy(self, cells: Sequence[str]) -> bool:
         """Whether a line has several names, and no number or time."""
         kinds = map(self._table.notation.kind, cells)
-        if any(kind in (Kind.NUMBER, Kind.QUANTITY, Kind.TIME) for kind in kinds):
+        if any(kind in (*NUMERIC, Kind.TIME) for kind in kinds):
             return False
         names = [cell for cell in cells if cell.casefold() not in self._table.notation.gaps]
         return len({*names}) == len(names) > 1 and not any(map(is_fault, names))
@@ -132,6 +135,15 @@ class Delimited:
         if len(fractions) == 1 and len(last.lstrip(digits)) < min(fractions):
             return True
         return len(last) + _RAGGED_DIGITS * (len(fractions) > _RAGGED_DIGITS) < min(map(len, above))
+
+    def _is_remark(self, cells: Sequence[str]) -> bool:
+        """A footer, a logger's message, or metadata again with other values."""
+        if len(cells := trimmed(cells)) >= self.layout.least or cells[0][:1].isdecimal():
+            return False
+        is_known = any(cells[0] == above[0] != "" for above in self.layout.preamble)
+        kinds = {*map(self._table.notation.kind, cells)}
+        is_text = kinds.isdisjoint((*NUMERIC, Kind.TIME)) and re.search(r"[^\W\d]{3}", cells[0])
+        return is_known or bool(is_text)
 
     def _problem(self, cells: Sequence[str], is_wordy: bool) -> str | None:
         layout = self.layout

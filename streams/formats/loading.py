@@ -17,9 +17,8 @@ from grassroots.streams.formats.splitting import BLANK
 from grassroots.streams.tables.cells import Cells, Numbers
 from grassroots.streams.tables.schema import Schema
 
-SUMMARY = re.compile(
-    r'"?(?:(?:grand |sub)?totals?|sum|mean|average):?"?\s*(?:[,;|\t]|\s[-\d])', re.I
-)
+_SUMS = "(?:grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|min(?:imum)?|max(?:imum)?"
+SUMMARY = re.compile(rf'"?(?:{_SUMS}):?"?\s*(?:[,;|\t]|\s[-\d])', re.I)
 _NOT_A_ROW = re.compile(rf'\n[\s,;|]*+(?:"?#|{SUMMARY.pattern})', re.I)
 _HAS_FIGURES = re.compile(r"(?<![\w(\[])\d").search
 _QUOTED = re.compile(r'^ *"([^"\n]*)"$', re.M)
@@ -34,7 +33,7 @@ class Loader:
         self._sensors, numeric = np.sort(schema.sensors), {*schema.sensors}
         self._is_in_order = schema.sensors == sorted(numeric)
         self._texts = {*schema.times, *schema.watched, *schema.keys, *schema.tags.values()}
-        self._is_usable = not (numeric & self._texts or (schema.keys and schema.units))
+        self._is_usable = numeric.isdisjoint(self._texts)
         self._can_lift = layout.separator.isascii() and layout.separator != BLANK
         self._is_lifting = False
         # A field for every cell, because NumPy counts a row's cells only if it reads them all.
@@ -107,7 +106,7 @@ class Loader:
         if '"' in text:
             edges = edges[np.searchsorted(np.flatnonzero(data == ord('"')), edges) % 2 == 0]
         is_odd = (data[edges[1:] - 1] - ord("0") > 9).reshape(shape)[:, self._sensors]
-        if self.schema.units:
+        if self.schema.units and not self.schema.keys:
             is_odd |= np.isin(self._sensors, list(self.schema.units))
         # A line without any number may be empty, or a header.
         if not all(_HAS_FIGURES(lines[row]) for row in np.flatnonzero(is_odd.all(axis=1)).tolist()):

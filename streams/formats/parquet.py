@@ -12,6 +12,7 @@ from grassroots.streams.limits import CHUNK_BYTES, block_rows
 from grassroots.streams.tables.cells import Cells
 from grassroots.streams.tables.roles import is_time_name
 
+_SUFFIXES = (".parquet", ".pq", ".parq", "")
 _NUMERIC = re.compile("u?int|float|double")
 
 
@@ -21,9 +22,9 @@ def parquet_cells(path: Path) -> Iterator[Cells]:
     except ImportError:
         raise DataError(f"{path} needs: pip install 'grassroots[parquet]'") from None
     try:
-        found = parquet.ParquetDataset(path).files if path.is_dir() else [str(path)]
+        files = [f for f in path.rglob("[!._]*") if f.is_file() and f.suffix in _SUFFIXES]
         row = 0
-        for name in map(Path, sorted(found, key=_in_order)):
+        for name in sorted(files if path.is_dir() else [path], key=_in_order):
             folders = name.relative_to(path).parent.parts
             keys = dict(unquote(part).split("=", 1) for part in folders if "=" in part)
             with name.open("rb") as raw:
@@ -33,7 +34,7 @@ def parquet_cells(path: Path) -> Iterator[Cells]:
                 index = (schema.pandas_metadata or {}).get("index_columns", ())
                 aside = [f.name for f in schema if f.name in index and _NUMERIC.match(str(f.type))]
                 aside += [key for key, cell in keys.items() if cell.isdecimal()]
-                roles = {name: "counter" for name in aside if not is_time_name(name)}
+                roles = {name: "id" for name in aside if not is_time_name(name)}
                 for batch in file.iter_batches(block_rows(len(schema)), use_threads=False):
                     columns = {key: [cell] * len(batch) for key, cell in keys.items()}
                     for cells in table_cells(
@@ -45,10 +46,11 @@ def parquet_cells(path: Path) -> Iterator[Cells]:
         raise DataError(f"{path} is damaged or is not Parquet: {error}") from error
 
 
-def _in_order(name: str) -> list[Any]:
+def _in_order(path: Path) -> list[Any]:
     """So that part-2 comes before part-10."""
     return [
-        int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"(\d+)", name))
+        int(piece) if index % 2 else piece
+        for index, piece in enumerate(re.split(r"(\d+)", str(path)))
     ]
 
 

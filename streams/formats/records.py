@@ -19,7 +19,10 @@ from grassroots.streams.tables.notation import is_number, split_unit
 Row = dict[str, Any] | list[Any]
 Numbered = tuple[int, Row]
 
-POINT = re.compile(r"[^\W\d](?:[^\s,=\\]|\\.)*(?:,(?:[^\s\\]|\\.)+)? +(?:[^\s=,\\]|\\.)+=\S")
+POINT = re.compile(
+    r"(?!\d+[-:./]\d)[^\s#,=](?:[^\s,=\\]|\\.)*(?:,(?:[^\s\\]|\\.)+)?"
+    r" +(?:[^\s=,\\]|\\.)+=\S"
+)
 """How a line of InfluxDB's line protocol begins."""
 _SCALARS = {float, int, bool, type(None), str}
 

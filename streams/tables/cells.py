@@ -48,7 +48,9 @@ class Cells(NamedTuple):
             # As short as loses nothing, but never so short that midnight looks like a day.
             seconds = column.astype("M8[s]")
             column = seconds if ((seconds == column) | np.isnat(column)).all() else column
-        return (column.astype(str) if column.dtype.kind in "SMm" else column).tolist()
+        if column.dtype.kind == "m":
+            column = column / np.timedelta64(1, "s")
+        return (column.astype(str) if column.dtype.kind in "SM" else column).tolist()
 
     def texts(self, index: int, stop: int | None = None) -> list[str]:
         values = self.values(index, stop)

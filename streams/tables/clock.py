@@ -5,7 +5,15 @@ import re
 from datetime import UTC, datetime
 from functools import lru_cache
 
-_MINUTES = re.compile(r"(?:(?<=\d):|(?<=[ T]\d\d)\.)(\d\d)(?:[:.](\d\d(?:[.,]\d+)?))?")
+import numpy as np
+
+from grassroots.core.arrays import Array
+from grassroots.core.limits import FEATURES_MAX
+from grassroots.streams.tables.pivot import links
+
+_CLOCK = re.compile(r"(\d+(?=:)|(?<=[ T])\d\d)[:.](\d\d)(?:[:.](\d\d)(?:[.,:](\d+))?)?(?![.\d])")
+_ZONE_NAME = re.compile(r"(?<=[-+]\d{4}) .*|\[.*\]$")
+"""After the offset, which says all."""
 _EITHER_WAY = re.compile(r"(\d\d?)([-/.])(\d\d?)\2\d")
 _EPOCH = datetime(1970, 1, 1)
 _EPOCH_UTC = _EPOCH.replace(tzinfo=UTC)
@@ -24,10 +32,12 @@ def seconds(text: str) -> tuple[float, float]:
             time *= next((scale for least, scale in _EPOCH_SCALES if time > least), math.nan)
     except ValueError:
         # The library takes 50 µs, so it is asked only once for each hour.
-        match = _MINUTES.search(text)
-        rest = 60 * int(match[1]) + float((match[2] or "0").replace(",", ".")) if match else 0
-        hour = _MINUTES.sub(":00", text, count=1)
-        return _parse(hour, False) + rest, _parse(hour, True) + rest
+        text, rest = _ZONE_NAME.sub("", text), 0.0
+        if match := _CLOCK.search(text):
+            days, hour = divmod(int(match[1]), 24)
+            rest = 86_400 * days + 60 * int(match[2]) + float(f"{match[3] or 0}.{match[4] or 0}")
+            text = f"{text[: match.start()]}{hour}:00{text[match.end() :]}"
+        return _parse(text, False) + rest, _parse(text, True) + rest
     return time, time
 
 
@@ -54,3 +64,32 @@ def _zone(name: str | None, offset_s: int | None) -> int:
 def timestamp(unix_s: float) -> str:
     """For a reading that brings no time of its own."""
     return datetime.fromtimestamp(unix_s, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
+class Survey:
+    """What a file's times show, for both ways of reading a date such as 03/04."""
+
+    def __init__(self) -> None:
+        self._low, self._high = np.full(2, np.inf), np.full(2, -np.inf)
+        self._last, self._lasts = np.full((1, 2), -np.inf), np.full((FEATURES_MAX + 1, 2), -np.inf)
+        self._count, self._setbacks, self._own_setbacks = 0, np.zeros(2), np.zeros(2)
+
+    def see(self, sensors: Array, times: Array) -> None:
+        self._low = np.minimum(self._low, times.min(axis=0))
+        self._high = np.maximum(self._high, times.max(axis=0))
+        self._setbacks += (np.diff(times, axis=0, prepend=self._last) < 0).sum(axis=0)
+        (earlier, later, _), before = links(sensors), self._lasts[sensors]
+        before[later] = times[earlier]
+        self._own_setbacks += (times < before).sum(axis=0)
+        self._lasts[sensors], self._last, self._count = times, times[-1:], self._count + len(times)
+
+    @property
+    def way(self) -> int | None:
+        """The one that makes every date valid, and the file shortest."""
+        return None if np.isnan(self._high).all() else int(np.nanargmin(self._high - self._low))
+
+    def is_in_order(self, way: int) -> bool:
+        """Also if the clock was set back now and then, for all the sensors at once."""
+        setbacks, sensors = self._setbacks[way], np.isfinite(self._lasts[:, way]).sum()
+        is_for_all = self._own_setbacks[way] > setbacks * (sensors + 1) / 2
+        return bool(not setbacks or (is_for_all and setbacks <= 2 + self._count / 100))

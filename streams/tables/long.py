@@ -8,7 +8,7 @@ import math
 import pickle
 import tempfile
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
@@ -21,10 +21,10 @@ from grassroots.core.limits import FEATURES_MAX
 from grassroots.streams.base import BaseSource
 from grassroots.streams.limits import BLOCK_CELLS
 from grassroots.streams.tables.cells import Batches, Cells, quote
-from grassroots.streams.tables.clock import seconds
+from grassroots.streams.tables.clock import Survey, seconds
 from grassroots.streams.tables.columns import listing, suggestion
 from grassroots.streams.tables.notation import split_unit
-from grassroots.streams.tables.parsing import parse_numbers, parse_times
+from grassroots.streams.tables.parsing import Problems, parse_numbers, parse_times, read_plain
 from grassroots.streams.tables.pivot import Pivot, Readings, Rows, concatenate, take
 from grassroots.streams.tables.schema import Schema
 from grassroots.streams.tables.series import Series
@@ -104,24 +104,19 @@ class LongTable:
             count, skipped = count + size, max(0, skipped - size)
 
     def _sorted(self, batches: Batches) -> Iterator[Readings]:
-        # Each of these is known for both ways of reading a date such as 03/04.
-        low, high, is_ordered = np.full(2, np.inf), np.full(2, -np.inf), np.ones(2, bool)
+        survey, count = Survey(), 0
         with tempfile.TemporaryFile() as file:
-            count = 0
             for batch in filter(None, self._table.fitted(batches)):
                 readings, count = self._read(*batch), count + 1
-                times = readings["seconds"]
-                is_ordered &= (times[0] >= high) & (times[1:] >= times[:-1]).all(axis=0)
-                low, high = np.minimum(low, times.min(axis=0)), np.maximum(high, times.max(axis=0))
+                survey.see(readings["code"], readings["seconds"])
                 pickle.dump(readings, file)
             self._admit_all()
-            if np.isnan(high).all():
+            if (way := survey.way) is None:
                 raise DataError(f"{self._source.origin} has some dates day first, and some not")
-            way = int(np.nanargmin(high - low))
             file.seek(0)
             parts = (pickle.load(file) for _ in range(count))
             parts = (part | {"seconds": part["seconds"][:, way].copy()} for part in parts)
-            if not is_ordered[way]:
+            if not survey.is_in_order(way):
                 whole = concatenate(list(parts))
                 order = np.argsort(whole["seconds"], kind="stable")
                 cuts = range(0, len(order), BLOCK_CELLS)
@@ -153,16 +148,19 @@ class LongTable:
 
     def _read(self, cells: Cells, schema: Schema) -> Readings:
         source, codes = self._source, self._series.codes(cells, schema)
-        matrix, problems = parse_numbers(cells, schema, self._table.notation)
-        values, times = matrix[:, 0], parse_times(cells, schema)
-        if schema.units or self._series.tags:
-            for row, cell in enumerate(cells.texts(schema.sensors[0])):
-                code, unit = codes.item(row), split_unit(cell)[1]
-                if code in self._series.tags:
-                    values[row] = self._words.setdefault(cell, len(self._words))
-                    problems.pop(row, None)
-                elif unit and self._units.setdefault(code, unit) != unit:
-                    problems[row] = f"{quote(cell)} is not in its sensor's {self._units[code]}"
+        numbers = cells.numbers or read_plain(cells, schema, self._table.notation)
+        matrix, problems = parse_numbers(
+            cells._replace(numbers=numbers), schema, self._table.notation
+        )
+        values = matrix[np.arange(len(matrix)), np.isnan(matrix).argmin(axis=1)]
+        rows = (numbers.odd_at // matrix.shape[1]).tolist()
+        odd = {row: str(cell).strip() for row, cell in zip(rows, numbers.odd, strict=True) if cell}
+        problems |= self._mixed_units(codes, values, odd)
+        for row in np.flatnonzero(np.isin(codes, [*self._series.tags])).tolist():
+            word = odd.get(row, str(values[row]))
+            values[row] = self._words.setdefault(word, len(self._words))
+            problems.pop(row, None)
+        times = parse_times(cells, schema) or [""] * len(codes)
         for row, problem in problems.items():
             self._problems.setdefault(
                 codes.item(row), (f"{cells.unit} {cells.places[row]}", problem)
@@ -181,9 +179,24 @@ class LongTable:
                 codes[row] = FEATURES_MAX
         return readings
 
-    def _seconds(self, cells: Cells, times: list[str] | None) -> Array:
+    def _mixed_units(self, codes: Array, values: Array, odd: dict[int, str]) -> Problems:
+        """Each sensor has the one unit, or none, that most of its first readings have."""
+        units = {row: unit for row, cell in odd.items() if (unit := split_unit(cell)[1])}
+        counts = np.bincount(codes[~np.isnan(values)], minlength=len(self._counts)) if units else ()
+        for (code, unit), count in Counter(
+            (codes.item(r), u) for r, u in units.items()
+        ).most_common():
+            is_usual = 2 * count > counts[code] + self._counts[code]
+            self._units.setdefault(code, unit if is_usual else "no unit")
+        return {
+            row: f"{quote(odd[row])} differs from its sensor's other readings, which have {usual}"
+            for row, unit in units.items()
+            if (usual := self._units[codes.item(row)]) != unit
+        }
+
+    def _seconds(self, cells: Cells, times: list[str]) -> Array:
         """(m, 2). Without times, the lines' own order is that of time."""
-        if not times or not any(times):
+        if not any(times):
             return np.repeat(np.array(cells.places, float)[:, None], 2, axis=1)
         known = dict.fromkeys(times)
         pairs = map(dict(zip(known, map(seconds, known), strict=True)).__getitem__, times)

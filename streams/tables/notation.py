@@ -25,7 +25,7 @@ def _number_pattern(decimal: str, group: str) -> re.Pattern[str]:
     lakhs = rf"[1-9]\d?(?:[{group}]\d\d)+[{group}]\d{{3}}"
     digits = rf"(?:(?:{thousands}|{lakhs}|\d++)(?:[{decimal}]\d*+)?|[{decimal}]\d++)"
     signed = rf"(?:[-+−] {{0,3}})?(?:{digits}(?:[ed][-+−]?\d+)?|inf(?:inity)?)"
-    return re.compile(rf"{signed}|{digits} ?-|\({digits}\)", re.I | re.A)
+    return re.compile(rf"{signed}|{digits} ?[-+]|\({digits}\)", re.I | re.A)
 
 
 _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
@@ -34,8 +34,11 @@ _TO_PLAIN = {
     for decimal, group in (".,", ",.")
 }
 _QUANTITY = re.compile(
-    r"(?P<sign>[-+]?)(?P<currency>[$€£¥])?\s?(?P<number>[-+−]?\.?\d(?:[\d.,' ]*\d)?(?:e[-+]?\d+)?)"
-    r"(?(currency)|\s?(?P<unit>(?:[^\W\d_]|[%°‰€$£])(?:[^\W\d]|[%°/·() ]|(?<=m)[23]){0,11}))"
+    r"(?P<sign>[-+]?)(?P<currency>[$€£¥])?\s?"
+    r"(?P<number>[-+−]?\.?\d(?:[\d.,' ]*\d)?(?:e[-+]?\d+)?-?)"
+    # After a blank almost anything is a unit, and without one it has no digit but that of m2.
+    r"(?(currency)|(?P<unit>\s(?:1/)?[^\d\s,;|:=+-][^,;|:=]{0,11}"
+    r"|[^\d\s.,;|:=+/_-]{1,8}(?:/\D{1,4})?(?:(?<=m)[23])?))"
 )
 _WORD = re.compile(r"\D+|#[A-Z/\d]+[!?]")
 _FAULT = re.compile(
@@ -81,7 +84,7 @@ def split_unit(text: str) -> tuple[str, str]:
     """`21.5 °C` to `21.5` and `°C`. Any other text has no unit."""
     match = _QUANTITY.fullmatch(text)
     if match and is_number(number := match["sign"] + match["number"]):
-        return number, match["currency"] or match["unit"]
+        return number, match["currency"] or match["unit"].strip()
     return text, ""
 
 
@@ -156,4 +159,4 @@ class Notation:
 
 def _to_float(text: str, decimal: str) -> float:
     plain = text.translate(_TO_PLAIN[decimal])
-    return -float(plain[:-1]) if plain.endswith("-") else float(plain)
+    return -float(plain[:-1]) if plain.endswith("-") else float(plain.removesuffix("+"))

@@ -9,7 +9,7 @@ import numpy as np
 from grassroots.core.arrays import Array
 from grassroots.core.limits import MAGNITUDE_MAX
 from grassroots.streams.tables.cells import BadRow, Cells, Numbers, quote
-from grassroots.streams.tables.notation import Notation, is_number
+from grassroots.streams.tables.notation import Notation, is_number, split_unit
 from grassroots.streams.tables.schema import Schema
 
 Problems = dict[int, str]
@@ -20,8 +20,9 @@ _PLAIN_TEXT = {
     decimal: re.compile(rf"-?\d++(?:{mark}\d++)?(?:[eE][-+]?\d++)?", re.A).fullmatch
     for decimal, mark in ((".", r"\."), (",", ","), (None, ""))
 }
-_NINES = (999.9, 999.99, 9999.0, 9999.9, 99999.0, 99999.9, 999999.0)
-_SENTINELS = (*_NINES, *(-n for n in _NINES), -99.9, -99.99, -999.0, -6999.0, -7999.0, -32768.0)
+_NINES = (999.9, 999.99, 9999.0, 9999.9, 9999.99, 9.9e37, 99999.0, 99999.9, 999999.0)
+_NEGATIVES = (99.9, 99.99, 999.0, 999.25, 6999.0, 7999.0, 32768.0, *_NINES)
+_SENTINELS = (*_NINES, 32767.0, 65535.0, *(-number for number in _NEGATIVES))
 """What loggers write for no reading. It is believed only far from a column's first values."""
 _TOO_LARGE = f"is beyond the limit of ±{MAGNITUDE_MAX:g}; if it means a gap, name it in --missing"
 _TIME_CHARS_MAX = 80
@@ -30,7 +31,7 @@ _TIME_CHARS_MAX = 80
 
 def parse_numbers(cells: Cells, schema: Schema, notation: Notation) -> tuple[Array, Problems]:
     """The (m, n) readings, with NaN for a gap or a bad cell."""
-    rows, odd_at, odd = cells.numbers or _read_plain(cells, schema, notation)
+    rows, odd_at, odd = cells.numbers or read_plain(cells, schema, notation)
     problems: Problems = {}
 
     def complain(at: int, cell: object, problem: object) -> float:
@@ -64,7 +65,7 @@ def parse_numbers(cells: Cells, schema: Schema, notation: Notation) -> tuple[Arr
     return rows, problems
 
 
-def _read_plain(cells: Cells, schema: Schema, notation: Notation) -> Numbers:
+def read_plain(cells: Cells, schema: Schema, notation: Notation) -> Numbers:
     columns, sensors = cells.columns, schema.sensors
     if isinstance(columns, np.ndarray) and columns.dtype.kind in "biuf":
         is_all = len(sensors) == len(columns) and sensors == sorted(sensors)
@@ -92,13 +93,14 @@ def _is_numeric(column: object) -> bool:
 
 def _is_far(sentinel: float, schema: Schema, index: int, notation: Notation) -> bool:
     numbers = []
-    for cell in filter(is_number, schema.sample[index]):
+    for cell in filter(is_number, (split_unit(cell)[0] for cell in schema.sample[index])):
         with suppress(BadRow):
             numbers.append(notation.number(cell))
     usual = [number * np.sign(sentinel) for number in numbers if number not in _SENTINELS]
-    if not usual:
-        return bool(schema.sample[index])
-    return bool(abs(sentinel) - max(usual) > max((max(usual) - min(usual)) / 2, 2 * max(usual)))
+    if not any(usual):  # A sensor at rest shows nothing of its range.
+        return bool(schema.sample[index]) and (sentinel < 0 or not usual)
+    top, size = max(usual), abs(sentinel)
+    return bool(top <= 0 or size - top > max((top - min(usual)) / 2, 2 * top))
 
 
 def parse_times(cells: Cells, schema: Schema) -> list[str] | None:

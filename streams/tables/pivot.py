@@ -4,7 +4,8 @@ A row ends before a sensor reports again, and at a pause. So sensors that report
 shortly after another, give a row for each round, and no period has to be known. With a `period`,
 a row is instead the latest readings of each period that has any.
 
-A sensor that is absent from a row keeps its value for five of its intervals, and is then a gap.
+A sensor that is absent from a row keeps its value. One that reports regularly is a gap after five
+of its intervals, but one that reports only changes is not.
 """
 
 from collections.abc import Iterator, Sequence
@@ -19,6 +20,8 @@ Readings = dict[str, Array]
 """Vectors of one length: `column`, `value`, `seconds`, and whatever else is to be carried."""
 
 _HOLD_INTERVALS = 5
+_REGULAR_AFTER = 4
+"""So few even intervals could be chance."""
 _PAUSE = 0.6
 """Of a sensor's interval. It is over a half, so that a round has at most one pause."""
 _FIRST_PAUSE_S = 1.0
@@ -61,7 +64,7 @@ class Pivot:
 
     def _rows(self, parts: Sequence[Readings], lasting: Array, *, closes: bool) -> Iterator[Rows]:
         readings = concatenate(parts)
-        earlier, later, rank = _links(readings["column"])
+        earlier, later, rank = links(readings["column"])
         same = ["seconds"] if self._period else ["seconds", "value"]
         is_repeat = np.all(
             [readings[field][earlier] == readings[field][later] for field in same], 0
@@ -69,7 +72,7 @@ class Pivot:
         if is_repeat.any():
             self.repeats += 0 if self._period else int(is_repeat.sum())
             readings = take(readings, np.delete(np.arange(len(rank)), earlier[is_repeat]))
-            earlier, later, rank = _links(readings["column"])
+            earlier, later, rank = links(readings["column"])
         columns, times = readings["column"], readings["seconds"]
         fresh = np.full(len(lasting) - len(self._sensors), np.nan).astype(_SENSOR)
         sensors = self._sensors = np.concatenate([self._sensors, fresh])
@@ -90,9 +93,10 @@ class Pivot:
         counts = np.nan_to_num(sensors["count"][columns]) + rank
         means = np.abs(times - sensors["first"][columns]) / np.where(counts, counts, np.nan)
         usual = np.fmax(np.fmax(intervals, means), self._period or np.nan)
-        expiry = np.where(
-            lasting[columns] | np.isnan(usual), np.inf, times + _HOLD_INTERVALS * usual
+        is_regular = bool(self._period) | (
+            (counts > _REGULAR_AFTER) & (np.abs(intervals - means) <= means / 2)
         )
+        expiry = np.where(is_regular & ~lasting[columns], times + _HOLD_INTERVALS * usual, np.inf)
         heard = (readings["value"], times, expiry, sensors["first"][columns], counts + 1)
         states = np.rec.fromarrays(heard, _SENSOR)
         size = block_rows(len(sensors))
@@ -128,7 +132,7 @@ class Pivot:
         return np.where(is_held, known["value"][latest], np.nan)
 
 
-def _links(columns: Array) -> tuple[Array, Array, Array]:
+def links(columns: Array) -> tuple[Array, Array, Array]:
     """Each pair of one sensor's successive readings, and how many of its own precede a reading."""
     order = np.argsort(columns.astype(np.uint16), kind="stable")
     ordered, rank = columns[order], np.empty(len(order), np.intp)

@@ -10,7 +10,6 @@
 
 import re
 import statistics
-from collections import Counter
 from collections.abc import Sequence
 from itertools import filterfalse, pairwise
 
@@ -22,16 +21,15 @@ Sample = Sequence[Sequence[str]]
 _PLAIN_LINES = re.compile(r"(?:[-+]?\d++(?:[.,]\d++)?(?:[eE][-+]?\d++)?\n)++", re.A)
 _EPOCH = re.compile(r"[12]\d{9}(?:\d{3}){0,3}(?:[.,]\d*)?")
 _HEX = re.compile(r"(?:0x)?[\da-f]+", re.I)
+_IDENTIFIER = re.compile(rf"{_HEX.pattern}|\d+(?:[,;| ]\d+)+", re.I)
 _SHORT_HEX = re.compile(r"\d+E\d+")
-_EVIDENCE_ROWS = 10
+EVIDENCE_ROWS = 10
 """Fewer even steps than this could be chance."""
-_LONG_WIDTH_MAX = 200
-"""Of a long table, whose other columns only describe a reading."""
 _MOSTLY = 0.8
 """A logger may restart its count, or miss a beat."""
 
 
-def _any(words: str) -> re.Pattern[str]:
+def any_word(words: str) -> re.Pattern[str]:
     return re.compile(rf"\b(?:{words.replace(' ', '|').replace('~', ' ')})\b")
 
 
@@ -40,39 +38,42 @@ _TIME_WORDS = (
     "time timestamp stamp date datetime epoch unix unixtime ts clock elapsed uptime runtime millis "
     "micros seconds zeit zeitstempel datum temps tiempo fecha yyyymmdd[hms]*"
 )
-_TIME_UNITS = "[mnuµ]?s m?secs? min minutes h hours days utc local relative rel since start in"
-_TIME = _any(f"{_TIME_WORDS} ^t$ ^t~(?:{_TIME_UNITS})$ ^x~value at$ ^m?s$ ^sec$")
-_ONLY_TIME = re.compile(rf"(?:{_any(f'{_TIME_WORDS} {_TIME_UNITS}').pattern} ?)+")
-_TOTAL = _any(r"\w*bytes octets packets total sum energy [km]?wh volume odometer pulses count")
-_COUNTER = _any("index idx row seq sequence rec record recno entry scan frame line nr sample")
-_MAYBE_COUNTER = _any("^id$ no$ ^n$ num number count counter")
-_ID = _any(
-    r"\w+~id$ (?:tag|item|sensor|device|dev|node|station|unit|site|machine)id$ serial sn$ address "
-    "addr$ imei mac$"
+_TIME_UNITS = "[mnuµ]?s m?secs? min minutes h hours days utc local rel(?:ative)? since start end in"
+_TIME = any_word(
+    f"{_TIME_WORDS} duration laufzeit ^m?jd$ ^t$ ^t~(?:{_TIME_UNITS})$ ^x~value at$ ^ms$ ^sec$"
 )
-_MAYBE_ID = _any(r"^id$ \w+~(?:no|nr|number)$ ^(?:stn|station|site|node|device)$")
-_REMARK = _any(
+_ONLY_TIME = re.compile(rf"(?:{any_word(f'{_TIME_WORDS} {_TIME_UNITS}').pattern} ?)+")
+_TOTAL = any_word(r"\w*bytes octets packets total sum energy [km]?wh volume odometer pulses count")
+_COUNTER_WORDS = "index idx row seq sequence rec record recno entry scan frame line nr sample f~cnt"
+_MAYBE_COUNTER_WORDS = "id no n num number count counter"
+_COUNTER = any_word(_COUNTER_WORDS)
+_MAYBE_COUNTER = any_word(f"{_COUNTER_WORDS} {_MAYBE_COUNTER_WORDS}")
+_ONLY_COUNTER = re.compile(rf"(?:{_MAYBE_COUNTER.pattern} ?)+")
+_ID = any_word(
+    r"\w+~id$ (?:tag|item|sensor|device|dev|node|station|unit|site|machine)id$ serial$ sn$ address "
+    r"addr$ imei eui mac$ \w+~(?:no|nr|number)$ ^(?:id|stn|station|site|node|device)$"
+)
+_LIST = any_word("status flags codes alarms errors faults")
+_REMARK = any_word(
     "comments? notes? remarks? descriptions? annotations? events? messages? bemerkung kommentar"
 )
-_STATUS = _any(
+_STATUS = any_word(
     "status state mode phase quality validity valid integrity dataintegrity flags? qualifiers? "
-    "codes alarms errors questionable substituted units? uom einheit ^ns$"
+    "codes alarms errors questionable substituted units? uom einheit ^ns$ millitm"
 )
-_VALUE = _any(r"\w*value \w*wert val ^v$ valeur valor ^state$ ^reading$ ^result$ ^measurement$")
-_SURE_KEYS = "field entity tag(?:name|id|path)? var(?:name|iable)? series param(?:eter)? metric"
-_SURE_KEYS += " measure signal channel topic (?:data)?point item(?:id)? key quantity"
-_KEYS = [_any(word) for word in f"{_SURE_KEYS} type sensor(?:id)? name measurement".split()]
 _CALENDAR = {
-    "year": "year yr yy yyyy jahr",
-    "month": "month mon mo mm monat",
-    "day": "day dy dd tag",
-    "doy": "doy jday",
-    "hour": "hour hr hh stunde",
-    "minute": "minute min mn mi mm",
-    "second": "second sec ss",
+    "year": ("year yr yy yyyy jahr", 9999),
+    "month": ("month mon mo mm monat", 12),
+    "day": ("day dy dd tag", 31),
+    "doy": ("doy jday", 366),
+    "hour": ("hour hr hh stunde", 24),
+    "minute": ("minute min mn mi mm", 60),
+    "hhmm": ("hhmm", 2400),
+    "second": ("second sec ss", 60),
 }
-_CALENDAR_PARTS = {word: [part] for part, usual in _CALENDAR.items() for word in usual.split()}
+_CALENDAR_PARTS = {word: [part] for part, (usual, _) in _CALENDAR.items() for word in usual.split()}
 _CALENDAR_PARTS["mm"] = ["month", "minute"]
+_CALENDAR_PAIRS = ({"month", "day"}, {"year", "doy"}, {"hour", "minute"})
 
 
 def words(name: str) -> str:
@@ -86,6 +87,10 @@ def is_time_name(name: str) -> bool:
 
 def is_remark_name(name: str) -> bool:
     return bool(_REMARK.search(words(name)))
+
+
+def is_annotation_name(name: str) -> bool:
+    return is_remark_name(name) or bool(_STATUS.search(words(name)))
 
 
 def guess_role(name: str | None, is_first: bool, cells: Sequence[str], notation: Notation) -> str:
@@ -114,21 +119,23 @@ def _are_codes(label: str, numbers: Sequence[str], codes: Sequence[str]) -> bool
     units = {split_unit(cell)[1] for cell in numbers} - {""}
     if units and all(map(_HEX.fullmatch, numbers)) and (len(units) > 1 or len({*numbers}) == 1):
         return True
-    if codes and (_STATUS.search(label) or _ID.search(label)):
+    if codes and (_LIST.search(label) or _ID.search(label)):
         return True
-    has_fractions = any("." in cell for cell in numbers)
-    return len(codes) > (len(numbers) if has_fractions else max(2, len(numbers) / 10))
+    # Otherwise it is a sensor with damaged numbers, which must be refused and not left out.
+    identifiers = sum(map(bool, map(_IDENTIFIER.fullmatch, codes)))
+    is_swamped = sum(code[0] not in "<>" for code in codes) > 2 * len(numbers)
+    return is_swamped or (identifiers > max(2, len(numbers) / 10) and "." not in "".join(numbers))
 
 
 def _numeric_role(name: str | None, is_first: bool, cells: Sequence[str]) -> str:
     """Numbers are no sensor only if their steps say so, and the more so the less the name does."""
     label = words(name or "")
     is_whole = all(cell.removesuffix(".0").isdecimal() for cell in cells)
-    if _STATUS.search(label) and all(re.fullmatch(r"\d\d?(,\d\d?)?", cell) for cell in cells):
+    if _LIST.search(label) and all(re.fullmatch(r"\d\d?(,\d\d?)?", cell) for cell in cells):
         return "text" if 0 < sum("," in cell for cell in cells) < len(cells) else "sensor"
     if is_whole and name is not None and re.fullmatch(r"|unnamed \d+|index level \d+", label):
-        return "counter" if is_first or label.startswith("index") else "sensor"
-    if len(cells) > _EVIDENCE_ROWS and all(map(_SHORT_HEX.fullmatch, cells)):
+        return "counter" if is_first or name == "#" or label.startswith("index") else "sensor"
+    if len(cells) > EVIDENCE_ROWS and all(map(_SHORT_HEX.fullmatch, cells)):
         return "id"
     is_time = bool(_TIME.search(label)) and name != "T"
     if not (is_whole or is_first or is_time):
@@ -143,16 +150,17 @@ def _numeric_role(name: str | None, is_first: bool, cells: Sequence[str]) -> str
         count = sum(low <= step / usual <= high for step in steps) if usual else 0
         return count >= _MOSTLY * len(steps)
 
-    is_long = len(steps) >= _EVIDENCE_ROWS
+    is_long = len(steps) >= EVIDENCE_ROWS
     if is_whole and not is_time:
         by_ones = mostly(1, 1) and abs(usual) <= 1
-        if _COUNTER.search(label) and (by_ones or (mostly(0.1, 10) and not _TOTAL.search(label))):
-            return "counter"
         # NO is also a gas, and Id a current: one row cannot tell, unless it starts the count.
         is_counted = by_ones if steps else is_first and cells[0] in ("0", "1")
+        if _ONLY_COUNTER.fullmatch(label) and not _TOTAL.search(label):
+            is_counted |= bool(_COUNTER.search(label)) or (is_long and min(steps) > 0)
         if is_counted and _MAYBE_COUNTER.search(label):
             return "counter"
-        if _ID.search(label) or (_MAYBE_ID.search(label) and is_long and len({*cells}) <= 2):
+        is_few = len({*cells}) <= max(1, len(cells) / 5) and (is_long or label != "id")
+        if _ID.search(label) and (is_few or min(map(len, cells)) > 4):
             return "id"
         if by_ones and is_long and not _EPOCH.fullmatch(cells[0]):
             return "counter"
@@ -161,78 +169,29 @@ def _numeric_role(name: str | None, is_first: bool, cells: Sequence[str]) -> str
     is_epoch = all(map(_EPOCH.fullmatch, cells))
     if is_time:
         is_plain = bool(_ONLY_TIME.fullmatch(label))
+        is_steady = usual > 0 and mostly(0.5, 2)
         is_clock = is_plain and (is_first or mostly(0, float("inf")) or not usual)
-        return "time" if is_epoch or is_clock or (len(steps) > 3 and mostly(0.5, 2)) else "sensor"
+        return "time" if is_epoch or is_clock or (len(steps) > 3 and is_steady) else "sensor"
     # An unnamed clock ticks evenly, or else reads as a date of these years.
     is_ticking = mostly(0.999, 1.001) if name else mostly(0, 100) if is_epoch else mostly(0.9, 1.1)
     return "time" if is_first and is_ticking and len(steps) >= (4 if is_epoch else 20) else "sensor"
 
 
-def calendar(names: Sequence[str]) -> dict[str, int]:
-    """The columns over which a date is spread, by what they hold. MM is a month, then a minute."""
+def calendar(names: Sequence[str], sample: Sample) -> dict[str, int]:
+    """The columns over which a time is spread, by what they hold. MM is a month, then a minute."""
     found: dict[str, int] = {}
     for index, name in enumerate(names):
         for part in _CALENDAR_PARTS.get(name.lstrip("#").strip().lower(), ()):
-            if found.setdefault(part, index) == index:
+            # HR is also a pulse, and mm is rain.
+            cells = (cell.removesuffix(".0") for cell in sample[index] if part != "second")
+            fits = all(not c[:1].isdecimal() or _at_most(c, _CALENDAR[part][1]) for c in cells)
+            if fits and found.setdefault(part, index) == index:
                 break
-    if "year" not in found or not ("doy" in found or {"month", "day"} <= found.keys()):
-        return {}
-    # Without the hour, `min` is more likely a minimum.
-    return {p: found[p] for p in _CALENDAR if p in found and ("hour" in found or p[:3] != "min")}
+    if "hour" not in found:
+        found.pop("minute", None)  # Then `min` is more likely a minimum.
+    is_time = any(pair <= found.keys() for pair in _CALENDAR_PAIRS)
+    return {part: found[part] for part in _CALENDAR if part in found and is_time}
 
 
-def find_long(names: Sequence[str], roles: Sequence[str], sample: Sample) -> dict[int, str]:
-    """The `value` column and the `key` columns, if each line is one reading of one sensor."""
-    labels = list(map(words, names)) if len(names) <= _LONG_WIDTH_MAX else []
-    if not labels or (value := _find_value(labels, roles)) is None:
-        return {}
-    keys = [
-        index
-        for index, (label, role, cells) in enumerate(zip(labels, roles, sample, strict=True))
-        if index != value and (role == "key" or _is_key(label, role, cells))
-    ]
-    is_named = any(key_rank(names[index]) < len(_KEYS) for index in keys)
-    is_sure = "key" in roles or any(key_rank(names[i]) < len(_SURE_KEYS.split()) for i in keys)
-    groups = list(zip(*(sample[index] for index in keys), strict=True))
-    for index, role in enumerate(roles if keys and not is_sure else ()):
-        # What else is measured on the same line shows the key to be a machine's name.
-        is_other = role == "sensor" and index not in (value, *keys)
-        if is_other and not _STATUS.search(labels[index]):
-            counts = Counter(group for group, _ in {*zip(groups, sample[index], strict=False)})
-            if max(counts.values(), default=0) > 1 or len(counts) == len(groups):
-                return {}
-    signs = (is_named, bool(_VALUE.search(labels[value])), len({*groups}) > 1, "time" in roles)
-    is_long = "key" in roles or (sum(signs) > 1 and (signs[-1] or all(signs[:2])))
-    return dict.fromkeys(keys, "key") | {value: "value"} if keys and is_long else {}
-
-
-def _find_value(labels: Sequence[str], roles: Sequence[str]) -> int | None:
-    sensors = [index for index, role in enumerate(roles) if role == "sensor"]
-    named = [index for index, label in enumerate(labels) if _VALUE.search(label)]
-    choices = (
-        [index for index, role in enumerate(roles) if role == "value"],
-        [index for index in named if index in sensors],
-        [index for index in sensors if not _STATUS.search(labels[index])],
-        # The first sensors of an export may have words for values, as switches do.
-        [index for index in named if roles[index] in ("text", "empty")][-1:],
-    )
-    found = next(filter(None, choices), [])
-    return found[0] if len(found) == 1 else None
-
-
-def _is_key(label: str, role: str, cells: Sequence[str]) -> bool:
-    if role not in ("text", "id", "sensor") or _STATUS.search(label) or _REMARK.search(label):
-        return False
-    if any(key.search(label) for key in _KEYS):
-        return role != "sensor" or all(map(str.isdecimal, cells))
-    # What seldom repeats names a line, and not a sensor.
-    return role != "sensor" and len({*cells}) <= max(_EVIDENCE_ROWS, len(cells) / 2)
-
-
-def key_rank(name: str) -> int:
-    """The lower, the likelier that a column of this name says what was measured."""
-    return next((rank for rank, key in enumerate(_KEYS) if key.search(words(name))), len(_KEYS))
-
-
-def is_value_name(name: str) -> bool:
-    return bool(_VALUE.search(words(name)))
+def _at_most(cell: str, most: int) -> bool:
+    return cell.isdecimal() and len(cell) < 5 and int(cell) <= most

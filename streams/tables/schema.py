@@ -22,6 +22,7 @@ from grassroots.streams.tables.columns import (
     unnamed,
 )
 from grassroots.streams.tables.notation import ANY_UNIT, CLOCK, Notation, is_number, split_unit
+from grassroots.streams.tables.shape import find_long, key_rank
 
 ENCODING_HINT = "give its --encoding, such as cp1252 or utf-16"
 _TYPO_LIKENESS = 0.75
@@ -30,7 +31,7 @@ _TAG_OPTIONS = {"labels": "--labels", "modes": "--mode-column", "groups": "--by"
 _LEFT_OUT = {"text": "text", "time": "time", "counter": "row numbers", "id": "ids"}
 _LEFT_OUT |= {"ignored": "asked"} | {tag: f"the {tag}" for tag in _TAG_OPTIONS}
 _DATE_PARTS = {"year": "{}", "month": "-{:0>2}", "day": "-{:0>2}", "doy": "-{:0>3}"}
-_DATE_PARTS |= {"hour": " {:0>2}", "minute": ":{:0>2}", "second": ":{:0>2}"}
+_DATE_PARTS |= {"hour": " {:0>2}", "minute": ":{:0>2}", "hhmm": " {:0>4}", "second": ":{:0>2}"}
 
 
 class Schema:
@@ -62,7 +63,7 @@ class Schema:
         self._overrule()
         self.times, self.time_format = self._choose_time()
         keys = self._having("key")
-        main = min(keys, key=lambda index: guessing.key_rank(self.names[index]), default=None)
+        main = min(keys, key=lambda index: key_rank(self.names[index]), default=None)
         self.keys = sorted(keys, key=lambda index: index == main)
         """The last of them says what was measured."""
         self.tags = {role: i for i, role in enumerate(self.roles) if role in _TAG_OPTIONS}
@@ -71,10 +72,10 @@ class Schema:
             asked = dict.fromkeys(self._find(self._options["--columns"]))
             self.sensors = [i for i in asked if self.roles[i] not in ("ignored", *self.tags)]
         self.columns = tuple(self.names[index] for index in self.sensors)
-        self.texts = tuple(
-            self.names[index] for index in self._having("text", "id") if not self.keys
-        )
-        texts = () if reading.columns or self.keys else self._having("text", "padding")
+        left_out = () if self.keys else self._having("text", "id")
+        self.texts = tuple(self.names[index] for index in left_out)
+        texts = [] if reading.columns or self.keys else self._having("text", "padding")
+        texts = [index for index in texts if not guessing.is_annotation_name(self.names[index])]
         few = [index for index in texts if len({*sample[index]}) <= 2]
         self.watched = [index for index in few if not any(map(is_number, sample[index]))]
         """Text that only repeats a word or two, as a sensor does that starts out idle."""
@@ -90,9 +91,8 @@ class Schema:
         return named | {"--roles": list(reading.given_roles)}
 
     def _find(self, wanted: Sequence[str]) -> list[int]:
-        return (
-            [index for index in locate(self.names, wanted) if index is not None] if wanted else []
-        )
+        found = locate(self.names, wanted) if wanted else []
+        return [index for index in found if index is not None]
 
     def _having(self, *roles: str) -> list[int]:
         return [index for index, role in enumerate(self.roles) if role in roles]
@@ -105,14 +105,9 @@ class Schema:
         for wanted, role in given:
             for index in self._find(wanted):
                 roles[index] = role
-        is_kept_wide = (
-            self._find(options["--columns"]) or "sensor" in self._reading.given_roles.values()
-        )
-        long = (
-            {}
-            if is_kept_wide or self._is_wide
-            else guessing.find_long(self.names, roles, self.sample)
-        )
+        is_asked_wide = "sensor" in self._reading.given_roles.values()
+        is_wide = self._is_wide or is_asked_wide or self._find(options["--columns"])
+        long = {} if is_wide else find_long(self.names, roles, self.sample)
         for index, role in enumerate(roles):
             is_spare = role in (("sensor", "empty") if long else ("key", "value"))
             roles[index] = long.get(index, role if not is_spare else "text" if long else "sensor")
@@ -121,7 +116,7 @@ class Schema:
         """The columns that tell the time together, and how to join them."""
         given = [n for n, role in self._reading.given_roles.items() if role == "time"]
         found = self._find(self._options["--time-column"] or given) or self._having("time")
-        parts = {p: i for p, i in guessing.calendar(self.names).items() if i in found}
+        parts = {p: i for p, i in guessing.calendar(self.names, self.sample).items() if i in found}
         whole = [index for index in found if index not in parts.values()]
         first = {index: next(filter(None, self.sample[index]), "") for index in whole}
         clocks = [index for index in whole if CLOCK.fullmatch(first[index])][:1]
@@ -129,10 +124,13 @@ class Schema:
             if clocks:
                 parts = {part: index for part, index in parts.items() if part not in "hour minute"}
             ending = " {}" if clocks else ":00" * (list(parts)[-1] == "hour")
-            return [*parts.values(), *clocks], "".join(map(_DATE_PARTS.__getitem__, parts)) + ending
+            return [*parts.values(), *clocks], "".join(_DATE_PARTS[part] for part in parts).lstrip(
+                "- "
+            ) + ending
         dates = [index for index in whole if index not in clocks] or clocks or found
         # The start of a query stands still, and a date says more than the seconds since one.
-        moving = [index for index in dates if len({*self.sample[index]}) > 1] or dates
+        counts = {index: len({*self.sample[index]}) for index in dates}
+        moving = [index for index in dates if 2 * counts[index] > max(counts.values())] or dates
         chosen = [index for index in moving if ":" in first.get(index, "")][:1] or moving[:1]
         if chosen and not any(":" in cell for cell in self.sample[chosen[0]]):
             chosen += clocks
@@ -141,12 +139,12 @@ class Schema:
 
     def _unit(self, index: int) -> str | None:
         cells = [cell for cell in self.sample[index] if cell]
-        if all(map(is_number, cells[:3])):
-            return None
+        if self.keys or all(map(is_number, cells[:3])):
+            return ANY_UNIT if self.keys else None
         units = Counter(split_unit(cell)[1] for cell in cells if re.search(r"\d", cell))
-        if self.keys:
-            return ANY_UNIT if any(units) else None
-        return max(units, key=units.__getitem__, default=None)
+        unit = max(units, key=units.__getitem__, default=None)
+        # Beside bare numbers, K is thousands.
+        return None if units[""] and unit in ("k", "K", "M") else unit
 
     def check(self, origin: str, may_lack: Sequence[str]) -> None:
         """Raises `DataError`. What the options in `may_lack` name can still come later."""
@@ -231,7 +229,7 @@ def _guess(
     if header is None and not any(sample):
         return ["sensor"] * len(sample)
     names: Sequence[str | None] = header or [None] * len(sample)
-    dated = guessing.calendar(header or ()).values()
+    dated = guessing.calendar(header or (), sample).values()
     roles = [
         known.get(name or "") or guessing.guess_role(name, index == 0, cells, notation)
         for index, (name, cells) in enumerate(zip(names, sample, strict=True))

@@ -11,8 +11,8 @@ from grassroots.core.limits import FEATURES_MAX
 from grassroots.core.settings.reading import Reading
 from grassroots.streams.tables.cells import Cells
 from grassroots.streams.tables.columns import fold, locate, rejoined, tidy_name
-from grassroots.streams.tables.roles import is_value_name
 from grassroots.streams.tables.schema import Schema
+from grassroots.streams.tables.shape import is_value_name
 
 Identity = tuple[tuple[str, str], ...]
 """The name of each key column that is filled, and its cell."""

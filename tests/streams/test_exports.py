@@ -106,6 +106,10 @@ SENSORS = {
     "line_voltage": RANDOM.integers(228, 233, COUNT),
     "sample_temp": 20 + STEPS // 8,
     "status": RANDOM.integers(0, 3, COUNT),
+    "line_pressure": 100 + np.cumsum(RANDOM.integers(1, 4, COUNT)),
+    "serial_errors": RANDOM.integers(0, 3, COUNT),
+    "battery_runtime": 900 - 2 * STEPS,
+    "State of charge": RANDOM.choice(["70", "71"], COUNT),
     "T": (20 + STEPS * 0.1 + RANDOM.random(COUNT) / 20).round(2),
 }
 
@@ -157,8 +161,26 @@ def test_words_and_sentinels_are_gaps_that_are_named_and_counted(read):
     assert table.notes == ("read as gaps: 'MM' (2), 'I/O Timeout' (1), '-9999' (1)",)
 
 
+@pytest.mark.parametrize("unit", ["℃", " W/m^2", " mmH2O", " 1/min", " in.", "m3"])
+def test_a_unit_may_be_almost_anything(read, unit):
+    assert read(f"a,b\n1.5{unit},1\n2.5-{unit},2\n").rows.tolist() == [[1.5, 1], [-2.5, 2]]
+
+
+@pytest.mark.parametrize("cell", ["<0.5", "1..2"])
+def test_a_sensor_with_many_damaged_numbers_is_refused_and_not_left_out(read, cell):
+    with pytest.raises(DataError, match="is not a number"):
+        read("a,b\n" + f"7,1\n{cell},2\n9,3\n" * 20)
+
+
+def test_a_footer_is_passed_over_and_named(read):
+    table = read("Start,2026-03-01\n" + HEADER + BODY + "Start,2026-03-02\n(40 rows)\n")
+    assert_clean(table)
+    assert table.notes[-1] == "passed over text, as on line 44"
+
+
 def test_a_sentinel_among_its_like_is_a_reading(read):
     assert read("a,b\n9000,1\n9999,2\n10400,1\n").rows[1, 0] == 9999
+    assert read("a,b\n1000.2 hPa,1\n999.9 hPa,2\n").rows[1, 0] == 999.9
 
 
 def test_a_last_line_that_was_cut_anywhere_never_gives_a_wrong_number(read):
@@ -238,6 +260,8 @@ def test_a_workbook_is_read_as_its_one_table(read):
     with pytest.raises(DataError, match=r"has March \(44 rows\), April .* choose with --sheet"):
         read(workbook(March=log, April=log), "a.xlsx")
     assert_clean(read(workbook(March=log[:9], April=log), "a.xlsx", sheet="April"))
+    apart = [["Date", "Time", *NAMES], *([t.date(), t.time(), *row] for _, t, *row in log[4:])]
+    assert read(workbook(Log=apart), "a.xlsx").times[0] == "2026-03-01 23:30:00"
     with pytest.raises(DataError, match=r"line 45: .* is a summary"):
         read(workbook(Log=[*log, [None, "Total", 1, 2, 3]]), "a.xlsx")
 

@@ -52,6 +52,17 @@ DRESSED = {
     "no time": IN_TIME.drop(columns="time"),
     "switches first": pd.concat([LONG.assign(tag="door", value="off"), LONG]),
     "versions": pd.concat([LONG, LONG[:9].assign(tag="update", value="2026.3.1b")]),
+    "a remark of any name": LONG.assign(Q=RANDOM.choice(["G", "U"], len(LONG))),
+    "a key of any name": IN_TIME.rename(columns={"tag": "Description"}),
+    "a row's id": IN_TIME.assign(id=np.cumsum(RANDOM.integers(1, 4, len(LONG)))),
+    "two kinds of value": LONG.assign(
+        value=LONG.value.where(LONG.tag != "heat"), intvalue=LONG.value.where(LONG.tag == "heat")
+    ),
+    "units that come late": LONG.assign(
+        value=LONG.value.astype(str) + np.where(LONG.tag == "speed", " 1/min", "")
+    ),
+    "a clock that wraps": IN_TIME.assign(time=IN_TIME.time.dt.strftime("%H:%M")),
+    "late lines": pd.concat([IN_TIME.drop(index=[5, 1000]), IN_TIME.loc[[5, 1000]]]),
     "a second name": LONG.assign(friendly_name=LONG.tag.str.upper()),
     "the logger's own": pd.concat([LONG, LONG[:2].assign(tag="$STOP$", value=0)]),
     "one after another": LONG.assign(time=LONG.time + pd.to_timedelta(LONG.index // 900 * 7, "s")),
@@ -82,6 +93,21 @@ def test_a_table_of_machines_is_not_long(read):
     assert read(text).columns == ("value", "battery")
     assert read(text, roles="sensor=key,value=value").columns == ("p", "q")
     assert read(LONG.to_csv(index=False), columns="value").columns == ("value",)
+
+
+@pytest.mark.parametrize(
+    "others", [{"weather": RANDOM.choice(["fog", "sun"], 900)}, {"tag": "a", "state": ROWS[:, 1]}]
+)
+def test_a_wide_table_stays_wide_whatever_its_names(read, others):
+    table = read(pd.DataFrame({"time": TIMES, "flow": ROWS[:, 0]} | others).to_csv(index=False))
+    assert table.columns[0] == "flow"
+
+
+def test_a_sensor_that_reports_only_changes_is_held(read):
+    gears = pd.DataFrame(
+        {"time": TIMES[[0, 1, 3, 20, 22]], "tag": "gear", "value": [1, 2, 3, 2, 4]}
+    )
+    assert read(pd.concat([LONG, gears]).to_csv(index=False)).rows[-1, 1] == 4
 
 
 def test_line_protocol_names_a_sensor_by_what_tells_it_apart(read):
@@ -200,6 +226,20 @@ def test_rows_do_not_depend_on_how_the_readings_are_batched(steps, data):
     cuts = sorted(data.draw(st.sets(st.integers(1, len(steps)))) - {len(steps)})
     np.testing.assert_array_equal(pivoted(cuts), rows := pivoted([]))
     assert {*rows[~np.isnan(rows)]} == {*whole["value"]}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "13.03.2026 24:00",
+        "03/14/2026 00:00:00:000",
+        "Sat Mar 14 2026 01:00:00 +0100 (Central European Time)",
+        "2026-03-14 00:00:00 +0000 UTC",
+        "2026-03-14T01:00+01:00[Europe/Berlin]",
+    ],
+)
+def test_one_moment_in_other_spellings(text):
+    assert seconds(text)[0] == seconds("2026-03-14T00:00Z")[0]
 
 
 def test_the_hour_that_autumn_repeats_is_in_order():
