@@ -25,6 +25,8 @@ _REGULAR_AFTER = 4
 _PAUSE = 0.6
 """Of a sensor's interval. It is over a half, so that a round has at most one pause."""
 _FIRST_PAUSE_S = 1.0
+_JITTER_S = 0.05
+"""No pause in a feed is shorter, since a queue that is delivered at once has no rhythm."""
 _SENSOR = np.dtype([(field, float) for field in ("value", "time", "expiry", "first", "count")])
 
 
@@ -46,6 +48,7 @@ def concatenate(parts: Sequence[Readings]) -> Readings:
 class Pivot:
     def __init__(self, period: float | None, *, is_live: bool) -> None:
         self._period, self._is_live = period, is_live
+        self._jitter_s = _JITTER_S * is_live
         self._sensors = np.empty(0, _SENSOR)
         self._open: list[Readings] = []
         self.patience_s = np.inf
@@ -111,7 +114,8 @@ class Pivot:
         limits = np.arange(1, len(firsts) + 1)
         if not self._period:
             shortest = np.fmin.reduceat(intervals, firsts)
-            pauses = np.abs(np.diff(times[firsts])) > _PAUSE * np.fmin(shortest[1:], shortest[:-1])
+            least = np.maximum(_PAUSE * np.fmin(shortest[1:], shortest[:-1]), self._jitter_s)
+            pauses = np.abs(np.diff(times[firsts])) > least
             limits[:-1][~pauses] = len(firsts)
             np.minimum.at(limits, moment[earlier], moment[later])
         ends, chosen = np.minimum.accumulate(limits[::-1])[::-1].tolist(), [0]

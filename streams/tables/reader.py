@@ -75,6 +75,10 @@ class Reader:
     def _parse(self, table: Table, batches: Batches) -> Iterator[Block]:
         start = Position(None, 0)
         for cells, schema in filter(None, table.fitted(batches)):
+            if not schema.sensors:
+                for place in cells.places:
+                    self.source.reject(f"{cells.unit} {place}", "it has none of the columns")
+                continue
             if cells.mark is not start.mark:
                 start = Position(cells.mark, 0)
             block = self._block(cells, schema, None if start.mark is None else start)

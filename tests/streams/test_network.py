@@ -126,3 +126,14 @@ def test_a_greeting_does_not_decide_the_format(publisher, listen, greeting, monk
     for message in (greeting, *FORMATS["json"](10)):
         publisher.send_string(message)
     assert feed.rows(10).tolist() == [[i + 0.5, 2] for i in range(10)]
+
+
+def test_rows_without_any_of_the_columns_do_not_end_a_feed(publisher, listen):
+    feed = listen(publisher.last_endpoint.decode(), columns="a")
+    publisher.recv()
+    for message in (*FORMATS["json"](3), "[1, 2]", "[1, 2]", "[1, 2]", *FORMATS["json"](3)):
+        publisher.send_string(message)
+    rows = feed.rows(6)
+    while (~np.isnan(rows)).sum() < 6:
+        rows = np.vstack([rows, feed.rows(1)])
+    assert rows[~np.isnan(rows)].tolist() == [0.5, 1.5, 2.5] * 2
