@@ -50,7 +50,8 @@ def parse_numbers(cells: Cells, schema: Schema, notation: Notation) -> tuple[Arr
             except BadRow as error:
                 values.append(complain(at, cell, error))
         rows.flat[odd_at] = values
-    low, high = (f.reduce(rows, axis=None, initial=0.0).item() for f in (np.fmin, np.fmax))
+    low = float(np.fmin.reduce(rows, axis=None, initial=0.0))
+    high = float(np.fmax.reduce(rows, axis=None, initial=0.0))
     for marker in notation.markers:
         rows[rows == marker] = np.nan
     for sentinel in () if schema.keys else _SENTINELS:
@@ -70,9 +71,11 @@ def read_plain(cells: Cells, schema: Schema, notation: Notation) -> Numbers:
     if isinstance(columns, np.ndarray) and columns.dtype.kind in "biuf":
         is_all = len(sensors) == len(columns) and sensors == sorted(sensors)
         return Numbers(np.array((columns if is_all else columns[sensors]).T, float, order="C"))
-    if max(sensors) < len(columns) and all(_is_numeric(columns[index]) for index in sensors):
-        return Numbers(np.stack([columns[index] for index in sensors], axis=1, dtype=float))
-    flat = list(chain.from_iterable(map(cells.values, sensors)))
+    chosen = [columns[index] for index in sensors if index < len(columns)]
+    kinds = {*map(type, chosen)} if len(chosen) == len(sensors) else set()
+    if kinds == {np.ndarray} and all(column.dtype.kind in "biuf" for column in chosen):
+        return Numbers(np.stack(chosen, axis=1, dtype=float))
+    flat = list(chain.from_iterable(chosen if kinds == {tuple} else map(cells.values, sensors)))
     types, shape = {*map(type, flat)}, (len(sensors), len(cells.places))
     if types <= _PLAIN_TYPES:
         with suppress(OverflowError):
@@ -85,10 +88,6 @@ def read_plain(cells: Cells, schema: Schema, notation: Notation) -> Numbers:
     numbers = np.array("\n".join(flat).replace(",", ".").split("\n"), float).reshape(shape)
     columns, rows = np.divmod(np.array(odd_at, np.intp), shape[1])
     return Numbers(numbers.T.copy(), rows * shape[0] + columns, odd)
-
-
-def _is_numeric(column: object) -> bool:
-    return isinstance(column, np.ndarray) and column.dtype.kind in "biuf"
 
 
 def _is_far(sentinel: float, schema: Schema, index: int, notation: Notation) -> bool:

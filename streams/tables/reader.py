@@ -51,7 +51,7 @@ class Reader:
             batches = long.rows(batches, mark.get("readings", 0)) if long else batches
             source.skipped = 0
         yield None
-        yield from map(self._union.fit, skip_rows(self._parse(table, batches), skipped))
+        yield from skip_rows(self._parse(table, batches, self._union), skipped)
 
     def _announce(self, schema: Schema, *, is_resumed: bool) -> Union:
         source, first, asked = self.source, self.table.schema, self.source.reading.columns
@@ -72,7 +72,7 @@ class Reader:
         tags = [tag for tag in source.reading.tags if tag in schema.tags or is_pivoted_feed]
         return Union(source, ["times"] * bool(schema.times) + tags)
 
-    def _parse(self, table: Table, batches: Batches) -> Iterator[Block]:
+    def _parse(self, table: Table, batches: Batches, union: Union) -> Iterator[Block]:
         start = Position(None, 0)
         for cells, schema in filter(None, table.fitted(batches)):
             if not schema.sensors:
@@ -84,7 +84,7 @@ class Reader:
             block = self._block(cells, schema, None if start.mark is None else start)
             start = Position(start.mark, start.rows + len(block.rows))
             self._tell_gaps()
-            yield block
+            yield union.fit(block, schema.columns)
 
     def _block(self, cells: Cells, schema: Schema, start: Position | None) -> Block:
         source = self.source
@@ -105,7 +105,7 @@ class Reader:
                 raise source.refusal(f"{cells.unit} {cells.places[error.row]}", error) from None
         times = parse_times(cells, schema)
         fields = tags if times is None else tags | {"times": np.array(times, str)}
-        block = Block(rows, start=start, columns=schema.columns, **fields)
+        block = Block(rows, start=start, **fields)
         return block.take(np.delete(range(len(rows)), [*problems]), start) if problems else block
 
     def _tell_gaps(self) -> None:

@@ -24,9 +24,10 @@ class Union:
         self._places: list[int | None] | None = None
         """Where each of all the columns is among those present, unless they are the same."""
 
-    def fit(self, block: Block) -> Block:
-        if block.columns is not None and block.columns != self._present:
-            self._change_to(block.columns)
+    def fit(self, block: Block, present: tuple[str, ...]) -> Block:
+        """`present` names the block's own columns."""
+        if present != self._present:
+            self._change_to(present)
         changes: dict[str, Any] = {}
         if self._places is not None:
             padded = np.column_stack([block.rows, np.full(len(block.rows), np.nan)])
@@ -35,8 +36,9 @@ class Union:
         for field, blank in _BLANKS.items():
             if (is_wanted := field in self._fields) == (getattr(block, field) is None):
                 changes[field] = np.full(len(block.rows), blank) if is_wanted else None
-        has_grown = len(self._all) > len(self._source.columns)
-        return replace(block, columns=self._all if has_grown else None, **changes)
+        if len(self._all) > len(self._source.columns):
+            changes["columns"] = self._all
+        return replace(block, **changes) if changes else block
 
     def _change_to(self, present: tuple[str, ...]) -> None:
         places, remark = locate(present, self._all), self._source.remark
