@@ -139,7 +139,8 @@ class Notation:
         if word in _TRUTHS:
             return _TRUTHS[word]
         if _WORD.fullmatch(text):
-            self.count_gaps(text, 1)
+            is_kept = text in self.taken_for_gaps or len(self.taken_for_gaps) < _WORDS_MAX
+            self.taken_for_gaps[text if is_kept else "other words"] += 1
             return math.nan
         number, found = split_unit(text)
         if unit and found:
@@ -151,10 +152,6 @@ class Notation:
         raise BadRow(
             "is not a number; if it means a gap, name it in --missing, or --exclude the column"
         )
-
-    def count_gaps(self, word: str, count: int) -> None:
-        is_kept = word in self.taken_for_gaps or len(self.taken_for_gaps) < _WORDS_MAX
-        self.taken_for_gaps[word if is_kept else "other words"] += count
 
 
 def _to_float(text: str, decimal: str) -> float:

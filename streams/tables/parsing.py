@@ -9,7 +9,7 @@ import numpy as np
 from grassroots.core.arrays import Array
 from grassroots.core.limits import MAGNITUDE_MAX
 from grassroots.streams.tables.cells import BadRow, Cells, Numbers, quote
-from grassroots.streams.tables.notation import Notation, is_number, split_unit
+from grassroots.streams.tables.notation import Notation, is_number
 from grassroots.streams.tables.schema import Schema
 
 Problems = dict[int, str]
@@ -20,10 +20,6 @@ _PLAIN_TEXT = {
     decimal: re.compile(rf"-?\d++(?:{mark}\d++)?(?:[eE][-+]?\d++)?", re.A).fullmatch
     for decimal, mark in ((".", r"\."), (",", ","), (None, ""))
 }
-_NINES = (999.9, 999.99, 9999.0, 9999.9, 9999.99, 9.9e37, 99999.0, 99999.9, 999999.0)
-_NEGATIVES = (99.9, 99.99, 999.0, 999.25, 6999.0, 7999.0, 32768.0, *_NINES)
-_SENTINELS = (*_NINES, 32767.0, 65535.0, *(-number for number in _NEGATIVES))
-"""What loggers write for no reading. It is believed only far from a column's first values."""
 _TOO_LARGE = f"is beyond the limit of ±{MAGNITUDE_MAX:g}; if it means a gap, name it in --missing"
 _TIME_CHARS_MAX = 80
 """An array of text is as wide as its longest cell, and no time is longer than this."""
@@ -50,16 +46,9 @@ def parse_numbers(cells: Cells, schema: Schema, notation: Notation) -> tuple[Arr
             except BadRow as error:
                 values.append(complain(at, cell, error))
         rows.flat[odd_at] = values
-    low = float(np.fmin.reduce(rows, axis=None, initial=0.0))
-    high = float(np.fmax.reduce(rows, axis=None, initial=0.0))
     for marker in notation.markers:
         rows[rows == marker] = np.nan
-    for sentinel in () if schema.keys else _SENTINELS:
-        if low <= sentinel <= high and (hits := rows == sentinel).any():
-            for column in np.flatnonzero(hits.any(axis=0)):
-                if _is_far(sentinel, schema, schema.sensors[column], notation):
-                    rows[hits[:, column], column] = np.nan
-                    notation.count_gaps(f"{sentinel:g}", int(hits[:, column].sum()))
+    low, high = (f.reduce(rows, axis=None, initial=0.0) for f in (np.fmin, np.fmax))
     if max(high, -low) > MAGNITUDE_MAX:
         for at in np.flatnonzero(np.abs(rows) > MAGNITUDE_MAX).tolist():
             rows.flat[at] = complain(at, rows.flat[at], _TOO_LARGE)
@@ -88,18 +77,6 @@ def read_plain(cells: Cells, schema: Schema, notation: Notation) -> Numbers:
     numbers = np.array("\n".join(flat).replace(",", ".").split("\n"), float).reshape(shape)
     columns, rows = np.divmod(np.array(odd_at, np.intp), shape[1])
     return Numbers(numbers.T.copy(), rows * shape[0] + columns, odd)
-
-
-def _is_far(sentinel: float, schema: Schema, index: int, notation: Notation) -> bool:
-    numbers = []
-    for cell in filter(is_number, (split_unit(cell)[0] for cell in schema.sample[index])):
-        with suppress(BadRow):
-            numbers.append(notation.number(cell))
-    usual = [number * np.sign(sentinel) for number in numbers if number not in _SENTINELS]
-    if not any(usual):  # A sensor at rest shows nothing of its range.
-        return bool(schema.sample[index]) and (sentinel < 0 or not usual)
-    top, size = max(usual), abs(sentinel)
-    return bool(top <= 0 or size - top > max((top - min(usual)) / 2, 2 * top))
 
 
 def parse_times(cells: Cells, schema: Schema) -> list[str] | None:

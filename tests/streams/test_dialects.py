@@ -24,7 +24,7 @@ DIALECTS = st.fixed_dictionaries(
         "thousands": st.sampled_from(["", " ", "other"]),
         "minus": st.sampled_from(["-{}", "{}-", "−{}"]),
         "units": st.sampled_from([("", "", ""), (" °C", "l/s", " hPa"), ("%", "", "W")]),
-        "gap": st.sampled_from(["", "NaN", "n/a", "unavailable", "MM", "#DIV/0!", "-9999"]),
+        "gap": st.sampled_from(["", "NaN", "n/a", "unavailable", "MM", "#DIV/0!"]),
         "time": st.sampled_from(["%FT%TZ", "%d.%m.%Y %T", "%D %I:%M %p", "%s", "%s000"]),
         "quoting": st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
         "ending": st.sampled_from(["\n", "\r\n", "\r"]),

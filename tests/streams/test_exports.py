@@ -144,7 +144,7 @@ def test_a_unit_throughout_a_column_is_taken_off(read):
     assert table.notes == ("units taken off: a (W/m2), b ($), c (%)",)
 
 
-def test_words_and_sentinels_are_gaps_that_are_named_and_counted(read):
+def test_words_are_gaps_that_are_named_and_counted(read):
     frame, expected = (
         pd.concat([FRAME] * 100, ignore_index=True).astype(object),
         np.tile(ROWS, (100, 1)),
@@ -152,13 +152,13 @@ def test_words_and_sentinels_are_gaps_that_are_named_and_counted(read):
     for row, column, cell in [
         (0, 0, "MM"),
         (3, 1, "I/O Timeout"),
-        (3000, 2, -9999),
+        (3000, 2, "#DIV/0!"),
         (3500, 0, "MM"),
     ]:
         frame.iloc[row, column], expected[row, column] = cell, np.nan
     table = read(frame.to_csv(index=False))
     assert_clean(table, expected)
-    assert table.notes == ("read as gaps: 'MM' (2), 'I/O Timeout' (1), '-9999' (1)",)
+    assert table.notes == ("read as gaps: 'MM' (2), 'I/O Timeout' (1), '#DIV/0!' (1)",)
 
 
 @pytest.mark.parametrize("unit", ["℃", " W/m^2", " mmH2O", " 1/min", " in.", "m3"])
@@ -176,11 +176,6 @@ def test_a_footer_is_passed_over_and_named(read):
     table = read("Start,2026-03-01\n" + HEADER + BODY + "Start,2026-03-02\n(40 rows)\n")
     assert_clean(table)
     assert table.notes[-1] == "passed over text, as on line 44"
-
-
-def test_a_sentinel_among_its_like_is_a_reading(read):
-    assert read("a,b\n9000,1\n9999,2\n10400,1\n").rows[1, 0] == 9999
-    assert read("a,b\n1000.2 hPa,1\n999.9 hPa,2\n").rows[1, 0] == 999.9
 
 
 def test_a_last_line_that_was_cut_anywhere_never_gives_a_wrong_number(read):
