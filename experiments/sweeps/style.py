@@ -120,7 +120,7 @@ def scale_x(axes: Axes, measure: str, ends: Sequence[float]) -> None:
         axes.xaxis.set_major_locator(LogLocator(subs=ticks, numticks=6))
         axes.xaxis.set_major_formatter("{x:g}")
         axes.xaxis.set_minor_formatter(NullFormatter())
-    elif measure in _LARGE:
+    elif measure in (*_LARGE, "time_s"):
         axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     if measure in _LARGE:
         axes.xaxis.set_major_formatter(EngFormatter())
