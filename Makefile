@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PACKAGES := core geometry learning monitoring protocol streams agents coordinator experiments estimators cli
+PACKAGES := core geometry learning monitoring protocol streams reports agents coordinator experiments estimators cli
 
 .PHONY: demo test lint lowest bench bytecode
 

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from grassroots.core.arrays import Array
+from grassroots.core.columns import locate, match_columns, unnamed
 from grassroots.core.errors import DataError
 from grassroots.streams.source import Block
-from grassroots.streams.tables.columns import locate, match_columns, unnamed
 
 _PATIENCE_S = 3.0
 

@@ -18,7 +18,7 @@ from grassroots.core.settings.monitoring import Monitoring
 from grassroots.core.settings.sending import Sending
 from grassroots.learning.learner import Learner
 from grassroots.learning.registry import make_learner
-from grassroots.monitoring.stage import make_stage
+from grassroots.monitoring.registry import make_stage
 from grassroots.protocol.budget import heartbeat_s_of
 from grassroots.protocol.messages import (
     HEARTBEAT_S,

@@ -13,11 +13,11 @@ from grassroots.agents.machine import Agent
 from grassroots.agents.outlet import Outlet
 from grassroots.agents.readings import Recorder
 from grassroots.core.arrays import Arrays
+from grassroots.core.columns import listing
 from grassroots.core.errors import GrassrootsError, StorageError
 from grassroots.core.throttle import Throttle
 from grassroots.protocol.effects import Send
 from grassroots.streams.source import Block, Position
-from grassroots.streams.tables.columns import listing
 
 log = logging.getLogger(__name__)
 SCORES_MARK = "scores_mark"

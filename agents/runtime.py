@@ -74,9 +74,8 @@ class LiveAgent(Host):
             if settings.http is not None:
                 from grassroots.agents.web import serve
 
-                log.info(
-                    "probes and metrics are at %s", await stack.enter_async_context(serve(self))
-                )
+                url = await stack.enter_async_context(serve(settings, lambda: self.machine))
+                log.info("probes and metrics are at %s", url)
             token = await await_token(settings.join)
             self._coordinator = dialable(
                 settings.coordinator or str(token.address), port=token.address.port

@@ -1,31 +1,32 @@
 """An agent's probes and metrics. Only an agent that was given `--http` imports this."""
 
 import time
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
-from typing import TYPE_CHECKING
 
 from aiohttp import web
 from prometheus_client import Metric
 
 from grassroots.agents.machine import Agent
+from grassroots.core.settings.network import Joining
 from grassroots.protocol.exposition import agent_families, expose, family
 from grassroots.protocol.http import SECRET_FILE, serve_http
 
-if TYPE_CHECKING:
-    from grassroots.agents.runtime import LiveAgent
 
-
-def serve(live: "LiveAgent") -> AbstractAsyncContextManager[str]:
-    """Serve at `live.settings.http`. Yields the URL."""
+def serve(
+    settings: Joining, machine: Callable[[], Agent | None]
+) -> AbstractAsyncContextManager[str]:
+    """Serve at `settings.http`, and yield the URL. `machine` gives None until there is an agent."""
 
     async def metrics(request: web.Request) -> web.Response:
-        return await expose(_families(live.machine, time.monotonic()) if live.machine else [])
+        agent = machine()
+        return await expose(_families(agent, time.monotonic()) if agent else [])
 
     return serve_http(
-        live.settings.http,
+        settings.http,
         {"/metrics": metrics},
-        is_ready=lambda: bool(live.machine and live.machine.is_ready),
-        secret_file=live.settings.state / SECRET_FILE,
+        is_ready=lambda: (agent := machine()) is not None and agent.is_ready,
+        secret_file=settings.state / SECRET_FILE,
     )
 
 

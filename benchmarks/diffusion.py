@@ -13,8 +13,9 @@ from grassroots.core.settings.generating import Generated
 from grassroots.experiments.generated import agent_rows
 from grassroots.experiments.reproductions.diffusion import default_graph, weight_matrix
 from grassroots.geometry.grassmann import Grassmann
+from grassroots.learning.combiner import Combiner
 from grassroots.learning.diffusion import batched, seeded_start
-from grassroots.learning.diffusion.combining import Combiner, chordal, frechet
+from grassroots.learning.diffusion.combining import chordal, frechet
 
 # The data, components, step, runs at once, and the targets of frechet and chordal. The larger
 # data has MNIST's size, leading variance and total variance.

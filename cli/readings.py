@@ -6,11 +6,11 @@ import click
 
 from grassroots.agents.readings import Excerpt, excerpt_files, read_excerpt
 from grassroots.cli.options import PATH
+from grassroots.core.columns import listing
 from grassroots.core.errors import SettingsError, StorageError
 from grassroots.core.files import write_atomically
 from grassroots.protocol.messages import printable
 from grassroots.streams.sinks import open_sink
-from grassroots.streams.tables.columns import listing
 
 
 @click.command()

@@ -12,6 +12,7 @@ from pydantic import Field
 from grassroots.cli.judgement import judgement_lines
 from grassroots.cli.options import PATH, gather, options
 from grassroots.core.arrays import Array
+from grassroots.core.columns import NO_LABELS, listing, locate, unnamed
 from grassroots.core.errors import DataError, SettingsError
 from grassroots.core.memory import keep_freed_memory
 from grassroots.core.model import Model
@@ -21,7 +22,6 @@ from grassroots.experiments.judgement import Judgement, Scorecard, incident_log
 from grassroots.monitoring.scoring import make_scorer
 from grassroots.streams.opening import blocks, match_columns
 from grassroots.streams.sinks import open_sink
-from grassroots.streams.tables.columns import NO_LABELS, listing, locate, unnamed
 
 
 class _Scoring(Monitoring, Reading):

@@ -15,9 +15,9 @@ from rich.text import Text
 
 from grassroots.cli.options import PATH
 from grassroots.coordinator.client import command
-from grassroots.coordinator.notices import concerns, notices
 from grassroots.core.errors import NetworkError, StorageError
 from grassroots.protocol.messages import printable
+from grassroots.reports.notices import concerns, notices
 
 _STYLES = {"ok": "green", "unwell": "yellow", "suspect": "red", "dead": "red", "left": "dim"}
 _WATCH = {

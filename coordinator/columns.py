@@ -6,11 +6,11 @@ So any earlier summary is one of the first few columns, and an agent can widen i
 import re
 from collections.abc import Iterator, Sequence
 
+from grassroots.core.columns import fold, listing, locate, match_columns, unnamed
 from grassroots.core.errors import DataError, GrassrootsError
 from grassroots.core.settings.learning import Learning
 from grassroots.learning.registry import make_learner
 from grassroots.protocol.messages import Join, printable
-from grassroots.streams.tables.columns import fold, listing, locate, match_columns, unnamed
 
 _NUMBERED = re.compile(r"x\d+")
 _WORD = re.compile(r"\d+|[^\W\d_]+")

@@ -22,6 +22,7 @@ from grassroots.coordinator.metrics import Metrics, Reference
 from grassroots.coordinator.speaker import Speaker
 from grassroots.coordinator.topology import natural
 from grassroots.coordinator.wiring import Wire, Wiring
+from grassroots.core.columns import listing
 from grassroots.core.errors import GrassrootsError, MessageError
 from grassroots.core.limits import NEIGHBOURS_MAX
 from grassroots.core.settings.faults import Fault
@@ -45,7 +46,6 @@ from grassroots.protocol.messages import (
     printable,
     report_period_s,
 )
-from grassroots.streams.tables.columns import listing
 
 log = logging.getLogger(__name__)
 _HEARTBEATS_TO_DEATH = 10 / 3

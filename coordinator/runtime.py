@@ -103,7 +103,9 @@ class LiveCoordinator:
             if settings.http is not None:
                 from grassroots.coordinator.web.server import serve
 
-                self.url = await stack.enter_async_context(serve(self))
+                self.url = await stack.enter_async_context(
+                    serve(settings, self.machine, self.status)
+                )
                 log.info("the dashboard is at %s", self.url)
             yield self
 

@@ -3,8 +3,6 @@
 from collections.abc import Collection
 from typing import Any
 
-import numpy as np
-
 from grassroots.coordinator.machine import Coordinator
 from grassroots.coordinator.membership import Member
 from grassroots.coordinator.reach import Reach
@@ -60,7 +58,7 @@ def status(coordinator: Coordinator, now: float, gone: Collection[str] = ()) -> 
         "model_rows": sum(a["rows"] for a in accounts)
         if coordinator.conserves and is_known
         else None,
-        "explained_variance_ratio": explained(metrics.model) if metrics.model else [],
+        "explained_variance_ratio": metrics.model.shares() if metrics.model else [],
         "error_db": _error_db(metrics.model),
         "agents": agents,
         "accounts": accounts,
@@ -85,13 +83,6 @@ def status(coordinator: Coordinator, now: float, gone: Collection[str] = ()) -> 
         "episodes": _episodes(coordinator),
         "drops": dict(coordinator.drops.counts),
     }
-
-
-def explained(model: Model) -> list[float]:
-    """JSON has no NaN, and a reported model may hold numbers that give one."""
-    with np.errstate(all="ignore"):
-        ratios: list[float] = np.nan_to_num(model.explained_variance_ratio).clip(0, 1).tolist()
-    return ratios
 
 
 def _error_db(model: Model | None) -> float | None:

@@ -53,6 +53,12 @@ class Model:
         ratio: Array = self.explained_variance / (total * (1 + 1e-14) or 1.0)
         return ratio
 
+    def shares(self) -> list[float]:
+        """Those ratios for JSON, which has no NaN, though a reported model may give one."""
+        with np.errstate(all="ignore"):
+            ratios: list[float] = np.nan_to_num(self.explained_variance_ratio).clip(0, 1).tolist()
+        return ratios
+
     def covariance(self) -> Array:
         """(n, n), in the features' own units."""
         covariance: Array = self.factor @ self.factor.T

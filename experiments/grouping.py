@@ -9,14 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from grassroots.core.columns import NO_LABELS, quote
 from grassroots.core.errors import DataError, SettingsError
 from grassroots.core.limits import AGENTS_MAX
 from grassroots.core.settings.reading import Grouping
 from grassroots.streams import spool
 from grassroots.streams.opening import blocks, is_feed, match_columns
 from grassroots.streams.source import Block, join
-from grassroots.streams.tables.cells import quote
-from grassroots.streams.tables.columns import NO_LABELS
 
 _BATCH_CELLS = 2**20
 """Rows are dealt out in batches, so that each of many machines gets more than a few at a time."""

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from grassroots.core.arrays import Array
+from grassroots.core.columns import listing, quote
 from grassroots.core.errors import DataError
 from grassroots.core.limits import AGENTS_MAX
 from grassroots.core.settings.reading import Grouping, Reading
 from grassroots.streams.opening import blocks
 from grassroots.streams.source import Block, join
-from grassroots.streams.tables.cells import quote
-from grassroots.streams.tables.columns import listing
 
 # These bound the time that is spent before a run starts.
 _SOURCES_MAX = 3

@@ -11,10 +11,10 @@ import numpy as np
 
 from grassroots.coordinator.machine import Coordinator
 from grassroots.coordinator.metrics import Sample, decibels, squared_distances
-from grassroots.coordinator.notices import of_the_rows
 from grassroots.coordinator.reach import strikes
 from grassroots.coordinator.status import status
 from grassroots.core.arrays import Array, Arrays
+from grassroots.core.columns import listing
 from grassroots.core.errors import DataError, SettingsError
 from grassroots.core.files import write_archive
 from grassroots.core.folder import make_folder
@@ -24,8 +24,8 @@ from grassroots.experiments.files import write_json, write_table
 from grassroots.experiments.judgement import judge_files
 from grassroots.experiments.plan import Plan
 from grassroots.monitoring.monitor import mark_centred
+from grassroots.reports.notices import of_the_rows
 from grassroots.streams.formatting import spreadsheet_text
-from grassroots.streams.tables.columns import listing
 
 _AGREED_DB = -40
 # An angle of about 18 degrees.

@@ -15,6 +15,7 @@ import numpy as np
 
 from grassroots.coordinator.metrics import Reference
 from grassroots.coordinator.topology import Topology
+from grassroots.core.columns import NO_LABELS, listing
 from grassroots.core.errors import DataError, NoRowsError, SettingsError
 from grassroots.core.limits import AGENTS_MAX
 from grassroots.core.settings.experiment import Experiment
@@ -31,7 +32,6 @@ from grassroots.protocol.messages import check_name
 from grassroots.streams import spool
 from grassroots.streams.live.urls import parse_url
 from grassroots.streams.opening import blocks, is_feed
-from grassroots.streams.tables.columns import NO_LABELS, listing
 
 log = logging.getLogger(__name__)
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from grassroots.coordinator.metrics import Reference
 from grassroots.core.arrays import Array
+from grassroots.core.columns import locate
 from grassroots.core.errors import DataError, SettingsError
 from grassroots.core.files import read_archive
 from grassroots.core.model import Model
@@ -22,7 +23,6 @@ from grassroots.geometry.manifold import Manifold
 from grassroots.learning.learner import Learner
 from grassroots.learning.registry import make_learner
 from grassroots.streams.opening import Part, blocks, is_feed, match_columns
-from grassroots.streams.tables.columns import locate
 
 # Beyond these, reading every row a second time would slow the run more than it is worth.
 _AUTO_BYTES_MAX = 64 * 2**20

@@ -9,15 +9,15 @@ from typing import Any
 import tomli_w
 
 from grassroots.coordinator.metrics import Sample
-from grassroots.coordinator.notices import concerns
-from grassroots.coordinator.web.page import standalone
-from grassroots.coordinator.web.view import view
+from grassroots.core.columns import listing
 from grassroots.core.files import write_atomically
 from grassroots.core.settings.generating import Generated
 from grassroots.core.settings.monitoring import Monitoring
 from grassroots.experiments.outcome import Outcome
 from grassroots.monitoring.monitor import BASELINE
-from grassroots.streams.tables.columns import listing
+from grassroots.reports.notices import concerns
+from grassroots.reports.page import standalone
+from grassroots.reports.view import view
 
 _CONFIG = "repeat.toml"
 _NOTES_MAX = 24

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 from grassroots.coordinator.columns import slips, unite
+from grassroots.core.columns import listing, locate
 from grassroots.core.errors import DataError
 from grassroots.core.settings.learning import Learning
-from grassroots.streams.tables.columns import listing, locate
 
 
 def union(

@@ -9,16 +9,14 @@ import functools
 import pkgutil
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from grassroots.core.errors import SettingsError
 from grassroots.core.limits import BLOCK_CELLS_MAX
 from grassroots.core.settings.learning import Learning
+from grassroots.learning.combiner import Combiner
 from grassroots.learning.learner import Learner
 from grassroots.learning.options import Options
-
-if TYPE_CHECKING:
-    from grassroots.learning.diffusion.combining import Combiner
 
 Method: TypeAlias = Callable[[Learning, Sequence[str]], Learner]
 """Makes a learner from the settings and the feature names: a `Learner` class or a `Diffusion`.
@@ -116,7 +114,7 @@ def register_method(name: str, method: Method | type[Options]) -> None:
     _METHODS.register(name, method)
 
 
-def register_combiner(name: str, rule: "Combiner | type[Options]") -> None:
+def register_combiner(name: str, rule: Combiner | type[Options]) -> None:
     """Make `combine=name` available to this process and to the local agents that it starts."""
     _COMBINERS.register(name, rule)
 
@@ -132,7 +130,7 @@ def adopt(plugins: Registered) -> None:
         table.registered.update(plugins[table.group])
 
 
-def find_combiner(name: str, options: Mapping[str, Any] | None = None) -> "Combiner":
+def find_combiner(name: str, options: Mapping[str, Any] | None = None) -> Combiner:
     rule: Combiner = _COMBINERS.build(name, options or {})
     return rule
 

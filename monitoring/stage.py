@@ -163,11 +163,3 @@ class Stage(ABC):
     @abstractmethod
     def restore(self, state: Arrays) -> None:
         """The inverse of `state`. Raises `ValueError` if the arrays do not fit."""
-
-
-def make_stage(settings: Learning, feature_names: Sequence[str]) -> Stage | None:
-    if not settings.monitor:
-        return None
-    from grassroots.monitoring.monitor import Monitor
-
-    return Monitor(settings, feature_names)

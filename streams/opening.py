@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from grassroots.core.arrays import Array
+from grassroots.core.columns import match_columns
 from grassroots.core.errors import DataError
 from grassroots.core.settings.reading import Reading
 from grassroots.streams import spool
@@ -18,7 +19,6 @@ from grassroots.streams.formats import arrays
 from grassroots.streams.formats.parquet import parquet_cells
 from grassroots.streams.source import Block, Source, join
 from grassroots.streams.stored import StoredSource
-from grassroots.streams.tables.columns import match_columns
 from grassroots.streams.text import TextSource, is_pipe
 
 __all__ = [
@@ -53,7 +53,7 @@ def open_source(spec: Any, reading: Reading, part: Part | None = None) -> Source
     if isinstance(spec, str | os.PathLike):
         text = os.fspath(spec)
         if "://" in text:
-            from grassroots.streams.live.urls import open_url
+            from grassroots.streams.live.opening import open_url
 
             return open_url(text, reading)
         return _open_file(None if text == "-" else Path(text), reading, part or {})

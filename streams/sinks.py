@@ -1,80 +1,36 @@
-"""Where scores and alarms go."""
+"""The sinks for files and pipes, and the choice of a sink by its destination."""
 
 import logging
 import os
 import stat
-import sys
 import threading
-import time
-from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import IO, Any
 
 from grassroots.core.arrays import Arrays
 from grassroots.core.errors import StorageError
-from grassroots.core.throttle import Throttle
 from grassroots.streams.formatting import (
     count_rows,
     csv_header,
     csv_rows,
     json_record,
     json_rows,
-    spreadsheet_text,
 )
-from grassroots.streams.limits import LINE_BYTES_MAX, OUTBOX_BYTES, WARNING_INTERVAL_S
+from grassroots.streams.limits import LINE_BYTES_MAX, OUTBOX_BYTES
 from grassroots.streams.mailbox import Mailbox
-
-__all__ = ["Sink", "open_sink", "spreadsheet_text"]
+from grassroots.streams.sink import LINGER_S, Sink, may_wait
 
 log = logging.getLogger("grassroots.streams")
-
-LINGER_S = 2.0
-UNSENT_ROWS_MAX = 20_000
-
-
-class Sink(ABC):
-    def __init__(self, name: str) -> None:
-        self.name = name
-        """What messages call the destination. It holds no credentials."""
-        self.dropped = 0
-        """How many rows and events were lost because the destination was slow or gone."""
-        self._throttle = Throttle(WARNING_INTERVAL_S)
-
-    @abstractmethod
-    def write(self, table: Arrays) -> None:
-        """Send rows, given as named columns of one length."""
-
-    @abstractmethod
-    def event(self, record: Mapping[str, Any]) -> None:
-        """Send the news that an alarm was raised or cleared."""
-
-    @abstractmethod
-    def close(self) -> None:
-        """Send what is left, if the destination takes it. It may be called twice."""
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def drop(self, rows: int) -> None:
-        self.dropped += rows
-        self.warn("dropped", f"it is slow or gone, and {self.dropped} rows are dropped so far")
-
-    def warn(self, kind: str, message: str) -> None:
-        if self._throttle.allows(kind, time.monotonic()):
-            log.warning("%s: %s", self.name, message)
 
 
 def open_sink(dest: str | Path, *, append: bool = False) -> Sink:
     """`dest` is `-`, a path, or a ZeroMQ or MQTT address. `append` keeps what a file holds."""
     if "://" in str(dest):
-        from grassroots.streams.live.urls import open_url_sink
+        from grassroots.streams.live.opening import open_url_sink
 
         return open_url_sink(str(dest))
     path = None if str(dest) == "-" else Path(dest)
@@ -187,14 +143,6 @@ class FileSink(Sink):
             for waiting in filter(None, (self._events.waiting, self.rows.waiting)):
                 self.drop(sum(rows for *_, rows in waiting))
                 waiting.clear()
-
-
-def may_wait() -> bool:
-    """An event loop must never wait. Any other caller would rather wait than lose rows."""
-    try:
-        return not sys.modules["asyncio"].get_running_loop()
-    except (KeyError, RuntimeError):
-        return True
 
 
 class PipeSink(Sink):

@@ -1,1 +1,1 @@
-"""What people and machines watch: the dashboard, the status API and the metrics."""
+"""The coordinator's HTTP server: it serves the dashboard, the status API and the metrics."""

@@ -5,10 +5,10 @@ import math
 import time
 from typing import Any
 
-from grassroots.coordinator.web.names import abbreviate
-from grassroots.coordinator.web.view import NODE_CHARS, leading_sensors
 from grassroots.core.errors import GrassrootsError
 from grassroots.core.model import Model
+from grassroots.reports.names import abbreviate
+from grassroots.reports.view import NODE_CHARS, leading_sensors
 
 SENSORS_MAX = 40
 EDGES_MAX = 60

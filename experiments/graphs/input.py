@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from grassroots.core.columns import listing, locate, match_columns
 from grassroots.core.errors import DataError, SettingsError
 from grassroots.core.model import Model
 from grassroots.core.settings.graphing import Graphing
@@ -13,7 +14,6 @@ from grassroots.core.settings.reading import Reading
 from grassroots.learning.graphs.graph import Graph
 from grassroots.learning.graphs.learn import graph_of_model, learn_graph
 from grassroots.streams.opening import read_table
-from grassroots.streams.tables.columns import listing, locate, match_columns
 
 
 def graph_of_files(

@@ -11,11 +11,11 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from grassroots.coordinator.web.names import abbreviate
 from grassroots.core.arrays import Array
 from grassroots.experiments.files import escaped
 from grassroots.experiments.graphs.fonts import families_for
 from grassroots.learning.graphs.graph import Edge, Graph
+from grassroots.reports.names import abbreviate
 
 _EDGES_PER_NODE_MAX = 2.5
 _LABELLED_NODES_MAX = 150

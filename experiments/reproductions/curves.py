@@ -11,9 +11,9 @@ from grassroots.core.errors import DataError
 from grassroots.core.settings.learning import Learning
 from grassroots.experiments.generated import paper_streams
 from grassroots.geometry.grassmann import Grassmann
+from grassroots.learning.combiner import Combiner
 from grassroots.learning.covariance import CovarianceLearner
 from grassroots.learning.diffusion import batched, seeded_start
-from grassroots.learning.diffusion.combining import Combiner
 from grassroots.learning.learner import Learner, Neighbour
 
 COVARIANCE_PERIOD = 10

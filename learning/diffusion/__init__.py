@@ -3,7 +3,7 @@
 Equation numbers in this package are that paper's.
 """
 
-from grassroots.learning.diffusion.combining import Combiner
+from grassroots.learning.combiner import Combiner
 from grassroots.learning.diffusion.general import Diffusion
 from grassroots.learning.points import seeded_start
 

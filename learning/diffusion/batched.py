@@ -9,8 +9,8 @@ import numpy as np
 
 from grassroots.core.arrays import Array
 from grassroots.geometry.grassmann import Grassmann
+from grassroots.learning.combiner import Combiner
 from grassroots.learning.diffusion.ascent import ascend, direction
-from grassroots.learning.diffusion.combining import Combiner
 from grassroots.learning.diffusion.consensus import consensus_step
 
 

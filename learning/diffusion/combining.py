@@ -1,11 +1,4 @@
-"""The ways to combine a neighbourhood's estimates into one.
-
-A rule takes the manifold, the k estimates (..., k, *shape), their weights (..., k), which sum to
-1, and their ages in rounds (..., k). The agent's own estimate comes first.
-"""
-
-from collections.abc import Callable
-from typing import TypeAlias
+"""The ways to combine a neighbourhood's estimates into one. Each is a `Combiner`."""
 
 import numpy as np
 from pydantic import Field
@@ -13,9 +6,8 @@ from pydantic import Field
 from grassroots.core.arrays import Array
 from grassroots.core.errors import SettingsError
 from grassroots.geometry.manifold import Manifold
+from grassroots.learning.combiner import Combiner
 from grassroots.learning.options import Options
-
-Combiner: TypeAlias = Callable[[Manifold, Array, Array, Array], Array]
 
 
 def own(manifold: Manifold, points: Array) -> Array:

@@ -10,7 +10,8 @@ from pydantic import Field
 
 from grassroots.core.arrays import Array
 from grassroots.geometry.manifold import Manifold
-from grassroots.learning.diffusion.combining import Combiner, own
+from grassroots.learning.combiner import Combiner
+from grassroots.learning.diffusion.combining import own
 from grassroots.learning.options import Options
 
 # Each round starts from the last one's result, so a few iterations a round are enough.

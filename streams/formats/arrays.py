@@ -12,12 +12,12 @@ from typing import IO, Any
 
 import numpy as np
 
+from grassroots.core.columns import listing
 from grassroots.core.errors import DataError
 from grassroots.core.limits import FEATURES_MAX
 from grassroots.learning.rows import unmask
 from grassroots.streams.limits import block_rows
 from grassroots.streams.tables.cells import Cells
-from grassroots.streams.tables.columns import listing
 
 # A record array's header names every column, and NumPy's own limit allows only about 600.
 _HEADER_BYTES_MAX = 64 * FEATURES_MAX

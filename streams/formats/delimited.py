@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from string import digits
 from typing import Any
 
+from grassroots.core.columns import quote
 from grassroots.streams.formats.chunks import Chunk
 from grassroots.streams.formats.layout import Layout
 from grassroots.streams.formats.loading import SUMMARY, Loader
@@ -17,7 +18,7 @@ from grassroots.streams.formats.splitting import (
     trimmed,
 )
 from grassroots.streams.limits import sample_rows
-from grassroots.streams.tables.cells import Cells, quote
+from grassroots.streams.tables.cells import Cells
 from grassroots.streams.tables.notation import NUMERIC, Kind, is_fault
 from grassroots.streams.tables.reader import Reader
 

@@ -11,6 +11,7 @@ from functools import cache
 from itertools import groupby, islice, pairwise
 from typing import NamedTuple
 
+from grassroots.core.columns import quote
 from grassroots.core.errors import DataError
 from grassroots.streams.base import BaseSource
 from grassroots.streams.formats.splitting import (
@@ -20,7 +21,6 @@ from grassroots.streams.formats.splitting import (
     records,
     trimmed,
 )
-from grassroots.streams.tables.cells import quote
 from grassroots.streams.tables.notation import NUMERIC, Kind, Notation, is_fault, is_number
 from grassroots.streams.tables.roles import is_remark_name, is_time_name
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any
 
+from grassroots.core.columns import quote
 from grassroots.core.errors import DataError, NoRowsError
 from grassroots.streams import limits
 from grassroots.streams.formats.chunks import Chunk
@@ -15,7 +16,7 @@ from grassroots.streams.formats.delimited import Delimited
 from grassroots.streams.formats.layout import Layout, find_layout
 from grassroots.streams.formats.records import POINT, Points, Records, json_rows
 from grassroots.streams.formats.splitting import split_cells
-from grassroots.streams.tables.cells import BadRow, Batches, quote
+from grassroots.streams.tables.cells import BadRow, Batches
 from grassroots.streams.tables.notation import Kind
 from grassroots.streams.tables.reader import Reader
 from grassroots.streams.tables.schema import ENCODING_HINT

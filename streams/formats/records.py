@@ -9,11 +9,12 @@ from typing import Any, cast
 import numpy as np
 from pydantic_core import from_json
 
+from grassroots.core.columns import quote
 from grassroots.core.limits import FEATURES_MAX
 from grassroots.streams.base import BaseSource
 from grassroots.streams.formats.chunks import Chunk
 from grassroots.streams.limits import NESTING_MAX
-from grassroots.streams.tables.cells import BadRow, Cells, quote
+from grassroots.streams.tables.cells import BadRow, Cells
 from grassroots.streams.tables.notation import is_number, split_unit
 
 Row = dict[str, Any] | list[Any]

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from grassroots.core.columns import fold, tidy_name
 from grassroots.core.limits import MAGNITUDE_MAX, NAME_CHARS_MAX
 from grassroots.streams.base import BaseSource
-from grassroots.streams.tables.columns import fold, tidy_name
 
 # Pages that give no type keep to these endings. node_exporter copies the kernel's names instead.
 _UNTYPED_COUNTER = re.compile(r"_(?:total|sum|count)$|^node_(?:netstat|vmstat)_(?!.*(?:Curr|nr_))")

@@ -25,7 +25,7 @@ from grassroots.streams.live.messages import Inbox, Message, read_messages
 from grassroots.streams.live.topics import is_tag
 from grassroots.streams.live.urls import Url
 from grassroots.streams.mailbox import batched
-from grassroots.streams.sinks import LINGER_S, UNSENT_ROWS_MAX, Sink, may_wait
+from grassroots.streams.sink import LINGER_S, UNSENT_ROWS_MAX, Sink, may_wait
 from grassroots.streams.source import Position
 
 _KEEPALIVE_S = 15

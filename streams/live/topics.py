@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, count
 from typing import Any, NamedTuple
 
+from grassroots.core.columns import fold, unnamed
 from grassroots.core.limits import FEATURES_MAX
 from grassroots.core.settings.reading import Reading
 from grassroots.streams.base import BaseSource
 from grassroots.streams.formats.records import Points, has_number
 from grassroots.streams.tables.cells import Batches, Cells
 from grassroots.streams.tables.clock import timestamp
-from grassroots.streams.tables.columns import fold, unnamed
 from grassroots.streams.tables.notation import is_number
 from grassroots.streams.tables.roles import is_time_name
 

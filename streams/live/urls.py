@@ -4,12 +4,8 @@ from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from grassroots.core.errors import SettingsError
-from grassroots.core.settings.reading import Reading
-from grassroots.streams.sinks import Sink
-from grassroots.streams.source import Source
 
 LOOPBACK = "127.0.0.1"
-_ZEROMQ, _MQTT, _HTTP = ("tcp", "ipc"), ("mqtt", "mqtts"), ("http", "https")
 
 
 @dataclass(frozen=True)
@@ -50,38 +46,3 @@ def parse_url(text: str) -> Url:
     user, password = (part and unquote(part) for part in (parts.username, parts.password))
     path = parts.path.replace("%23", "#")
     return Url(parts.scheme, parts.hostname or LOOPBACK, port, path, parts.query, user, password)
-
-
-def open_url(text: str, reading: Reading) -> Source:
-    url = parse_url(text)
-    if url.scheme in _ZEROMQ:
-        from grassroots.streams.live.zeromq import ZeroMQSource
-
-        return ZeroMQSource(url, reading)
-    if url.scheme in _MQTT:
-        from grassroots.streams.live.mqtt import MqttSource
-
-        return MqttSource(url, reading)
-    if url.scheme in _HTTP:
-        from grassroots.streams.live.prometheus import PrometheusSource
-
-        return PrometheusSource(url, reading)
-    raise _unknown(url, _ZEROMQ + _MQTT + _HTTP)
-
-
-def open_url_sink(text: str) -> Sink:
-    url = parse_url(text)
-    if url.scheme in _ZEROMQ:
-        from grassroots.streams.live.zeromq import ZeroMQSink
-
-        return ZeroMQSink(url)
-    if url.scheme in _MQTT:
-        from grassroots.streams.live.mqtt import MqttSink
-
-        return MqttSink(url)
-    raise _unknown(url, _ZEROMQ + _MQTT)
-
-
-def _unknown(url: Url, schemes: tuple[str, ...]) -> SettingsError:
-    known = ", ".join(f"{scheme}://" for scheme in schemes)
-    return SettingsError(f"{url.scheme}:// is not a kind of address that works here: use {known}")

@@ -17,7 +17,7 @@ from grassroots.streams.formatting import json_record, json_rows
 from grassroots.streams.limits import LINE_BYTES_MAX, POLL_S
 from grassroots.streams.live.messages import Inbox, Message, read_messages
 from grassroots.streams.live.urls import LOOPBACK, Url
-from grassroots.streams.sinks import UNSENT_ROWS_MAX, Sink
+from grassroots.streams.sink import UNSENT_ROWS_MAX, Sink
 from grassroots.streams.source import Position
 
 _UNREAD_MESSAGES_MAX = {"sub": 100_000, "pull": 100}

@@ -65,9 +65,3 @@ Batches: TypeAlias = Iterator[Cells | None]
 
 class BadRow(ValueError):
     """Why one line or message is not a row. Whoever catches it knows which line it was."""
-
-
-def quote(value: object) -> str:
-    """A value as a message shows it: short, and with control characters escaped."""
-    text = str(value)
-    return repr(text if len(text) <= 60 else f"{text[:57]}...")

@@ -16,13 +16,13 @@ from typing import Any
 import numpy as np
 
 from grassroots.core.arrays import Array
+from grassroots.core.columns import listing, quote, suggestion
 from grassroots.core.errors import DataError
 from grassroots.core.limits import FEATURES_MAX
 from grassroots.streams.base import BaseSource
 from grassroots.streams.limits import BLOCK_CELLS
-from grassroots.streams.tables.cells import Batches, Cells, quote
+from grassroots.streams.tables.cells import Batches, Cells
 from grassroots.streams.tables.clock import Survey, seconds
-from grassroots.streams.tables.columns import listing, suggestion
 from grassroots.streams.tables.notation import split_unit
 from grassroots.streams.tables.parsing import Problems, parse_numbers, parse_times, read_plain
 from grassroots.streams.tables.pivot import Pivot, Readings, Rows, concatenate, take

@@ -7,8 +7,9 @@ from itertools import chain
 import numpy as np
 
 from grassroots.core.arrays import Array
+from grassroots.core.columns import quote
 from grassroots.core.limits import MAGNITUDE_MAX
-from grassroots.streams.tables.cells import BadRow, Cells, Numbers, quote
+from grassroots.streams.tables.cells import BadRow, Cells, Numbers
 from grassroots.streams.tables.notation import Notation, is_number
 from grassroots.streams.tables.schema import Schema
 

@@ -5,11 +5,11 @@ from itertools import chain
 
 import numpy as np
 
+from grassroots.core.columns import listing, locate, quote, rejoined
 from grassroots.core.errors import NoRowsError
 from grassroots.streams.base import BaseSource, Blocks, skip_rows
 from grassroots.streams.source import Block, Position
-from grassroots.streams.tables.cells import Batches, Cells, quote
-from grassroots.streams.tables.columns import listing, locate, rejoined
+from grassroots.streams.tables.cells import Batches, Cells
 from grassroots.streams.tables.long import LongTable
 from grassroots.streams.tables.notation import Notation
 from grassroots.streams.tables.parsing import parse_numbers, parse_times, stray_numbers
@@ -105,7 +105,7 @@ class Reader:
                 raise source.refusal(f"{cells.unit} {cells.places[error.row]}", error) from None
         times = parse_times(cells, schema)
         fields = tags if times is None else tags | {"times": np.array(times, str)}
-        block = Block(rows, start=start, **fields)
+        block = Block(rows, start=start, columns=None, **fields)
         return block.take(np.delete(range(len(rows)), [*problems]), start) if problems else block
 
     def _tell_gaps(self) -> None:

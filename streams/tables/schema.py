@@ -6,21 +6,22 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import chain, zip_longest
 
-from grassroots.core.errors import DataError
-from grassroots.core.limits import FEATURES_MAX, NAME_CHARS_MAX
-from grassroots.core.settings.reading import Reading
-from grassroots.streams.tables import roles as guessing
-from grassroots.streams.tables.cells import Cells, quote
-from grassroots.streams.tables.columns import (
+from grassroots.core.columns import (
     NO_LABELS,
     fold,
     listing,
     locate,
+    quote,
     rejoined,
     suggestion,
     tidy_name,
     unnamed,
 )
+from grassroots.core.errors import DataError
+from grassroots.core.limits import FEATURES_MAX, NAME_CHARS_MAX
+from grassroots.core.settings.reading import Reading
+from grassroots.streams.tables import roles as guessing
+from grassroots.streams.tables.cells import Cells
 from grassroots.streams.tables.notation import ANY_UNIT, CLOCK, Notation, is_number, split_unit
 from grassroots.streams.tables.shape import find_long, key_rank
 

@@ -7,10 +7,10 @@ from itertools import chain
 import numpy as np
 
 from grassroots.core.arrays import Array
+from grassroots.core.columns import fold, locate, rejoined, tidy_name
 from grassroots.core.limits import FEATURES_MAX
 from grassroots.core.settings.reading import Reading
 from grassroots.streams.tables.cells import Cells
-from grassroots.streams.tables.columns import fold, locate, rejoined, tidy_name
 from grassroots.streams.tables.schema import Schema
 from grassroots.streams.tables.shape import is_value_name
 

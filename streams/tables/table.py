@@ -8,12 +8,12 @@ from itertools import chain
 
 import numpy as np
 
+from grassroots.core.columns import listing, quote
 from grassroots.core.errors import DataError
 from grassroots.core.settings.reading import Reading
 from grassroots.streams import limits
 from grassroots.streams.base import BaseSource
-from grassroots.streams.tables.cells import Batches, Cells, quote
-from grassroots.streams.tables.columns import listing
+from grassroots.streams.tables.cells import Batches, Cells
 from grassroots.streams.tables.notation import Notation
 from grassroots.streams.tables.schema import Schema
 

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from grassroots.core.arrays import Array
+from grassroots.core.columns import fold, quote, tidy_name
 from grassroots.core.settings.reading import Reading
 from grassroots.streams.limits import MODES_MAX
-from grassroots.streams.tables.cells import BadRow, quote
-from grassroots.streams.tables.columns import fold, tidy_name
+from grassroots.streams.tables.cells import BadRow
 from grassroots.streams.tables.notation import Notation
 
 _ABSENT = {"nan", "<NA>", "NaT"}

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from grassroots.core.columns import listing, locate
 from grassroots.core.limits import FEATURES_MAX, NAME_CHARS_MAX
 from grassroots.streams.base import BaseSource
 from grassroots.streams.source import Block
-from grassroots.streams.tables.columns import listing, locate
 from grassroots.streams.tables.tags import mode_number
 
 _BLANKS = {"times": "", "labels": np.nan, "modes": mode_number("")}

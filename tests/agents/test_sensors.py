@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 
 from grassroots.coordinator.membership import Membership
-from grassroots.coordinator.notices import notices
 from grassroots.core.settings.experiment import Experiment
 from grassroots.experiments.plan import make_plan
 from grassroots.experiments.sharing import Share
 from grassroots.experiments.simulator import Simulation
+from grassroots.reports.notices import notices
 from grassroots.streams.source import Block
 from support.learners import deviation_db
 from support.sensors import distance, readings

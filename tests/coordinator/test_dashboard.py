@@ -3,8 +3,8 @@
 import pytest
 
 from grassroots.coordinator import admin
-from grassroots.coordinator.notices import notices
 from grassroots.core.model import Model
+from grassroots.reports.notices import notices
 from support.dashboard import Dashboard, network, shares, views
 from support.simulated import look, operate, simulation, tagged
 from support.watching import browser_page

@@ -141,5 +141,5 @@ def test_a_feeds_credentials_stay_out(tmp_path):
 def test_writing_a_report_imports_nothing_that_draws_or_serves():
     code = "import sys, grassroots.experiments.report as r; r.standalone({}); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True)
-    assert "grassroots.coordinator.web.page" in modules
+    assert "grassroots.reports.page" in modules
     assert not re.search(r"\b(plotly|matplotlib|aiohttp)\b", modules)

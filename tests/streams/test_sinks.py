@@ -18,9 +18,9 @@ from grassroots.agents.effects import Emit
 from grassroots.agents.outlet import Outlet
 from grassroots.core.errors import StorageError
 from grassroots.streams import sinks
-from grassroots.streams.formatting import csv_rows
+from grassroots.streams.formatting import csv_rows, spreadsheet_text
 from grassroots.streams.live import mqtt, zeromq
-from grassroots.streams.sinks import open_sink, spreadsheet_text
+from grassroots.streams.sinks import open_sink
 from support.broker import free_port, wait_until
 
 TABLE = {

@@ -4,9 +4,9 @@ import json
 
 import numpy as np
 
-from grassroots.coordinator.web import page as markup
 from grassroots.coordinator.web.sensors import sensor_graph
-from grassroots.coordinator.web.view import view
+from grassroots.reports import page as markup
+from grassroots.reports.view import view
 from support.simulated import simulation, status_of
 
 

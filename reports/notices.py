@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from grassroots.core.columns import listing
 from grassroots.core.settings.sending import BLOCK_ROWS
-from grassroots.streams.tables.columns import listing
 
 # A refusal stays in the status until that name joins, which it may never do.
 _REFUSAL_NEWS_S = 3_600

@@ -5,13 +5,13 @@ import subprocess
 import numpy as np
 import pytest
 
-from grassroots.coordinator.web.names import abbreviate
-from grassroots.coordinator.web.view import leading_sensors
 from grassroots.core.errors import GrassrootsError
 from grassroots.core.model import Model
 from grassroots.experiments.graphs.picture import picture
 from grassroots.experiments.local import simulate
 from grassroots.learning.graphs.learn import learn_graph
+from grassroots.reports.names import abbreviate
+from grassroots.reports.view import leading_sensors
 from support.dashboard import shares
 from support.watching import browser_page, program, write_rows
 

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from grassroots.coordinator.metrics import SAMPLES_MAX, Sample
 from grassroots.coordinator.web import sensors
-from grassroots.coordinator.web.view import POINTS_MAX, view
 from grassroots.core.model import Model
 from grassroots.core.settings.generating import Generated
 from grassroots.experiments.local import simulate
+from grassroots.reports.view import POINTS_MAX, view
 
 EMPTY = {
     "settings": {"block": None, "half_life": None},

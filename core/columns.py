@@ -13,6 +13,8 @@ from grassroots.core.errors import DataError
 
 NO_LABELS = "--labels names what is not a column"
 """How the note begins, since only the caller knows whether other files have the column."""
+# Enough to know a cell by, on one line with the rest of the message.
+_QUOTED_CHARS_MAX = 60
 
 
 def unnamed(count: int) -> list[str]:
@@ -23,6 +25,12 @@ def listing(names: Iterable[str], shown: int = 12) -> str:
     names = [name if name.isprintable() else repr(name) for name in names]
     more = f" and {len(names) - shown} more" if len(names) > shown else ""
     return ", ".join(names[:shown]) + more
+
+
+def quote(value: object) -> str:
+    """A value as a message shows it: short, and with control characters escaped."""
+    text = str(value)
+    return repr(text if len(text) <= _QUOTED_CHARS_MAX else f"{text[: _QUOTED_CHARS_MAX - 3]}...")
 
 
 def tidy_name(name: str) -> str:
