@@ -20,6 +20,7 @@ from grassroots.core.settings.generating import Generated
 from grassroots.core.settings.reading import Reading
 from grassroots.geometry.grassmann import Grassmann
 from grassroots.geometry.manifold import Manifold
+from grassroots.learning.covariance.markers import Screen
 from grassroots.learning.learner import Learner
 from grassroots.learning.registry import make_learner
 from grassroots.streams.opening import Part, blocks, is_feed, match_columns
@@ -162,15 +163,16 @@ def rows_of(
     columns: Sequence[str],
     present: list[Array] | None = None,
 ) -> Iterator[Array]:
-    """With gaps in the columns that a file lacks. `present` is told which ones each has."""
+    """With gaps for markers and for the columns that a file lacks. `present` is told which it has."""
     for spec, part in shares:
         with blocks(spec, reading, part) as source:
             order = np.array([-1 if at is None else at for at in locate(source.columns, columns)])
             if present is not None:
                 present.append(order >= 0)
-            for block in source:
+            screen = Screen(len(source.columns), forgets=False, holds=False)
+            for rows in (screen.screen(block.rows) for block in source):
                 is_same = source.columns == columns
-                yield block.rows if is_same else np.where(order < 0, np.nan, block.rows[:, order])
+                yield rows if is_same else np.where(order < 0, np.nan, rows[:, order])
 
 
 def pooled_components(batches: Iterable[Array], settings: Experiment) -> Array:

@@ -11,6 +11,7 @@ from grassroots.core.errors import DataError, SettingsError
 from grassroots.core.model import Model
 from grassroots.core.settings.graphing import Graphing
 from grassroots.core.settings.reading import Reading
+from grassroots.learning.covariance.markers import Screen
 from grassroots.learning.graphs.graph import Graph
 from grassroots.learning.graphs.learn import graph_of_model, learn_graph
 from grassroots.streams.opening import read_table
@@ -34,7 +35,11 @@ def graph_of_files(
             parts.append(table.rows[:, match_columns(table.columns, columns)])
         except DataError as error:
             raise DataError(f"{spec} cannot be pooled with {specs[0]}: {error}") from error
-    return learn_graph(np.concatenate(parts), columns, settings)
+    screen = Screen(len(columns), forgets=False, holds=False)
+    rows = screen.screen(np.concatenate(parts))
+    for note in screen.notes(columns):
+        tell(note)
+    return learn_graph(rows, columns, settings)
 
 
 def _is_model(path: Path) -> bool:
