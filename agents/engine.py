@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from grassroots.agents.exchange import make_exchange
 from grassroots.agents.exchange.base import Exchange, Surroundings
+from grassroots.agents.exchange.choosing import make_exchange
 from grassroots.agents.intake import Place
 from grassroots.agents.rounds import Rounds
 from grassroots.agents.saving import Schedule

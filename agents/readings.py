@@ -13,6 +13,7 @@ import numpy as np
 from grassroots.agents.effects import Emit
 from grassroots.core.arrays import Array
 from grassroots.core.errors import StorageError
+from grassroots.core.excerpt import Excerpt
 from grassroots.core.files import archive_bytes, parse_archive, write_atomically
 
 FOLDER = "readings"
@@ -22,18 +23,6 @@ FILES_MAX, BYTES_MAX = 200, 64 * 2**20
 _CELLS_MAX = 2**17
 """Of one file, so that wide rows are kept for a shorter time."""
 _OPEN_MAX = 16
-
-
-class Excerpt(NamedTuple):
-    event: dict[str, Any]
-    """As the scores' events have it, with the `agent`, and the time at which it was `kept`."""
-    columns: tuple[str, ...]
-    numbers: Array
-    """(m,) the number of each row."""
-    times: Array
-    """(m,) the source's own, or blank."""
-    rows: Array
-    """(m, n)"""
 
 
 def excerpt_files(state: Path) -> dict[int, Path]:

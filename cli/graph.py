@@ -25,10 +25,10 @@ def graph(data: tuple[str, ...], **values: Any) -> None:
     """
     settings = gather(GraphCommand, values)
 
-    from grassroots.experiments.files import escaped
-    from grassroots.experiments.graphs.input import graph_of_files
-    from grassroots.experiments.graphs.output import FILES, write_graph
-    from grassroots.experiments.graphs.picture import describe
+    from grassroots.reports.files import escaped
+    from grassroots.reports.graphs.input import graph_of_files
+    from grassroots.reports.graphs.output import FILES, write_graph
+    from grassroots.reports.graphs.picture import describe
 
     outputs = {(settings.out / name).resolve() for name in FILES}
     if lost := [spec for spec in data if Path(spec).resolve() in outputs]:

@@ -4,10 +4,11 @@ from pathlib import Path
 
 import click
 
-from grassroots.agents.readings import Excerpt, excerpt_files, read_excerpt
+from grassroots.agents.readings import excerpt_files, read_excerpt
 from grassroots.cli.options import PATH
 from grassroots.core.columns import listing
 from grassroots.core.errors import SettingsError, StorageError
+from grassroots.core.excerpt import Excerpt
 from grassroots.core.files import write_atomically
 from grassroots.protocol.messages import printable
 from grassroots.streams.sinks import open_sink
@@ -41,8 +42,8 @@ def readings(event: str | None, state: Path, out: Path | None) -> None:
         write_atomically(out, b"", private=True)
         _print_csv(excerpt, str(out))
     elif out.suffix.lower() in (".png", ".svg"):
-        from grassroots.experiments.excerpts import draw_excerpt
-        from grassroots.experiments.files import write_figure
+        from grassroots.reports.excerpts import draw_excerpt
+        from grassroots.reports.files import write_figure
 
         write_figure(out, draw_excerpt(excerpt))
     else:

@@ -18,8 +18,8 @@ from grassroots.core.memory import keep_freed_memory
 from grassroots.core.model import Model
 from grassroots.core.settings.monitoring import Monitoring
 from grassroots.core.settings.reading import Reading
-from grassroots.experiments.judgement import Judgement, Scorecard, incident_log
 from grassroots.monitoring.scoring import make_scorer
+from grassroots.reports.judgement import Judgement, Scorecard, incident_log
 from grassroots.streams.opening import blocks, match_columns
 from grassroots.streams.sinks import open_sink
 

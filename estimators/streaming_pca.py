@@ -19,7 +19,7 @@ from grassroots.core.errors import DataError, SettingsError, StorageError
 from grassroots.core.model import ERROR_DB, Model
 from grassroots.core.settings.learning import Learning
 from grassroots.estimators.validation import FLOATS, feature_names, validate
-from grassroots.learning.covariance import CovarianceLearner
+from grassroots.learning.covariance.learner import CovarianceLearner
 from grassroots.learning.rows import check_rows
 from grassroots.learning.seeded import align
 from grassroots.monitoring.statistics import Subspace, t2_and_q

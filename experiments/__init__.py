@@ -1,4 +1,4 @@
-"""Local networks, the simulator, sweeps, reproductions and reports.
+"""Local networks, the simulator, sweeps and reproductions.
 
 Agent processes import this package too, so each name is imported when it is first asked for.
 """

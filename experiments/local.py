@@ -14,11 +14,11 @@ from grassroots.core.settings.experiment import Experiment
 from grassroots.experiments import previous
 from grassroots.experiments.close_up import CloseUp
 from grassroots.experiments.cluster import Cluster
-from grassroots.experiments.judgement import remove_incident_log
 from grassroots.experiments.outcome import Outcome
 from grassroots.experiments.plan import Plan, make_plan
 from grassroots.experiments.report import write_report
 from grassroots.experiments.workers import Workers
+from grassroots.reports.judgement import remove_incident_log
 
 
 def simulate(data: Any, **settings: Any) -> Outcome:

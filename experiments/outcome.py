@@ -20,10 +20,10 @@ from grassroots.core.files import write_archive
 from grassroots.core.folder import make_folder
 from grassroots.core.mixture import Mixture
 from grassroots.core.model import ERROR_DB, UNKNOWN, Model
-from grassroots.experiments.files import write_json, write_table
-from grassroots.experiments.judgement import judge_files
 from grassroots.experiments.plan import Plan
 from grassroots.monitoring.monitor import mark_centred
+from grassroots.reports.files import write_json, write_table
+from grassroots.reports.judgement import judge_files
 from grassroots.reports.notices import of_the_rows
 from grassroots.streams.formatting import spreadsheet_text
 

@@ -23,7 +23,7 @@ from grassroots.core.settings.faults import Fault
 from grassroots.core.settings.generating import Generated
 from grassroots.core.settings.reading import Grouping, Reading
 from grassroots.experiments.grouping import Dealer
-from grassroots.experiments.mixture import mixture_warnings
+from grassroots.experiments.mixed_table import mixture_warnings
 from grassroots.experiments.reference import choose_reference
 from grassroots.experiments.sharing import Share, split, spooled
 from grassroots.experiments.union import union

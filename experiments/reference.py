@@ -163,7 +163,7 @@ def rows_of(
     columns: Sequence[str],
     present: list[Array] | None = None,
 ) -> Iterator[Array]:
-    """With gaps for markers and for the columns that a file lacks. `present` is told which it has."""
+    """With gaps for markers and the columns that a file lacks. `present` is told which it has."""
     for spec, part in shares:
         with blocks(spec, reading, part) as source:
             order = np.array([-1 if at is None else at for at in locate(source.columns, columns)])

@@ -12,9 +12,10 @@ from grassroots.core.settings.learning import Learning
 from grassroots.experiments.generated import paper_streams
 from grassroots.geometry.grassmann import Grassmann
 from grassroots.learning.combiner import Combiner
-from grassroots.learning.covariance import CovarianceLearner
-from grassroots.learning.diffusion import batched, seeded_start
+from grassroots.learning.covariance.learner import CovarianceLearner
+from grassroots.learning.diffusion import batched
 from grassroots.learning.learner import Learner, Neighbour
+from grassroots.learning.points import seeded_start
 
 COVARIANCE_PERIOD = 10
 """`covariance` takes the same rows, but exchanges its larger messages once in this many rounds."""

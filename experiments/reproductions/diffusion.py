@@ -17,12 +17,12 @@ from grassroots.core.folder import make_folder
 from grassroots.core.limits import NEIGHBOURS_MAX
 from grassroots.core.settings.reproducing import Reproducing
 from grassroots.experiments.cores import pool
-from grassroots.experiments.files import write_figure, write_json, write_table
 from grassroots.experiments.reproductions import curves as paper
 from grassroots.experiments.reproductions.figure import draw
 from grassroots.experiments.reproductions.mnist import read_images
 from grassroots.learning.diffusion.combining import guarded
 from grassroots.learning.registry import find_combiner
+from grassroots.reports.files import write_figure, write_json, write_table
 
 Progress = Callable[[int, int], None]
 

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from grassroots.core.arrays import Array
-from grassroots.experiments.files import escaped
+from grassroots.reports.files import escaped
 
 # label, colour (Okabe and Ito's palette) and dashes
 STYLES = {

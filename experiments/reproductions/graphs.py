@@ -15,11 +15,11 @@ from grassroots.core.folder import make_folder
 from grassroots.core.settings.graphing import Graphing
 from grassroots.core.settings.reading import Reading
 from grassroots.experiments.cores import pool
-from grassroots.experiments.files import write_figure, write_json, write_table
-from grassroots.experiments.graphs.output import summarise, write_graph
-from grassroots.experiments.graphs.picture import add_legend, draw_graph
 from grassroots.experiments.reproductions import recovery
 from grassroots.learning.graphs.learn import learn_graph
+from grassroots.reports.files import write_figure, write_json, write_table
+from grassroots.reports.graphs.output import summarise, write_graph
+from grassroots.reports.graphs.picture import add_legend, draw_graph
 from grassroots.streams.opening import Table, read_table
 
 _RUNS = 20

@@ -7,11 +7,11 @@ import matplotlib as mpl
 from matplotlib.figure import Figure
 
 from grassroots.core.settings.sweeping import Sweeping
-from grassroots.experiments.files import write_figure
 from grassroots.experiments.sweeps.curves import draw_curves
 from grassroots.experiments.sweeps.groups import Group
 from grassroots.experiments.sweeps.steady import draw_steady
 from grassroots.experiments.sweeps.style import PRINT
+from grassroots.reports.files import write_figure
 
 # What journals ask of a picture that is not in vectors.
 _DPI = 300

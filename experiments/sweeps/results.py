@@ -10,11 +10,11 @@ from typing import Any, Self
 from grassroots.core.errors import SettingsError
 from grassroots.core.settings.experiment import Experiment
 from grassroots.core.settings.sweeping import Sweeping
-from grassroots.experiments.files import write_table
 from grassroots.experiments.outcome import columns_of, measures_of
 from grassroots.experiments.sweeps.choices import spelled
 from grassroots.experiments.sweeps.groups import TOTALS, Group
 from grassroots.experiments.sweeps.runs import Grid, Point, Result, Run
+from grassroots.reports.files import write_table
 from grassroots.streams.formatting import spreadsheet_text
 
 _TABLES = ("results.csv", "steady.csv")

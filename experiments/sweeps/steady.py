@@ -12,10 +12,10 @@ from matplotlib.figure import Figure
 
 from grassroots.core.settings.base import split_unit
 from grassroots.core.settings.sweeping import Drawing
-from grassroots.experiments.files import escaped
 from grassroots.experiments.sweeps import style
 from grassroots.experiments.sweeps.groups import Group
 from grassroots.experiments.sweeps.style import Style, describe
+from grassroots.reports.files import escaped
 
 _CURVES_A_PAGE = 8
 _HEIGHT_IN, _TAG_GAP_PT = 2.3, 4

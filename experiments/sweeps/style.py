@@ -11,11 +11,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from grassroots.experiments.files import escaped
 from grassroots.experiments.sweeps.baselines import CENTRALIZED, NONCOOPERATIVE
 from grassroots.experiments.sweeps.choices import SCENARIO, spelled
 from grassroots.experiments.sweeps.groups import Band, Group, in_decibels
 from grassroots.experiments.sweeps.runs import Labels
+from grassroots.reports.files import escaped
 
 # One column of a two-column journal page, and both.
 COLUMN_IN, PAGE_IN = 3.5, 7.16

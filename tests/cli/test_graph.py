@@ -12,7 +12,7 @@ from click.testing import CliRunner
 
 from grassroots.cli.graph import graph
 from grassroots.core.errors import GrassrootsError
-from grassroots.experiments.graphs import tables
+from grassroots.reports.graphs import tables
 from support.graphs import chain_pairs, chain_rows, learn, model_of, names
 from support.shell import grassroots
 

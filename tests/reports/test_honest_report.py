@@ -7,9 +7,9 @@ import pytest
 
 from grassroots.core.errors import GrassrootsError
 from grassroots.core.model import Model
-from grassroots.experiments.graphs.picture import picture
 from grassroots.experiments.local import simulate
 from grassroots.learning.graphs.learn import learn_graph
+from grassroots.reports.graphs.picture import picture
 from grassroots.reports.names import abbreviate
 from grassroots.reports.view import leading_sensors
 from support.dashboard import shares

@@ -11,7 +11,6 @@ from click.testing import CliRunner
 from grassroots.cli.reproduce import reproduce
 from grassroots.core.errors import DataError, SettingsError, StorageError
 from grassroots.core.settings.reproducing import Reproducing
-from grassroots.experiments.graphs.output import write_graph
 from grassroots.experiments.reproductions import curves
 from grassroots.experiments.reproductions.diffusion import (
     _read_graph,
@@ -21,6 +20,7 @@ from grassroots.experiments.reproductions.diffusion import (
 )
 from grassroots.experiments.reproductions.mnist import read_images
 from grassroots.learning.diffusion.combining import chordal
+from grassroots.reports.graphs.output import write_graph
 from support.graphs import learn
 from support.rounds import KITE
 from support.shell import grassroots

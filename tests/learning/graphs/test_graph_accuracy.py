@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from grassroots.experiments.graphs.tables import pairs_csv
 from grassroots.experiments.reproductions.recovery import FAMILIES, area, draw_problem, roc_curve
 from grassroots.learning.elliptical import sample
+from grassroots.reports.graphs.tables import pairs_csv
 from support.graphs import learn, objective
 
 

@@ -4,8 +4,8 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.figure import Figure
 
-from grassroots.agents.readings import Excerpt
-from grassroots.experiments.files import escaped
+from grassroots.core.excerpt import Excerpt
+from grassroots.reports.files import escaped
 
 _SENSORS_MAX = 10
 _BLAMED, _OTHER = "#b3261e", "#35618f"

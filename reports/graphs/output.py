@@ -9,10 +9,10 @@ import networkx as nx
 
 from grassroots.core.files import write_atomically
 from grassroots.core.folder import make_folder
-from grassroots.experiments.files import escaped, write_figure, write_json, write_table
-from grassroots.experiments.graphs.picture import picture
-from grassroots.experiments.graphs.tables import pairs_csv, precision_csv
 from grassroots.learning.graphs.graph import Edge, Graph
+from grassroots.reports.files import escaped, write_figure, write_json, write_table
+from grassroots.reports.graphs.picture import picture
+from grassroots.reports.graphs.tables import pairs_csv, precision_csv
 from grassroots.streams.formatting import spreadsheet_text
 
 FILES = (

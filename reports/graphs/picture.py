@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from grassroots.core.arrays import Array
-from grassroots.experiments.files import escaped
-from grassroots.experiments.graphs.fonts import families_for
 from grassroots.learning.graphs.graph import Edge, Graph
+from grassroots.reports.files import escaped
+from grassroots.reports.graphs.fonts import families_for
 from grassroots.reports.names import abbreviate
 
 _EDGES_PER_NODE_MAX = 2.5

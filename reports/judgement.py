@@ -13,8 +13,8 @@ import numpy as np
 
 from grassroots.core.arrays import Array, Arrays
 from grassroots.core.errors import StorageError
-from grassroots.experiments.trace import Trace
 from grassroots.monitoring.judging import Incident, Judge, Measures
+from grassroots.reports.trace import Trace
 from grassroots.streams.formatting import csv_header, spreadsheet_text
 
 _INCIDENTS_HEADER = ("agent", "row", "time", "rows", "caught", "delay_rows")

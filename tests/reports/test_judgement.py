@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from grassroots.experiments.judgement import INCIDENTS_KEPT, Scorecard
 from grassroots.experiments.local import run, simulate
 from grassroots.experiments.report import write_report
-from grassroots.experiments.trace import POINTS_MAX, Trace
 from grassroots.monitoring.judging import judge
+from grassroots.reports.judgement import INCIDENTS_KEPT, Scorecard
+from grassroots.reports.trace import POINTS_MAX, Trace
 from support.watching import HOSTILE, browser_page, fits_a_phone
 
 SETTINGS = {"components": 1, "monitor": True, "labels": "state"}
