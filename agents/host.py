@@ -2,7 +2,7 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Protocol
 
@@ -37,6 +37,8 @@ class Rows(Protocol):
     @property
     def notes(self) -> tuple[str, ...]: ...
     @property
+    def remarks(self) -> Mapping[str, str]: ...
+    @property
     def skipped(self) -> int: ...
     @property
     def dropped(self) -> int: ...
@@ -49,12 +51,19 @@ class Host(ABC):
 
     def __init__(self, scores: str | None) -> None:
         self._scores = scores
+        self._remarks: Mapping[str, str] = {}
         self._rows: Rows | None = None
         self._outlet: Outlet | None = None
         self._recorder: Recorder | None = None
         self._is_named = False
         self._losses = (0, 0, 0)
         self._throttle = Throttle(60)
+
+    @property
+    def remarks(self) -> list[str]:
+        """What the rows have shown, such as words read as gaps. It is whole once they end."""
+        self._keep_remarks()
+        return list(self._remarks.values())
 
     def start(self, agent: Agent, checkpoint: Arrays | None, now: float) -> None:
         """Raises `ValueError` if the checkpoint is not one."""
@@ -85,6 +94,7 @@ class Host(ABC):
             raise failure
 
     def close(self) -> None:
+        self._keep_remarks()
         for resource in (self._rows, self._outlet):
             if resource is not None:
                 resource.close()
@@ -97,6 +107,10 @@ class Host(ABC):
         self.agent.complain(topic, problem)
         if problem is not None and self._throttle.allows(problem, now):
             log.error("%s", problem)
+
+    def _keep_remarks(self) -> None:
+        if self._rows is not None:
+            self._remarks = {**self._remarks, **self._rows.remarks}
 
     def _feed(self, now: float) -> None:
         agent, rows = self.agent, self._rows
@@ -116,6 +130,8 @@ class Host(ABC):
         if rows.ended and not agent.has_ended:
             if rows.error:
                 raise rows.error
+            for remark in self.remarks:
+                log.warning("%s", remark)
             log.info("the source has ended; the agent goes on serving its neighbours")
             agent.end(now)
 

@@ -299,8 +299,6 @@ class Agent:
                     self._roster = self._roster._replace(members=max(message.members, 1))
                     self._rounds.exchange.count_members(self._roster.members)
             case Refusal(reason):
-                if self._intake.live and ": missing" in reason:
-                    reason += ". If a sensor is only silent for now, name them all in --columns"
                 raise NetworkError(f"the coordinator refused this agent: {reason}")
             case _:
                 raise MessageError("malformed", "a coordinator does not send this")

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -35,6 +35,7 @@ class _Console(Console):
 console = _Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 _COMPONENTS_SHOWN = 12
 _COLUMNS_SHOWN = 24
+_NOTES_SHOWN = 24
 _AGENTS_SHOWN = 12
 _METRICS_SHOWN = 4
 
@@ -44,8 +45,14 @@ def show_plan(plan: Plan) -> None:
     shown = names if len(names) <= _COLUMNS_SHOWN else (*names[:3], "…", names[-1])
     columns = f", {len(names)} columns: {', '.join(shown)}" if names else ""
     console.print(printable(f"{count} agent{'s' * (count != 1)}{columns}"))
-    for note in plan.notes[:_COLUMNS_SHOWN]:
+    _show_notes(plan.notes)
+
+
+def _show_notes(notes: Sequence[str]) -> None:
+    for note in notes[:_NOTES_SHOWN]:
         console.print(printable(note), style="dim")
+    if (others := len(notes) - _NOTES_SHOWN) > 0:
+        console.print(f"{others:,} more notes are in summary.json", style="dim")
 
 
 def describe(sample: Sample) -> str:
@@ -84,6 +91,7 @@ def progress() -> Iterator[Callable[[list[Sample]], None]]:
 
 def show_outcome(outcome: Outcome) -> None:
     summary = outcome.summary
+    _show_notes(outcome.remarks)
     ending = {"finished": "Finished", "timeout": "Timed out", "interrupted": "Interrupted"}
     console.print(f"{ending[summary['ending']]}: {describe(outcome.samples[-1])}", style="bold")
     for caveat in caveats(outcome):

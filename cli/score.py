@@ -12,7 +12,7 @@ from pydantic import Field
 from grassroots.cli.judgement import judgement_lines
 from grassroots.cli.options import PATH, gather, options
 from grassroots.core.arrays import Array
-from grassroots.core.columns import NO_LABELS, listing, locate, unnamed
+from grassroots.core.columns import listing, locate, unnamed
 from grassroots.core.errors import DataError, SettingsError
 from grassroots.core.memory import keep_freed_memory
 from grassroots.core.model import Model
@@ -49,9 +49,9 @@ def score(model_path: Path, data: str, **values: Any) -> None:
     with blocks(data, settings.only(Reading), sensors=model.feature_names) as stream:
         # The notes come first, since they may say why a column is missing.
         for note in stream.notes:
-            if note.startswith(NO_LABELS):
-                raise DataError(f"{data}: {note}")
             click.echo(note, err=True)
+        if stream.source.no_labels:
+            raise DataError(f"{data}: {stream.source.no_labels}")
         index = _select(stream.columns, model.feature_names, data)
         click.echo(f"scoring the rows against {scorer.method}", err=True)
         with incident_log(settings.incidents) as log, _reader_may_leave(settings):

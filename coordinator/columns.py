@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from grassroots.core.columns import fold, listing, locate, match_columns, unnamed
-from grassroots.core.errors import DataError, GrassrootsError
+from grassroots.core.errors import DataError, GrassrootsError, MissingColumnsError
 from grassroots.core.settings.learning import Learning
 from grassroots.learning.registry import make_learner
 from grassroots.protocol.messages import Join, printable
@@ -18,6 +18,7 @@ _CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z])")
 # Shorter words, such as `in`, `max` and `NOx`, are a letter apart on purpose.
 _SLIP_LETTERS_MIN = 4
 _SLIPS_SHOWN = 3
+_IF_SILENT = ". If a feed's sensor is only silent for now, name them all in --columns"
 
 
 def judge(join: Join, columns: tuple[str, ...], epoch: int, settings: Learning) -> tuple[str, ...]:
@@ -85,7 +86,8 @@ def unite(
     if len(wider) >= settings.components and not make_learner(settings, wider).widens:
         why = f"A model of {len(wider):,} columns"
         why = why if settings.method == "covariance" else f"The method {settings.method}"
-        raise DataError(f"{mismatch}. {why} needs the same ones at every agent")
+        hint = _IF_SILENT if isinstance(mismatch, MissingColumnsError) else ""
+        raise DataError(f"{mismatch}. {why} needs the same ones at every agent{hint}")
     return wider
 
 

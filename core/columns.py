@@ -9,10 +9,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from grassroots.core.arrays import Array
-from grassroots.core.errors import DataError
+from grassroots.core.errors import DataError, MissingColumnsError
 
-NO_LABELS = "--labels names what is not a column"
-"""How the note begins, since only the caller knows whether other files have the column."""
 # Enough to know a cell by, on one line with the rest of the message.
 _QUOTED_CHARS_MAX = 60
 
@@ -62,7 +60,8 @@ def match_columns(have: Sequence[str], want: Sequence[str]) -> Array:
     extra = [name for index, name in enumerate(have) if index not in used]
     problems = [f"{k} {listing(v)}" for k, v in (("missing", missing), ("extra", extra)) if v]
     if problems:
-        raise DataError(f"the columns do not match: {'; '.join(problems)}")
+        kind = MissingColumnsError if missing else DataError
+        raise kind(f"the columns do not match: {'; '.join(problems)}")
     return np.array(found, dtype=np.intp)
 
 

@@ -17,6 +17,10 @@ class NoRowsError(DataError):
     """A source is empty, or has nothing but a header."""
 
 
+class MissingColumnsError(DataError):
+    """Some of the columns that are needed are not there."""
+
+
 class StorageError(GrassrootsError):
     """A model, checkpoint, key or state folder cannot be read or written."""
 

@@ -37,6 +37,7 @@ class Cluster:
         self._gone: set[str] = set()
         self._ending: str | None = None
         self._failure: str | None = None
+        self._remarks: dict[str, list[str]] = {name: [] for name in plan.shares}
         settings, network = plan.settings, plan.settings.only(Network)
         workers.prepare(registered(), network.learning.model_dump(exclude_defaults=True))
         # `inject` finds the coordinator through its folder, which nothing else needs afterwards.
@@ -80,7 +81,14 @@ class Cluster:
         estimates = {name: read_archive(path) for name, path in files.items() if path.exists()}
         machine = self.coordinator.machine
         outcome = conclude(
-            self.plan, machine, estimates, survivors, now, ending=self._ending, simulated=False
+            self.plan,
+            machine,
+            estimates,
+            survivors,
+            now,
+            remarks=self._remarks,
+            ending=self._ending,
+            simulated=False,
         )
         outcome.summary["caveats"][:0] = filter(None, [self._stall.cause])
         return outcome
@@ -139,6 +147,7 @@ class Cluster:
         if not path.exists():
             with blocks(rows, self.plan.reading) as stream:
                 whole = join(list(stream))
+            self._remarks[name] += stream.source.remarks.values()
             spool.append(path, whole.columns or stream.columns, whole)
         return str(path)
 
@@ -152,6 +161,8 @@ class Cluster:
             )
             if "error" in news:
                 self._fail(f"{name}: {news['error']}")
+            elif "remark" in news:
+                self._remarks[name].append(news["remark"])
             elif status == -signal.SIGKILL and doomed:
                 self._running.discard(name)
             elif self._ending is None:

@@ -1,7 +1,7 @@
 """One simulated device: an agent while it runs, and a disk that outlives it."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from grassroots.agents.host import Host
 from grassroots.agents.machine import Agent
@@ -34,6 +34,10 @@ class _Replay:
         self._blocks: Iterator[Block] = iter(source.read, None)
         if rate is not None:
             self._blocks = (piece for block in self._blocks for piece in block.paced(rate))
+
+    @property
+    def remarks(self) -> Mapping[str, str]:
+        return self._source.remarks
 
     def take(self) -> Block | None:
         if self.now < self.due:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from grassroots.core.columns import NO_LABELS, quote
+from grassroots.core.columns import quote
 from grassroots.core.errors import DataError, SettingsError
 from grassroots.core.limits import AGENTS_MAX
 from grassroots.core.settings.reading import Grouping
@@ -54,8 +54,8 @@ class Dealer:
 
     def _read(self, spec: Any, origin: str) -> Iterator[Block]:
         with blocks(spec, self._reading) as source:
-            if lacking := [note for note in source.notes if note.startswith(NO_LABELS)]:
-                raise DataError(f"{origin}: {lacking[0]}")
+            if source.source.no_labels:
+                raise DataError(f"{origin}: {source.source.no_labels}")
             self.notes += [note for note in source.notes if note not in self.notes]
             self._columns, before = self._columns or source.columns, 0
             try:

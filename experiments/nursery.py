@@ -3,6 +3,10 @@
 Its parent sends pickled orders down one private pipe, and reads lines of JSON from another. When
 the orders end, for whatever reason, it stops every agent and exits. So no agent outlives the
 parent, even one that was killed.
+
+multiprocessing's forkserver would not do. Its children run the user's script again, so that one
+which calls `run` with no `__main__` guard fails. And it cannot share `_warm_up`, which depends on
+the settings: under `--monitor` each agent would spend 0.13 s of processor time and 6 MB on it.
 """
 
 import asyncio
@@ -28,7 +32,13 @@ from grassroots.core.settings.network import Joining
 from grassroots.learning import registry
 from grassroots.protocol import codec
 
+# Time for every agent to write its model, before it is killed.
 STOP_GRACE_S = 10.0
+# How soon an exit is noticed: while the network runs, and while its user waits for the result.
+_REAP_S, _LAST_REAP_S = 0.02, 0.005
+# All agents write to one pipe, where a line stays whole up to 4,096 bytes. JSON spells most
+# characters in six bytes at most.
+_TEXT_CHARS_MAX = 600
 
 
 class Nursery:
@@ -41,7 +51,7 @@ class Nursery:
     def serve(self) -> None:
         try:
             while True:
-                if self._orders.poll(0.02):
+                if self._orders.poll(_REAP_S):
                     self._obey(*self._orders.recv())
                 self._reap()
         except (EOFError, OSError):
@@ -65,6 +75,9 @@ class Nursery:
             stop_on_signals(agent.stop, signal.SIGTERM)
             asyncio.get_running_loop().add_reader(self._lifeline, agent.stop)
             await agent.run()
+            # They quote cells, so they go to the parent on this machine, not to the coordinator.
+            for remark in agent.remarks:
+                self._tell(name=agent.name, remark=remark[:_TEXT_CHARS_MAX])
 
         status = 1
         try:
@@ -73,10 +86,10 @@ class Nursery:
             run_loop(main())
             status = 0
         except (GrassrootsError, OSError) as error:
-            self._tell(name=settings["name"], error=str(error)[:600])
+            self._tell(name=settings["name"], error=str(error)[:_TEXT_CHARS_MAX])
         except BaseException as error:
             traceback.print_exc()
-            self._tell(name=settings["name"], error=repr(error)[:600])
+            self._tell(name=settings["name"], error=repr(error)[:_TEXT_CHARS_MAX])
         finally:
             os._exit(status)
 
@@ -94,7 +107,7 @@ class Nursery:
             if time.monotonic() > deadline:
                 for pid in self._children:
                     os.kill(pid, signal.SIGKILL)
-            time.sleep(0.005)
+            time.sleep(_LAST_REAP_S)
             self._reap()
 
     def _tell(self, **news: Any) -> None:

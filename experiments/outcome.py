@@ -20,7 +20,7 @@ from grassroots.core.files import write_archive
 from grassroots.core.folder import make_folder
 from grassroots.core.mixture import Mixture
 from grassroots.core.model import ERROR_DB, UNKNOWN, Model
-from grassroots.experiments.plan import Plan
+from grassroots.experiments.plan import Plan, attributed
 from grassroots.monitoring.monitor import mark_centred
 from grassroots.reports.files import write_json, write_table
 from grassroots.reports.judgement import judge_files
@@ -45,6 +45,8 @@ class Outcome:
     """With `labels`, the scores that the report draws, in the summary's order of machines."""
     opening: Sequence[Sample] = ()
     """A simulation's first moments, in more detail than the agents' reports give."""
+    remarks: Sequence[str] = ()
+    """Those of the summary's notes that were known only once the rows had been read."""
 
     @property
     def models(self) -> dict[str, Model]:
@@ -131,10 +133,14 @@ def conclude(
     survivors: Collection[str],
     now: float,
     *,
+    remarks: Mapping[str, Sequence[str]],
     ending: str,
     simulated: bool,
 ) -> Outcome:
-    """`ending` says why the network stopped: finished, timeout or interrupted."""
+    """`ending` says why the network stopped: finished, timeout or interrupted.
+
+    `remarks` has what each agent's source had to say of its rows.
+    """
     metrics = coordinator.metrics
     order = sorted(estimates, key=lambda name: (name in metrics.liars, name not in survivors))
     found = {name: arrays for name in order if (arrays := estimates[name])}
@@ -153,13 +159,15 @@ def conclude(
         msd_db=None if deviations is None else decibels(deviations.mean()),
     )
     origin, absent = plan.origin, [name for name in plan.shares if name not in survivors]
+    remarked = attributed(remarks, len(plan.shares))
     summary = {
         "ending": ending,
         "simulated": simulated,
         **last._asdict(),
         "agents": len(plan.shares),
         "columns": list(coordinator.membership.columns),
-        "notes": list(plan.notes),
+        "notes": [*plan.notes, *remarked],
+        "warnings": list(plan.warnings),
         "data": list(origin) if isinstance(origin, tuple) else origin.model_dump(mode="json"),
         "settings": plan.settings.model_dump(mode="json", exclude_defaults=True, exclude={"out"})
         | {"seed": plan.settings.seed},
@@ -177,7 +185,7 @@ def conclude(
         if judgement.unlabelled:
             names = listing(judgement.unlabelled)
             summary["caveats"].append(f"Not judged, with no labels in {column}: {names}.")
-    outcome = Outcome(found, [*metrics.samples[:-1], last], summary, traces)
+    outcome = Outcome(found, [*metrics.samples[:-1], last], summary, traces, remarks=remarked)
     if _is_pca(outcome.estimate):
         model = outcome.model
         summary["explained_variance_ratio"] = model.explained_variance_ratio.tolist()

@@ -15,7 +15,7 @@ import numpy as np
 
 from grassroots.coordinator.metrics import Reference
 from grassroots.coordinator.topology import Topology
-from grassroots.core.columns import NO_LABELS, listing
+from grassroots.core.columns import listing
 from grassroots.core.errors import DataError, NoRowsError, SettingsError
 from grassroots.core.limits import AGENTS_MAX
 from grassroots.core.settings.experiment import Experiment
@@ -34,6 +34,8 @@ from grassroots.streams.live.urls import parse_url
 from grassroots.streams.opening import blocks, is_feed
 
 log = logging.getLogger(__name__)
+# As many as the diffusion paper has.
+_GENERATED_AGENTS = 20
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,15 @@ def return_time(timeline: Sequence[Fault], name: str, elapsed_s: float) -> float
     return elapsed_s
 
 
+def attributed(notes: Mapping[str, Iterable[str]], everyone: int) -> list[str]:
+    """Each of the agents' notes once, after the names of those who made it, unless all did."""
+    makers: dict[str, list[str]] = {}
+    for name, made in notes.items():
+        for note in made:
+            makers.setdefault(note, []).append(name)
+    return [n if len(of) == everyone else f"{listing(of)}: {n}" for n, of in makers.items()]
+
+
 def make_plan(data: Any, settings: Experiment, scratch: Path) -> Plan:
     """Check all that can be checked before any agent starts.
 
@@ -104,7 +115,7 @@ def make_plan(data: Any, settings: Experiment, scratch: Path) -> Plan:
             raise SettingsError("--by needs a table with that column, and generated rows have none")
         from grassroots.experiments.generated import agent_rows
 
-        origin, count, alike = data, settings.agents or 20, True
+        origin, count, alike = data, settings.agents or _GENERATED_AGENTS, True
         shares = _numbered([Share(agent_rows(data, settings.seed, k)) for k in range(count)])
     else:
         sources = _name_sources(data)
@@ -244,7 +255,8 @@ def _inspect(
     names = list(shares)[: 1 if alike else None]
     texts: dict[str, tuple[str, ...]] = dict.fromkeys(names, ())
     files: dict[str, tuple[str, ...]] = {}
-    notes: dict[str, list[str]] = {}
+    notes: dict[str, tuple[str, ...]] = {}
+    unlabelled: list[str] = []
     empty: dict[str, NoRowsError] = {}
     reading, finite = settings.only(Reading), True
     for name in names:
@@ -258,20 +270,18 @@ def _inspect(
             empty[name] = error
             continue
         with source:
-            files[name], texts[name], said = source.columns, source.source.texts, source.notes
+            files[name], texts[name] = source.columns, source.source.texts
+            notes[name] = source.notes
+            unlabelled += filter(None, [source.source.no_labels])
             if source.source.is_slow_to_start:
                 (shares[name],) = spooled(source, 1, scratch)
-                said += tuple(source.source.remarks.values())
-        for note in said:
-            notes.setdefault(note, []).append(name)
+                notes[name] += tuple(source.source.remarks.values())
     if len(empty) == len(names):
         raise empty[names[0]]
     everyone = len(names) - len(empty)
-    lacking = {note: of for note, of in notes.items() if note.startswith(NO_LABELS)}
-    if sum(map(len, lacking.values())) == everyone:
-        raise DataError(next(iter(lacking)))
-    notes = {note: of for note, of in notes.items() if note not in lacking}
+    if len(unlabelled) == everyone:
+        raise DataError(unlabelled[0])
     told = [f"left out: {error}" for error in empty.values()]
-    told += [n if len(of) == everyone else f"{listing(of)}: {n}" for n, of in notes.items()]
+    told += attributed(notes, everyone)
     columns, differences = union(files, settings.learning)
     return _Findings(columns, (*differences, *told), finite, empty, list(texts.values()))

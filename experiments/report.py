@@ -46,7 +46,8 @@ def write_report(outcome: Outcome, path: Path) -> None:
     content["concerns"] = concerns(network | {"links": links})
     if "labels" in summary:
         content["labels"] = _labels(outcome)
-    write_atomically(path, standalone(content | {"run": run, "notices": caveats(outcome)}))
+    notices = [*summary["warnings"], *caveats(outcome)]
+    write_atomically(path, standalone(content | {"run": run, "notices": notices}))
 
 
 def _history(outcome: Outcome) -> list[Sample]:

@@ -42,7 +42,8 @@ def spooled(stream: blocks, count: int, scratch: Path) -> list[Share]:
         offsets.append(spool.append(path, stream.columns, block))
         firsts.append(firsts[-1] + len(block.rows))
     notes = [*source.notes, *source.remarks.values()]
-    common = spool.PART | {"origin": stream.origin, "notes": notes, "texts": source.texts}
+    said = {"notes": notes, "texts": source.texts, "no_labels": source.no_labels}
+    common = spool.PART | said | {"origin": stream.origin}
     shares = []
     for start, stop in pairwise(_bounds(firsts[-1], count, stream.origin)):
         at = bisect_right(firsts, start) - 1

@@ -187,7 +187,14 @@ class Simulation:
         ending = "finished" if self._finished else "interrupted" if self._interrupted else "timeout"
         running = self._survivors - self._down
         outcome = conclude(
-            self.plan, self.coordinator, estimates, running, self.now, ending=ending, simulated=True
+            self.plan,
+            self.coordinator,
+            estimates,
+            running,
+            self.now,
+            remarks={name: device.remarks for name, device in self.devices.items()},
+            ending=ending,
+            simulated=True,
         )
         outcome.summary["caveats"][:0] = filter(None, [self._stall.cause])
         return outcome

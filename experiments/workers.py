@@ -43,7 +43,7 @@ class Workers:
         self._orders.send(("start", agent))
 
     async def news(self) -> AsyncIterator[dict[str, Any]]:
-        """An agent's `error`, or its exit `status`. It ends when the nursery has."""
+        """An agent's `error`, `remark` or exit `status`. It ends when the nursery has."""
         lines = asyncio.StreamReader()
         pipe, _ = await asyncio.get_running_loop().connect_read_pipe(
             lambda: asyncio.StreamReaderProtocol(lines), self._news

@@ -45,10 +45,6 @@ class BaseSource(Source):
     def read(self) -> Block | None:
         while (block := self._advance()) is not None and not len(block.rows):
             pass
-        if block is None and self.logs_remarks and not self.live:
-            for remark in self.remarks.values():
-                log.warning("%s: %s", self.origin, remark)
-            self.logs_remarks = False
         return block
 
     def close(self) -> None:
@@ -86,7 +82,7 @@ class BaseSource(Source):
             log.warning("%s: %s", self.origin, message)
 
     def remark(self, kind: str, message: str) -> None:
-        """Say what the rows have shown so far. A file's last word is told at its end."""
+        """Say what the rows have shown so far. Whoever reads the source tells it at the end."""
         self.remarks = {**self.remarks, kind: message}
         if self.live:
             self.warn(kind, message)

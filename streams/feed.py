@@ -4,7 +4,7 @@ import math
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 
 from grassroots.core.errors import DataError, GrassrootsError
@@ -54,7 +54,11 @@ class Feed:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return self.source.notes
+        return (*self.source.notes, *filter(None, [self.source.no_labels]))
+
+    @property
+    def remarks(self) -> Mapping[str, str]:
+        return self.source.remarks
 
     @property
     def skipped(self) -> int:

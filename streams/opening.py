@@ -102,9 +102,9 @@ class blocks:
     def __init__(
         self, spec: Any, reading: Reading, part: Part | None = None, sensors: Iterable[str] = ()
     ) -> None:
-        """The caller tells the notes and the remarks. `sensors` need not look like sensors."""
+        """`sensors` need not look like sensors."""
         self.source = open_source(spec, reading, part)
-        self.source.logs_remarks, self.source.roles = False, dict.fromkeys(sensors, "sensor")
+        self.source.roles = dict.fromkeys(sensors, "sensor")
         self.source.start()
         self.origin = os.fspath(spec) if isinstance(spec, str | os.PathLike) else "the table"
         self.columns, self.notes = self.source.columns, self.source.notes
@@ -135,5 +135,5 @@ def read_table(spec: Any, reading: Reading) -> Table:
     whole = join(found)
     skipped = (f"bad lines skipped: {source.skipped}",) if source.skipped else ()
     columns = whole.columns or source.columns
-    notes = (*source.notes, *source.remarks.values(), *skipped)
+    notes = (*source.notes, *filter(None, [source.no_labels]), *source.remarks.values(), *skipped)
     return Table(columns, whole.rows, whole.times, notes, whole.labels)

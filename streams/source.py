@@ -96,7 +96,8 @@ class Source(ABC):
     """What a person should be told once `start` returns, such as the columns left out."""
     remarks: Mapping[str, str] = {}
     """By its kind, what a person should be told at the end, such as the words taken for gaps."""
-    logs_remarks: bool = True
+    no_labels: str | None = None
+    """Why there are no labels, though they were asked for. Other sources of a run may have them."""
     roles: Mapping[str, str] = {}
     """What each named column was judged to be. Those that are set before `start` are kept."""
     texts: tuple[str, ...] = ()

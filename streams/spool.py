@@ -40,12 +40,13 @@ def append(path: Path, columns: Sequence[str], block: Block) -> int:
 
 
 class SpoolSource(BaseSource):
-    """`part` may have the `start` of some of the rows, their `count`, `notes` and `texts`."""
+    """`part` may have the `start` of some rows, their `count`, and what their source said."""
 
     def __init__(self, path: Path, reading: Reading, part: Part) -> None:
         super().__init__(part.get("origin", str(path)), reading)
         self._path, self._part = path, part
         self.notes, self.texts = tuple(part.get("notes", ())), tuple(part.get("texts", ()))
+        self.no_labels = part.get("no_labels")
 
     def generate(self, position: Position | None) -> Blocks:
         with self._path.open("rb") as file:

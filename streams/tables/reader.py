@@ -69,6 +69,7 @@ class Reader:
                 if at is not None or name in late
             )
         source.note(*chain(first.notes if first and first is not schema else (), schema.notes))
+        source.no_labels = (first and first.no_labels) or schema.no_labels
         tags = [tag for tag in source.reading.tags if tag in schema.tags or is_pivoted_feed]
         return Union(source, ["times"] * bool(schema.times) + tags)
 

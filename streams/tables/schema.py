@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from itertools import chain, zip_longest
 
 from grassroots.core.columns import (
-    NO_LABELS,
     fold,
     listing,
     locate,
@@ -210,10 +209,15 @@ class Schema:
         empty = [names[index] for index in self._having("empty") if index in used]
         said["kept, though empty in the first rows"] = empty + self.absent["--columns"]
         said["--exclude names what is not a column"] = self.absent["--exclude"]
-        notes = [f"{what}: {listing(which)}" for what, which in said.items() if which]
-        for name in self.absent.get("--labels", ()):
-            notes.append(f"{NO_LABELS}: {listing([name])} ({suggestion(name, names)})")
-        return notes
+        return [f"{what}: {listing(which)}" for what, which in said.items() if which]
+
+    @property
+    def no_labels(self) -> str | None:
+        """Why there are no labels, though they were asked for."""
+        if self.keys or not (absent := self.absent.get("--labels")):
+            return None
+        hint = suggestion(absent[0], self.names)
+        return f"--labels names what is not a column: {listing(absent)} ({hint})"
 
 
 def check_width(width: int, origin: str) -> None:
