@@ -9,8 +9,8 @@ from grassroots.core.exports import lazy
 
 if TYPE_CHECKING:
     from grassroots.agents.runtime import LiveAgent
-    from grassroots.core.settings.network import Joining
+    from grassroots.core.settings.commands import Joining
 
 __all__ = ["Joining", "LiveAgent"]
-_MODULES = {"Joining": "core.settings.network", "LiveAgent": "agents.runtime"}
+_MODULES = {"Joining": "core.settings.commands", "LiveAgent": "agents.runtime"}
 __getattr__ = lazy(__name__, _MODULES)

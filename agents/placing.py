@@ -8,7 +8,7 @@ import logging
 from pathlib import Path
 
 from grassroots.core.errors import NetworkError
-from grassroots.core.settings.network import Joining
+from grassroots.core.settings.commands import Joining
 from grassroots.protocol.addresses import Address, dialable, facing, resolve
 from grassroots.protocol.keys import TOKEN_PREFIX, Token
 from grassroots.protocol.transport import Transport

@@ -20,7 +20,7 @@ from grassroots.core.errors import GrassrootsError, SettingsError
 from grassroots.core.folder import hold
 from grassroots.core.model import Model
 from grassroots.core.pump import Pump
-from grassroots.core.settings.network import Joining
+from grassroots.core.settings.commands import Joining
 from grassroots.core.settings.reading import Reading
 from grassroots.core.settings.sending import Sending
 from grassroots.protocol.addresses import dialable

@@ -8,7 +8,7 @@ from aiohttp import web
 from prometheus_client import Metric
 
 from grassroots.agents.machine import Agent
-from grassroots.core.settings.network import Joining
+from grassroots.core.settings.commands import Joining
 from grassroots.protocol.exposition import agent_families, expose, family
 from grassroots.protocol.http import SECRET_FILE, serve_http
 

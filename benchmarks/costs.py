@@ -14,7 +14,7 @@ import numpy as np
 from scipy.linalg import subspace_angles
 
 from grassroots.agents.store import Store
-from grassroots.core.settings.experiment import Experiment
+from grassroots.core.settings.commands import Experiment
 from grassroots.experiments.device import Device
 from grassroots.experiments.plan import make_plan
 from grassroots.experiments.simulator import Simulation

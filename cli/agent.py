@@ -10,7 +10,7 @@ from grassroots.agents.runtime import LiveAgent
 from grassroots.cli import logs
 from grassroots.cli.options import Sectioned, gather, options
 from grassroots.core.running import run_loop, stop_on_signals
-from grassroots.core.settings.network import Joining
+from grassroots.core.settings.commands import Joining
 
 
 @click.command(cls=Sectioned)

@@ -8,7 +8,7 @@ from grassroots.cli import logs
 from grassroots.cli.options import Sectioned, gather, options
 from grassroots.coordinator.runtime import LiveCoordinator
 from grassroots.core.running import run_loop, stop_on_signals
-from grassroots.core.settings.network import Coordinating
+from grassroots.core.settings.commands import Coordinating
 
 
 @click.command(cls=Sectioned)

@@ -6,7 +6,7 @@ import click
 
 from grassroots.cli.options import gather, options
 from grassroots.cli.run import finish, run_live
-from grassroots.core.settings.experiment import Experiment
+from grassroots.core.settings.commands import Experiment
 from grassroots.core.settings.generating import Generated
 
 _AGENTS = 8

@@ -5,16 +5,17 @@ from typing import Any
 
 import click
 
-from grassroots.cli.options import gather, options
+from grassroots.cli.options import Sectioned, gather, options
 from grassroots.core.errors import SettingsError
 from grassroots.core.folder import make_folder
-from grassroots.core.settings.graphing import GraphCommand, Graphing
+from grassroots.core.settings.commands import GraphCommand
+from grassroots.core.settings.graphing import Graphing
 from grassroots.core.settings.reading import Reading
 
 _EDGES_SHOWN = 10
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("data", nargs=-1, required=True, metavar="DATA...|MODEL")
 @options(GraphCommand, skip=("time_column", "labels", "mode_column", "follow", "rate", "period"))
 def graph(data: tuple[str, ...], **values: Any) -> None:

@@ -13,6 +13,7 @@ from grassroots.core.settings.base import Group, Settings, read_toml
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 PATH = click.Path(path_type=Path)
+_FIRST_SECTION = "Options"
 _SHORT_FLAGS = {"components": ["-p"]}
 _METAVARS = {
     "to_seconds": "TIME",
@@ -21,19 +22,10 @@ _METAVARS = {
     "_to_budget": "SIZE/day",
     "_to_options": "NAME=VALUE,…",
     "_to_file": "PATH",
+    "_to_delay": "TIME|ROUNDS",
+    "_to_bandwidth": "SIZE/s",
     "_to_some": "N|SHARE",
     "Path": "PATH",
-}
-
-# The sections of a long `--help`, by the group of settings that first declares an option.
-_SECTIONS = {
-    "Learning": "Learning",
-    "Network": "Network",
-    "Sending": "What leaves a device",
-    "Reading": "Reading rows",
-    "Monitoring": "Alarms",
-    "Impairment": "Faults on every link",
-    "Faults": "Faulty agents",
 }
 
 
@@ -47,12 +39,11 @@ class Sectioned(click.Command):
     """A command whose help lists its options in sections."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        sections: dict[str, list[tuple[str, str]]] = {
-            t: [] for t in ("Options", *_SECTIONS.values())
-        }
+        sections: dict[str, list[tuple[str, str]]] = {_FIRST_SECTION: []}
         for parameter in self.get_params(ctx):
             if record := parameter.get_help_record(ctx):
-                sections[getattr(parameter, "section", "Options")].append(record)
+                title = getattr(parameter, "section", _FIRST_SECTION)
+                sections.setdefault(title, []).append(record)
         for title, records in sections.items():
             if records:
                 with formatter.section(title):
@@ -71,16 +62,21 @@ def options(
             envvar="GRASSROOTS_CONFIG" if environment else None,
             help="Read settings from TOML.",
         )(command)
-        for name, field in reversed(group.model_fields.items()):
-            if field.description and name not in skip:
-                home = next(
-                    c for c in group.__mro__[::-1] if name in getattr(c, "model_fields", ())
-                )
-                section = _SECTIONS.get(home.__name__, "Options")
-                command = _option(name, field, section, environment)(command)
+        for part in reversed(_groups_of(group)):
+            section = vars(part).get("help_section", _FIRST_SECTION)
+            for name, field in reversed(part.model_fields.items()):
+                if field.description and name not in skip:
+                    command = _option(name, field, section, environment)(command)
         return command
 
     return decorate
+
+
+def _groups_of(settings: type[Settings]) -> list[type[Settings]]:
+    """Those that it is composed of, or itself if it declares any settings of its own."""
+    groups = [base for base in settings.__bases__ if issubclass(base, Settings)]
+    is_composed = sum(len(group.model_fields) for group in groups) == len(settings.model_fields)
+    return groups if is_composed else [settings]
 
 
 def gather(group: type[Group], values: dict[str, Any], **defaults: Any) -> Group:

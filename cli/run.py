@@ -12,7 +12,7 @@ from grassroots.cli.options import Sectioned, gather, options
 from grassroots.cli.progress import INTERRUPTED
 from grassroots.core.errors import SettingsError
 from grassroots.core.running import run_loop, stop_on_signals, stop_signals
-from grassroots.core.settings.experiment import Experiment
+from grassroots.core.settings.commands import Experiment
 from grassroots.experiments.workers import Workers
 from grassroots.protocol.messages import printable
 

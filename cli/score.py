@@ -7,33 +7,26 @@ from typing import Any
 
 import click
 import numpy as np
-from pydantic import Field
 
 from grassroots.cli.judgement import judgement_lines
-from grassroots.cli.options import PATH, gather, options
+from grassroots.cli.options import PATH, Sectioned, gather, options
 from grassroots.core.arrays import Array
-from grassroots.core.columns import listing, locate, unnamed
+from grassroots.core.columns import listing, locate, match_columns, unnamed
 from grassroots.core.errors import DataError, SettingsError
 from grassroots.core.memory import keep_freed_memory
 from grassroots.core.model import Model
-from grassroots.core.settings.monitoring import Monitoring
+from grassroots.core.settings.commands import Scoring
 from grassroots.core.settings.reading import Reading
 from grassroots.monitoring.scoring import make_scorer
 from grassroots.reports.judgement import Judgement, Scorecard, incident_log
-from grassroots.streams.opening import blocks, match_columns
+from grassroots.streams.opening import blocks
 from grassroots.streams.sinks import open_sink
 
 
-class _Scoring(Monitoring, Reading):
-    incidents: Path | None = Field(
-        None, description="With --labels, list every incident and its delay in this CSV file."
-    )
-
-
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("model_path", metavar="MODEL", type=PATH)
 @click.argument("data")
-@options(_Scoring, skip=("monitor", "silence", "rate"))
+@options(Scoring, skip=("monitor", "silence", "rate"))
 def score(model_path: Path, data: str, **values: Any) -> None:
     """Score the rows of DATA against a saved MODEL, as CSV on standard output.
 
@@ -41,7 +34,7 @@ def score(model_path: Path, data: str, **values: Any) -> None:
     sensors to blame. Columns are matched by name. DATA may be - for standard input. With
     --labels, how well the alarms agree with them is told on standard error.
     """
-    settings = gather(_Scoring, values)
+    settings = gather(Scoring, values)
     _check_incidents(settings, model_path, Path(data))
     model = Model.load(model_path)
     scorer = make_scorer(model, settings)
@@ -73,7 +66,7 @@ def score(model_path: Path, data: str, **values: Any) -> None:
 
 
 @contextmanager
-def _reader_may_leave(settings: _Scoring) -> Iterator[None]:
+def _reader_may_leave(settings: Scoring) -> Iterator[None]:
     """As `head` does when it has seen enough."""
     try:
         yield
@@ -82,7 +75,7 @@ def _reader_may_leave(settings: _Scoring) -> Iterator[None]:
             click.echo("no measures, since the scores were not read to their end", err=True)
 
 
-def _check_incidents(settings: _Scoring, *inputs: Path) -> None:
+def _check_incidents(settings: Scoring, *inputs: Path) -> None:
     if (path := settings.incidents) is None:
         return
     if not settings.labels:

@@ -11,7 +11,7 @@ import click
 from grassroots.cli.options import PATH, gather, options
 from grassroots.cli.progress import INTERRUPTED, bar
 from grassroots.core.settings.base import read_toml
-from grassroots.core.settings.sweeping import Sweeping
+from grassroots.core.settings.commands import Sweeping
 
 if TYPE_CHECKING:
     from grassroots.experiments.sweeps.groups import Group

@@ -2,7 +2,7 @@
 
 from grassroots.coordinator.membership import Membership
 from grassroots.core.errors import SettingsError
-from grassroots.core.settings.network import Network
+from grassroots.core.settings.commands import Network
 from grassroots.learning.registry import make_learner
 
 

@@ -25,8 +25,8 @@ from grassroots.coordinator.wiring import Wire, Wiring
 from grassroots.core.columns import listing
 from grassroots.core.errors import GrassrootsError, MessageError
 from grassroots.core.limits import NEIGHBOURS_MAX
+from grassroots.core.settings.commands import Network
 from grassroots.core.settings.faults import Fault
-from grassroots.core.settings.network import Network
 from grassroots.core.throttle import Throttle
 from grassroots.learning.registry import check_names, make_learner
 from grassroots.protocol.codec import VersionError, decode, encode

@@ -25,7 +25,7 @@ from grassroots.coordinator.tuning import with_changes
 from grassroots.core.errors import GrassrootsError, MessageError, SettingsError, StorageError
 from grassroots.core.folder import hold
 from grassroots.core.pump import Pump
-from grassroots.core.settings.network import Coordinating
+from grassroots.core.settings.commands import Coordinating
 from grassroots.core.throttle import Throttle
 from grassroots.protocol.addresses import COORDINATOR_PORT, Address, dialable, facing
 from grassroots.protocol.codec import decode, encode
@@ -76,7 +76,7 @@ class LiveCoordinator:
         async with AsyncExitStack() as stack:
             stack.enter_context(hold(settings.state))
             membership = self._store.load()
-            network = with_changes(settings, membership)
+            network = with_changes(settings.network, membership)
             network = continue_model(membership, network, time.time(), reset=settings.reset)
             recorder = Recorder(settings.state, [one.digest for one in self._destinations])
             self._recorder = stack.enter_context(closing(recorder))

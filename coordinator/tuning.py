@@ -8,9 +8,9 @@ from grassroots.coordinator.continuity import ModelChange, carried_on
 from grassroots.coordinator.machine import Coordinator
 from grassroots.coordinator.membership import Change, Member, Membership
 from grassroots.core.errors import SettingsError
+from grassroots.core.settings.commands import Coordinating, Network
 from grassroots.core.settings.learning import Learning
 from grassroots.core.settings.monitoring import Monitoring
-from grassroots.core.settings.network import Coordinating, Network
 from grassroots.learning.registry import check_names, make_learner
 
 log = logging.getLogger(__name__)
@@ -97,7 +97,7 @@ def _checked(given: Mapping[str, str]) -> dict[str, str]:
 
 
 def _with(settings: Network, values: Mapping[str, Any]) -> Network:
-    return Network.parse(settings.only(Network).model_dump(exclude_defaults=True) | dict(values))
+    return Network.parse(settings.model_dump(exclude_defaults=True) | dict(values))
 
 
 def _listed(settings: Network, names: Mapping[str, str]) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 from grassroots.coordinator.tables import read_table
 from grassroots.coordinator.topology import Topology, metropolis, natural, union
 from grassroots.core.errors import SettingsError
-from grassroots.core.settings.network import Network
+from grassroots.core.settings.commands import Network
 from grassroots.learning.learner import Learner
 from grassroots.protocol.messages import EVEN_SHARE, Turn
 

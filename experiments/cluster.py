@@ -14,7 +14,7 @@ from grassroots.coordinator.ending import Ending, Stall
 from grassroots.coordinator.runtime import LiveCoordinator
 from grassroots.core.errors import NetworkError
 from grassroots.core.files import read_archive
-from grassroots.core.settings.network import Coordinating, Network
+from grassroots.core.settings.commands import Coordinating
 from grassroots.experiments.outcome import Outcome, conclude
 from grassroots.experiments.plan import Plan, return_time
 from grassroots.experiments.workers import Workers
@@ -38,7 +38,7 @@ class Cluster:
         self._ending: str | None = None
         self._failure: str | None = None
         self._remarks: dict[str, list[str]] = {name: [] for name in plan.shares}
-        settings, network = plan.settings, plan.settings.only(Network)
+        settings, network = plan.settings, plan.settings.network
         workers.prepare(registered(), network.learning.model_dump(exclude_defaults=True))
         # `inject` finds the coordinator through its folder, which nothing else needs afterwards.
         self.state = scratch / "state"
@@ -48,7 +48,7 @@ class Cluster:
                 state=self.state,
                 listen="127.0.0.1:0",
                 http=settings.http,
-                agents=sum(return_time(settings.timeline, n, 0) == 0 for n in plan.shares),
+                agents=sum(return_time(plan.timeline, n, 0) == 0 for n in plan.shares),
             ),
             planned=plan.shares,
             columns=plan.columns,

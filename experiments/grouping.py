@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from grassroots.core.columns import quote
+from grassroots.core.columns import match_columns, quote
 from grassroots.core.errors import DataError, SettingsError
 from grassroots.core.limits import AGENTS_MAX
 from grassroots.core.settings.reading import Grouping
 from grassroots.streams import spool
-from grassroots.streams.opening import blocks, is_feed, match_columns
+from grassroots.streams.opening import blocks, is_feed
 from grassroots.streams.source import Block, join
 
 _BATCH_CELLS = 2**20

@@ -10,7 +10,7 @@ from typing import Any
 
 from grassroots.core.errors import GrassrootsError, SettingsError
 from grassroots.core.folder import make_folder
-from grassroots.core.settings.experiment import Experiment
+from grassroots.core.settings.commands import Experiment
 from grassroots.experiments import previous
 from grassroots.experiments.close_up import CloseUp
 from grassroots.experiments.cluster import Cluster

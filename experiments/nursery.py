@@ -27,8 +27,8 @@ from grassroots.agents.runtime import LiveAgent
 from grassroots.core.errors import GrassrootsError
 from grassroots.core.memory import keep_freed_memory
 from grassroots.core.running import run_loop, stop_on_signals
+from grassroots.core.settings.commands import Joining
 from grassroots.core.settings.learning import Learning
-from grassroots.core.settings.network import Joining
 from grassroots.learning import registry
 from grassroots.protocol import codec
 

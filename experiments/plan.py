@@ -8,6 +8,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ from grassroots.coordinator.topology import Topology
 from grassroots.core.columns import listing
 from grassroots.core.errors import DataError, NoRowsError, SettingsError
 from grassroots.core.limits import AGENTS_MAX
-from grassroots.core.settings.experiment import Experiment
+from grassroots.core.settings.commands import Experiment
 from grassroots.core.settings.faults import Fault
 from grassroots.core.settings.generating import Generated
 from grassroots.core.settings.reading import Grouping, Reading
@@ -60,10 +61,14 @@ class Plan:
     def reading(self) -> Reading:
         return self.settings.only(Reading)
 
+    @cached_property
+    def timeline(self) -> tuple[Fault, ...]:
+        return self.settings.network.timeline
+
     @property
     def recovers(self) -> bool:
         """Whether an agent may crash after it has started, and so needs checkpoints."""
-        return self.settings.allow_faults or any(f.crash and f.at for f in self.settings.timeline)
+        return self.settings.allow_faults or any(f.crash and f.at for f in self.timeline)
 
     def scores(self, name: str) -> str | None:
         """The file for an agent's scores, if there is to be one."""
@@ -139,7 +144,7 @@ def make_plan(data: Any, settings: Experiment, scratch: Path) -> Plan:
     if finite and settings.interval is None and settings.rate is None:
         # Nothing is gained by pausing between rounds when all the rows are already there.
         settings = settings.model_copy(update={"interval": 0.0})
-        calm = not (settings.timeline or settings.allow_faults or settings.deadline)
+        calm = not (settings.network.timeline or settings.allow_faults or settings.deadline)
         if settings.half_life_rows and calm and "lockstep" not in settings.model_fields_set:
             # Otherwise the files get ahead of one another, and the last to end outweighs the rest.
             settings = settings.model_copy(update={"lockstep": True})
@@ -231,11 +236,11 @@ def _check_agents(settings: Experiment, names: list[str]) -> None:
         if re.search(r"[/\\]|^\.\.?$", check_name(name)):
             raise SettingsError(f"{name!r} cannot name an agent, because it must name a file too")
     Topology(settings.topology, settings.seed).check(names, whole=True)
-    for fault in settings.timeline:
+    for fault in (timeline := settings.network.timeline):
         if unknown := sorted({*fault.agents, *fault.peers}.difference(names)):
             some = ", ".join(names[:3]) + (", …" if len(names) > 3 else "")
             raise SettingsError(f"a fault names {unknown[0]}, and the agents are {some}")
-    if all(return_time(settings.timeline, name, 0) > 0 for name in names):
+    if all(return_time(timeline, name, 0) > 0 for name in names):
         raise SettingsError("the faults crash every agent from the start")
 
 

@@ -11,11 +11,11 @@ import numpy as np
 
 from grassroots.coordinator.metrics import Reference
 from grassroots.core.arrays import Array
-from grassroots.core.columns import locate
+from grassroots.core.columns import locate, match_columns
 from grassroots.core.errors import DataError, SettingsError
 from grassroots.core.files import read_archive
 from grassroots.core.model import Model
-from grassroots.core.settings.experiment import Experiment
+from grassroots.core.settings.commands import Experiment
 from grassroots.core.settings.generating import Generated
 from grassroots.core.settings.reading import Reading
 from grassroots.geometry.grassmann import Grassmann
@@ -23,7 +23,7 @@ from grassroots.geometry.manifold import Manifold
 from grassroots.learning.covariance.markers import Screen
 from grassroots.learning.learner import Learner
 from grassroots.learning.registry import make_learner
-from grassroots.streams.opening import Part, blocks, is_feed, match_columns
+from grassroots.streams.opening import Part, blocks, is_feed
 
 # Beyond these, reading every row a second time would slow the run more than it is worth.
 _AUTO_BYTES_MAX = 64 * 2**20
@@ -46,11 +46,13 @@ def choose_reference(
         return None
     if not columns:
         raise SettingsError("a reference needs files, to name the columns")
-    learner = make_learner(settings, columns)
+    learner = make_learner(settings.learning, columns)
     is_pca = isinstance(learner.manifold, Grassmann) and learner.reference is None
     if kind not in ("auto", "pooled"):
         point = _given(settings, learner.manifold, columns)
-    elif kind == "auto" and is_pca and isinstance(origin, Generated) and not settings.scaled:
+    elif (
+        kind == "auto" and is_pca and isinstance(origin, Generated) and not settings.learning.scaled
+    ):
         return _truth(settings, origin, len(shares))
     elif kind == "auto" and not _suits_pooling(settings, origin, columns):
         return None
@@ -206,9 +208,9 @@ def pooled_components(batches: Iterable[Array], settings: Experiment) -> Array:
     means = sums / counts * settings.center
     matrix = products / counts - means * means.T
     has_gaps = np.ndim(counts) > 0
-    if settings.scaled or (has_gaps and settings.center):
+    if settings.learning.scaled or (has_gaps and settings.center):
         spread = np.sqrt(np.maximum(squares / counts - means**2, 0))
-        own = 1.0 if settings.scaled else np.outer(spread.diagonal(), spread.diagonal())
+        own = 1.0 if settings.learning.scaled else np.outer(spread.diagonal(), spread.diagonal())
         spread = np.where(spread > 1e-12 * np.abs(shift[:, None] + means), spread, np.inf)
         matrix = matrix / (spread * spread.T) * own
     axes: Array = np.linalg.eigh(matrix).eigenvectors[:, ::-1]

@@ -38,7 +38,7 @@ class Simulation:
         self._heap: list[tuple[float, int, Callable[[Any], None], Any]] = []
         self._order = itertools.count()
         self._survivors = {
-            name for name in self.devices if return_time(plan.settings.timeline, name, 0) < math.inf
+            name for name in self.devices if return_time(plan.timeline, name, 0) < math.inf
         }
         self._down = set(self._survivors)
         self._reference = plan.reference()
@@ -52,7 +52,7 @@ class Simulation:
             for device in self.devices.values():
                 stack.callback(device.close)
                 if device.name in self._survivors:
-                    self._at(return_time(settings.timeline, device.name, 0), self._boot, device)
+                    self._at(return_time(self.plan.timeline, device.name, 0), self._boot, device)
             heap, end = self._heap, math.inf if settings.timeout is None else settings.timeout
             while not self._is_over and heap[0][0] <= end:
                 self.now, _, action, argument = heapq.heappop(heap)
@@ -90,12 +90,12 @@ class Simulation:
     def _start_coordinator(self, previous: Coordinator | None = None) -> None:
         settings = self.plan.settings
         self.coordinator: Coordinator = Coordinator(
-            settings,
+            settings.network,
             previous.membership if previous else Membership(columns=self.plan.columns),
             SECRET,
             self.now,
             self.now,
-            quorum=sum(return_time(settings.timeline, name, 0) == 0 for name in self.devices),
+            quorum=sum(return_time(self.plan.timeline, name, 0) == 0 for name in self.devices),
             planned=self.devices,
             reference=self._reference,
         )

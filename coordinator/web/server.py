@@ -14,7 +14,7 @@ from grassroots.coordinator.machine import Coordinator
 from grassroots.coordinator.web.families import families
 from grassroots.coordinator.web.sensors import SensorGraph
 from grassroots.core.files import archive_bytes
-from grassroots.core.settings.network import Coordinating
+from grassroots.core.settings.commands import Coordinating
 from grassroots.protocol.exposition import expose
 from grassroots.protocol.http import SECRET_FILE, serve_http
 from grassroots.reports import page

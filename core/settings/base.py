@@ -93,9 +93,15 @@ class Settings(BaseModel):
         return f"{name}: {message}" if name else message
 
     def only(self, group: type[Group]) -> Group:
-        """The part of these settings that belongs to `group`, one of their base classes."""
+        """The part of these settings that belongs to a group, or to a composition of some."""
         values = {name: getattr(self, name) for name in group.model_fields}
         return cast(Group, group.model_construct(self.model_fields_set & values.keys(), **values))
+
+    def check_as(self, *parts: type["Settings"]) -> Self:
+        """For a validator: make the checks of these other compositions too."""
+        for part in parts:
+            part.model_validate(self.only(part))
+        return self
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -1,15 +1,13 @@
-"""The settings of a whole network on one machine, live or simulated."""
+"""How a whole network is run on one machine, live or simulated, and what it is measured against."""
 
 import os
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field
 
 from grassroots.core.limits import AGENTS_MAX
-from grassroots.core.settings.base import Duration
-from grassroots.core.settings.network import Network
-from grassroots.core.settings.reading import Grouping
+from grassroots.core.settings.base import Duration, Settings
 
 
 def _to_reference(value: Any) -> Any:
@@ -24,7 +22,7 @@ def _to_reference(value: Any) -> Any:
     return array.tolist()
 
 
-class Experiment(Network, Grouping):
+class Running(Settings):
     out: Path | None = Field(None, description="The folder for the models, metrics and report.")
     agents: int | None = Field(
         None, ge=1, le=AGENTS_MAX, description="Cut one file into this many contiguous blocks."
@@ -44,18 +42,3 @@ class Experiment(Network, Grouping):
     def reference_file(self) -> str | None:
         given = self.reference
         return given if isinstance(given, str) and given not in ("auto", "pooled", "none") else None
-
-    @model_validator(mode="after")
-    def _check_sharing(self) -> Self:
-        if self.by and self.agents:
-            raise ValueError("--by gives an agent to each value, so it cannot go with --agents")
-        return self
-
-    @model_validator(mode="after")
-    def _check_alarms_to_judge(self) -> Self:
-        if self.labels and not self.monitor:
-            raise ValueError(
-                "--labels judges alarms, so it needs --monitor; "
-                "to leave the column out, give --exclude"
-            )
-        return self

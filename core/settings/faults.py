@@ -3,7 +3,7 @@
 import math
 import random
 from collections.abc import Collection
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -87,6 +87,8 @@ def _with_unit(setting: str, value: float | str) -> str:
 class Impairment(Settings):
     """What happens to the messages on a link."""
 
+    help_section: ClassVar[str] = "Faults on every link"
+
     loss: Fraction = Field(0, description="The share of messages between agents that is lost.")
     burst: float = Field(1, ge=1, description="The mean number of messages lost in a row.")
     delay: Annotated[float | str, BeforeValidator(_to_delay)] = Field(
@@ -169,8 +171,10 @@ class Fault(Impairment):
         return self
 
 
-class Faults(Impairment):
-    """An impairment of every link from start to end, and a timeline of further faults."""
+class Faults(Settings):
+    """Agents that lie or straggle from start to end, and a timeline of further faults."""
+
+    help_section: ClassVar[str] = "Faulty agents"
 
     faults: tuple[Fault, ...] = Field((), max_length=FAULTS_MAX)
     liars: Some = Field(0, description="How many agents lie, or what share. The seed picks them.")
@@ -180,12 +184,6 @@ class Faults(Impairment):
     stragglers: Some | None = Field(
         None, description="How many agents pause, or what share. By default, all."
     )
-
-    @property
-    def timeline(self) -> tuple[Fault, ...]:
-        if not self.impairs:
-            return self.faults
-        return (Fault(**self.only(Impairment).model_dump()), *self.faults)
 
     def casting(self, names: Collection[str], seed: int) -> list[Fault]:
         """The faults of the liars and the stragglers, once it is known who is there."""

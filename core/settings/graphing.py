@@ -7,7 +7,6 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from grassroots.core.settings.base import Settings
-from grassroots.core.settings.reading import Reading
 
 Auto = Literal["auto"]
 FDR = 0.2
@@ -116,7 +115,5 @@ class Graphing(Settings):
         return self
 
 
-class GraphCommand(Graphing, Reading):
-    """Everything that `grassroots graph` takes."""
-
+class GraphFiles(Settings):
     out: Path = Field(description="The folder for the tables, GraphML and picture.")

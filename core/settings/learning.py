@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
-from grassroots.core.settings.base import Duration, split_unit, to_seconds
+from grassroots.core.settings.base import Duration, Settings, split_unit, to_seconds
 from grassroots.core.settings.monitoring import Monitoring
 from grassroots.core.settings.sending import Sending
 
@@ -59,7 +59,11 @@ def _to_plain(value: Any) -> Any:
     return value.tolist()
 
 
-class Learning(Sending, Monitoring):
+class Fitting(Settings):
+    """The method, and the pace of its rounds."""
+
+    help_section: ClassVar[str] = "Learning"
+
     components: Annotated[int | float, BeforeValidator(_to_components)] = Field(
         description="How many components to learn, or the share of variance to keep, such as 0.9."
     )
@@ -114,23 +118,9 @@ class Learning(Sending, Monitoring):
         return to_seconds(self.half_life) if isinstance(self.half_life, str) else None
 
     @property
-    def scaled(self) -> bool:
-        return self.scale or self.monitor
-
-    @property
     def waits(self) -> bool:
         """Whether a round has no deadline."""
         return self.lockstep or self.late == "wait"
-
-    @property
-    def identity(self) -> dict[str, Any]:
-        """The settings that a stored model may depend on. The others can change under it."""
-        names = ("method", "components", "rank", "center", "scale", "robust", "monitor", "seed")
-        return {name: getattr(self, name) for name in names} | {
-            "half_life in rows": self.half_life_rows is not None,
-            # The paper's methods deliver their messages differently in lockstep.
-            "lockstep": self.waits and self.method != "covariance",
-        }
 
     @model_validator(mode="after")
     def _check_method(self) -> Self:
@@ -143,3 +133,21 @@ class Learning(Sending, Monitoring):
         if self.method == "covariance" and self.late in ("reuse", "drop"):
             raise ValueError(f"late={self.late} applies to atc and cta, not to covariance")
         return self
+
+
+class Learning(Fitting, Sending, Monitoring):
+    """All that a learner is made from."""
+
+    @property
+    def scaled(self) -> bool:
+        return self.scale or self.monitor
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """The settings that a stored model may depend on. The others can change under it."""
+        names = ("method", "components", "rank", "center", "scale", "robust", "monitor", "seed")
+        return {name: getattr(self, name) for name in names} | {
+            "half_life in rows": self.half_life_rows is not None,
+            # The paper's methods deliver their messages differently in lockstep.
+            "lockstep": self.waits and self.method != "covariance",
+        }

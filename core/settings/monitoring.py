@@ -1,11 +1,16 @@
 """How rows are scored and when alarms are raised."""
 
+from pathlib import Path
+from typing import ClassVar
+
 from pydantic import Field
 
 from grassroots.core.settings.base import Duration, Fraction, Settings
 
 
 class Monitoring(Settings):
+    help_section: ClassVar[str] = "Alarms"
+
     monitor: bool = Field(False, description="Score every row and raise alarms.")
     false_alarm_rate: Fraction = Field(
         0.01, ge=1e-5, le=0.5, description="The share of healthy rows to flag, such as 0.1%."
@@ -26,3 +31,9 @@ class Monitoring(Settings):
         None, description="Alarm after this long without a row. By default it suits the feed."
     )
     coordinates: bool = Field(False, description="Add each row's coordinates to its scores.")
+
+
+class IncidentFile(Settings):
+    incidents: Path | None = Field(
+        None, description="With --labels, list every incident and its delay in this CSV file."
+    )

@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
@@ -18,6 +18,8 @@ def _to_mark(value: Any) -> Any:
 
 
 class Reading(Settings):
+    help_section: ClassVar[str] = "Reading rows"
+
     columns: Names = Field((), description="Use only these columns, as a,b,c.")
     exclude: Names = Field((), description="Leave out these columns, as a,b.")
     roles: Names = Field(
@@ -133,12 +135,16 @@ class Reading(Settings):
         return self
 
 
-class Grouping(Reading):
-    """The reading of a table that holds many machines."""
+class Dealing(Settings):
+    help_section: ClassVar[str] = "Reading rows"
 
     by: str | None = Field(
         None, min_length=1, description="Give an agent to each value of this column, named by it."
     )
+
+
+class Grouping(Reading, Dealing):
+    """The reading of a table that holds many machines."""
 
     @property
     def tags(self) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """What may leave a device. The coordinator sets these for all, and an agent may be stricter."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, Field
 
@@ -42,6 +42,8 @@ def _to_compression(value: Any) -> Any:
 
 
 class Sending(Settings):
+    help_section: ClassVar[str] = "What leaves a device"
+
     block: int | None = Field(
         None,
         ge=1,

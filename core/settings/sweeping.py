@@ -48,7 +48,7 @@ class Drawing(Settings):
         return spelled
 
 
-class Sweeping(Drawing):
+class Scheduling(Settings):
     out: Path = Field(description="The folder for the tables, the figures and the finished runs.")
     jobs: int | None = Field(
         None, ge=1, le=1024, description="How many runs to make at once. By default, one a core."

@@ -14,9 +14,8 @@ import numpy as np
 
 from grassroots.coordinator.metrics import Reference
 from grassroots.core.arrays import Array
-from grassroots.core.settings.experiment import Experiment
+from grassroots.core.settings.commands import Experiment, Network
 from grassroots.core.settings.learning import Learning
-from grassroots.core.settings.network import Network
 from grassroots.experiments.close_up import CloseUp
 from grassroots.experiments.local import planned
 from grassroots.experiments.outcome import Outcome
@@ -124,6 +123,10 @@ def _central_settings(plan: Plan, rows: Array) -> dict[str, Any]:
     if isinstance(learner, SubspaceLearner) and settings.step is None:
         # The default step grows with the batch, and the centre must take the agents' own.
         deviations = rows - np.nanmean(rows, axis=0) * settings.center
-        total = len(plan.columns) if settings.scaled else np.nanmean(deviations**2, axis=0).sum()
+        total = (
+            len(plan.columns)
+            if settings.learning.scaled
+            else np.nanmean(deviations**2, axis=0).sum()
+        )
         changes["step"] = learner.batch_rows() * STEP_TIMES_VARIANCE / (float(total) or 1)
     return changes

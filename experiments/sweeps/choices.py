@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, get_origin
 
 from grassroots.core.errors import SettingsError
-from grassroots.core.settings.experiment import Experiment
+from grassroots.core.settings.commands import Experiment
 from grassroots.core.settings.generating import Generated
 
 RUNS_MAX = 10_000

@@ -6,7 +6,7 @@ from pathlib import Path
 import matplotlib as mpl
 from matplotlib.figure import Figure
 
-from grassroots.core.settings.sweeping import Sweeping
+from grassroots.core.settings.commands import Sweeping
 from grassroots.experiments.sweeps.curves import draw_curves
 from grassroots.experiments.sweeps.groups import Group
 from grassroots.experiments.sweeps.steady import draw_steady

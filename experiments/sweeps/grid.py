@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from grassroots.core.errors import SettingsError
-from grassroots.core.settings.experiment import Experiment
+from grassroots.core.settings.commands import Experiment
 from grassroots.core.settings.faults import Fault
 from grassroots.core.settings.generating import Generated
 from grassroots.experiments.sweeps.choices import (

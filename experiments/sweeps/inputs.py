@@ -10,7 +10,7 @@ import joblib
 
 from grassroots.coordinator.topology import Topology
 from grassroots.core.errors import DataError
-from grassroots.core.settings.experiment import Experiment
+from grassroots.core.settings.commands import Experiment
 from grassroots.experiments.sweeps.choices import is_array
 from grassroots.experiments.sweeps.runs import Held
 

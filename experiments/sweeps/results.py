@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from grassroots.core.errors import SettingsError
-from grassroots.core.settings.experiment import Experiment
-from grassroots.core.settings.sweeping import Sweeping
+from grassroots.core.settings.commands import Experiment, Sweeping
 from grassroots.experiments.outcome import columns_of, measures_of
 from grassroots.experiments.sweeps.choices import spelled
 from grassroots.experiments.sweeps.groups import TOTALS, Group

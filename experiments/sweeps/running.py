@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from grassroots.core.errors import DataError, GrassrootsError, NetworkError, SettingsError
 from grassroots.core.folder import hold
-from grassroots.core.settings.sweeping import Sweeping
+from grassroots.core.settings.commands import Sweeping
 from grassroots.experiments import local
 from grassroots.experiments.cores import pool
 from grassroots.experiments.outcome import Outcome

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from grassroots.coordinator.metrics import Sample
-from grassroots.core.settings.experiment import Experiment
+from grassroots.core.settings.commands import Experiment
 from grassroots.core.settings.generating import Generated
 
 Labels: TypeAlias = Mapping[str, str]

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from grassroots.coordinator.membership import Membership
-from grassroots.core.settings.experiment import Experiment
+from grassroots.core.settings.commands import Experiment
 from grassroots.experiments.plan import make_plan
 from grassroots.experiments.sharing import Share
 from grassroots.experiments.simulator import Simulation

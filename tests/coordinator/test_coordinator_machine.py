@@ -13,7 +13,7 @@ from grassroots.coordinator.metrics import SAMPLES_MAX
 from grassroots.coordinator.status import status
 from grassroots.coordinator.store import Store
 from grassroots.core.errors import NetworkError, SettingsError, StorageError
-from grassroots.core.settings.network import Network
+from grassroots.core.settings.commands import Network
 from grassroots.protocol.codec import decode, encode, encode_arrays
 from grassroots.protocol.effects import Send
 from grassroots.protocol.items import Version

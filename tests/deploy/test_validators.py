@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from grassroots.core.limits import AGENTS_MAX
-from grassroots.core.settings.network import Coordinating, Joining
+from grassroots.core.settings.commands import Coordinating, Joining
 from support.containers import DEPLOY, PREFIX, ROOT, compose, need_index, output, tool
 from support.shell import COMMAND
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from grassroots.core.errors import GrassrootsError
-from grassroots.core.settings.experiment import Experiment
+from grassroots.core.settings.commands import Experiment
 from grassroots.experiments.grouping import agent_names
 from grassroots.experiments.plan import make_plan
 from grassroots.streams.opening import open_source

@@ -3,7 +3,7 @@
 import pytest
 
 from grassroots.core.errors import DataError
-from grassroots.core.settings.experiment import Experiment
+from grassroots.core.settings.commands import Experiment
 from grassroots.experiments import simulate
 from grassroots.experiments.plan import make_plan
 from grassroots.experiments.report import recipe

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from grassroots.core.settings.experiment import Experiment
+from grassroots.core.settings.commands import Experiment
 from grassroots.core.settings.generating import Generated
 from grassroots.experiments.local import run, simulate
 from grassroots.experiments.plan import make_plan

@@ -9,11 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from grassroots.core.columns import match_columns
 from grassroots.core.errors import DataError, SettingsError
 from grassroots.core.settings.reading import Reading
 from grassroots.streams.formats import chunks
 from grassroots.streams.formats.loading import Loader
-from grassroots.streams.opening import blocks, match_columns, read_table
+from grassroots.streams.opening import blocks, read_table
 
 NAN = np.nan
 BODY = "1.5,2,-3\n4,5.25,6\n7,8,1234.5\n"

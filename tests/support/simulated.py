@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from grassroots.coordinator.status import status
-from grassroots.core.settings.experiment import Experiment
+from grassroots.core.settings.commands import Experiment
 from grassroots.experiments.plan import make_plan
 from grassroots.experiments.simulator import Simulation
 

@@ -10,7 +10,7 @@ import pytest
 from pydantic import Field
 
 from grassroots.core.errors import NetworkError, SettingsError
-from grassroots.core.settings.sweeping import Sweeping
+from grassroots.core.settings.commands import Sweeping
 from grassroots.experiments import Generated, simulate, sweep
 from grassroots.experiments.sweeps import remote, running
 from grassroots.experiments.sweeps.grid import make_grid

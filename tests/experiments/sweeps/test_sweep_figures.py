@@ -1,7 +1,8 @@
 import matplotlib as mpl
 import pytest
 
-from grassroots.core.settings.sweeping import Drawing, Sweeping
+from grassroots.core.settings.commands import Sweeping
+from grassroots.core.settings.sweeping import Drawing
 from grassroots.experiments.sweeps import style
 from grassroots.experiments.sweeps.curves import draw_curves
 from grassroots.experiments.sweeps.drawing import write_figures
