@@ -1,5 +1,5 @@
 # One image for both roles. From the top of the repository:
-#   docker build -f deploy/Dockerfile -t grassroots:0.3.0 .
+#   docker build -f deploy/Dockerfile -t grassroots:0.4.0 .
 FROM python:3.11-slim-bookworm AS build
 WORKDIR /src
 COPY . .

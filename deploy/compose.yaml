@@ -3,7 +3,7 @@
 name: grassroots
 
 x-container: &container
-  image: grassroots:0.3.0
+  image: grassroots:0.4.0
   pull_policy: never
   restart: unless-stopped
   cap_drop: [ALL]

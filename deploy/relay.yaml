@@ -6,7 +6,7 @@ services:
 
   # An agent without a source.
   relay:
-    image: grassroots:0.3.0
+    image: grassroots:0.4.0
     pull_policy: never
     restart: unless-stopped
     cap_drop: [ALL]

@@ -5,4 +5,4 @@ namespace: grassroots
 resources: [coordinator.yaml, agents.yaml, sensors.yaml]
 images:
   # Set newName to where you pushed the image.
-  - {name: grassroots, newName: grassroots, newTag: 0.3.0}
+  - {name: grassroots, newName: grassroots, newTag: 0.4.0}
