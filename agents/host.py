@@ -15,7 +15,7 @@ from grassroots.agents.readings import Recorder
 from grassroots.core.arrays import Arrays
 from grassroots.core.columns import listing
 from grassroots.core.errors import GrassrootsError, StorageError
-from grassroots.core.throttle import Throttle
+from grassroots.core.throttle import REPEAT_S, Throttle
 from grassroots.protocol.effects import Send
 from grassroots.streams.source import Block, Position
 
@@ -57,7 +57,7 @@ class Host(ABC):
         self._recorder: Recorder | None = None
         self._is_named = False
         self._losses = (0, 0, 0)
-        self._throttle = Throttle(60)
+        self._throttle = Throttle(REPEAT_S)
 
     @property
     def remarks(self) -> list[str]:

@@ -32,7 +32,10 @@ from grassroots.streams.opening import Part, open_source
 from grassroots.streams.source import Position, Source
 
 log = logging.getLogger(__name__)
+# Long enough for a goodbye to leave, and too short for a dead peer to hold up the exit.
 _LEAVE_LINGER_MS = 200
+# Its health is for people and probes, who look no more often than this.
+_CHECK_PERIOD_S = 1.0
 _BEHIND = "it is behind its feed: rows come faster than it uses them"
 
 
@@ -126,7 +129,7 @@ class LiveAgent(Host):
         return wake
 
     def _check(self, now: float) -> None:
-        self._check_at, health = now + 1, self.agent.health(now)
+        self._check_at, health = now + _CHECK_PERIOD_S, self.agent.health(now)
         self.agent.tally(computing_s=self._computing_s, bytes_written=self._store.bytes_written)
         if self.settings.scores is not None and health.scores is False:
             raise SettingsError("--scores needs a network that was started with --monitor")
@@ -182,5 +185,5 @@ class LiveAgent(Host):
     def _crash(self) -> None:
         log.warning("crashing, as an injected fault demands")
         os.kill(os.getpid(), signal.SIGKILL)
-        # Process 1 of a container is deaf to its own signals.
+        # Process 1 of a container is deaf to its own signals. This is a shell's status for one.
         os._exit(128 + signal.SIGKILL)

@@ -9,8 +9,10 @@ from grassroots.cli.run import finish, run_live
 from grassroots.core.settings.commands import Experiment
 from grassroots.core.settings.generating import Generated
 
+# Few enough to tell apart on the dashboard.
 _AGENTS = 8
 _DATA = Generated(features=16, rows=2_000, decay=0.75, diversity=0.7)
+# The replay then outlasts the crash and the restart below.
 _ROWS_PER_S = 300
 _FAULTS = (
     {"agents": ["agent0"], "loss": 0.3, "delay": "20ms"},

@@ -33,6 +33,9 @@ class _Console(Console):
 
 
 console = _Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+# In a log, lines of progress grow further apart, so that a long run adds few.
+_PAUSE_GROWTH = 1.5
+# About a screen. The files have the rest.
 _COMPONENTS_SHOWN = 12
 _COLUMNS_SHOWN = 24
 _NOTES_SHOWN = 24
@@ -82,7 +85,7 @@ def progress() -> Iterator[Callable[[list[Sample]], None]]:
             sample = shown[0] = samples[-1]
             if console.is_terminal:
                 live.update(Text(describe(sample)), refresh=True)
-            elif sample.time_s >= 1.5 * shown[1] + 1:
+            elif sample.time_s >= _PAUSE_GROWTH * shown[1] + 1:
                 shown[1] = sample.time_s
                 console.print(describe(sample), style="dim")
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+# A shell's status for a program that Ctrl-C ended.
 INTERRUPTED = 130
 
 

@@ -26,6 +26,7 @@ _WATCH = {
     "warming_up": "warming up",
     "muted_for_s": "muted",
 }
+# Of each section, so that a large fleet's status fits a screen. --json has the rest.
 _LINES_MAX = 10
 _LOSSES = {
     "rows_skipped": "lines that could not be read (see its log)",

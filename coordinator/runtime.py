@@ -26,7 +26,7 @@ from grassroots.core.errors import GrassrootsError, MessageError, SettingsError,
 from grassroots.core.folder import hold
 from grassroots.core.pump import Pump
 from grassroots.core.settings.commands import Coordinating
-from grassroots.core.throttle import Throttle
+from grassroots.core.throttle import REPEAT_S, Throttle
 from grassroots.protocol.addresses import COORDINATOR_PORT, Address, dialable, facing
 from grassroots.protocol.codec import decode, encode
 from grassroots.protocol.effects import Send
@@ -37,7 +37,9 @@ from grassroots.protocol.transport import Transport
 log = logging.getLogger(__name__)
 # Reserved for documentation, so the route to it is the default route.
 _ELSEWHERE = Address("192.0.2.1", 9)
+# Events are kept for days, so an hour's delay in dropping them does no harm.
 _EXPIRY_PERIOD_S = 3600.0
+# How soon a disk that refused events is tried again. They wait in memory meanwhile.
 _RETRY_S = 2.0
 
 
@@ -66,7 +68,7 @@ class LiveCoordinator:
         self._unwritten: list[Write] = []
         self._expire_at = self._retry_at = -math.inf
         self._pump = Pump(self._step)
-        self._throttle = Throttle(60)
+        self._throttle = Throttle(REPEAT_S)
 
     @asynccontextmanager
     async def listening(self) -> AsyncIterator[Self]:

@@ -11,6 +11,8 @@ import numpy as np
 from grassroots.core.arrays import Array
 from grassroots.core.errors import DataError, MissingColumnsError
 
+# About a line of names, and a few lines for someone who is looking for one.
+_NAMES_SHOWN, CHOICES_SHOWN = 12, 30
 # Enough to know a cell by, on one line with the rest of the message.
 _QUOTED_CHARS_MAX = 60
 
@@ -19,7 +21,7 @@ def unnamed(count: int) -> list[str]:
     return [f"x{index}" for index in range(count)]
 
 
-def listing(names: Iterable[str], shown: int = 12) -> str:
+def listing(names: Iterable[str], shown: int = _NAMES_SHOWN) -> str:
     names = [name if name.isprintable() else repr(name) for name in names]
     more = f" and {len(names) - shown} more" if len(names) > shown else ""
     return ", ".join(names[:shown]) + more
@@ -83,4 +85,4 @@ def _tight(name: str) -> str:
 
 def suggestion(absent: str, names: Sequence[str]) -> str:
     close = difflib.get_close_matches(absent, names, n=1)
-    return f"did you mean {listing(close)}?" if close else f"it has {listing(names, 30)}"
+    return f"did you mean {listing(close)}?" if close else f"it has {listing(names, CHOICES_SHOWN)}"

@@ -4,10 +4,10 @@ import io
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from grassroots.core.arrays import Array, Arrays
 from grassroots.core.errors import StorageError
 
 MODEL_VERSION = 1
+Loaded = TypeVar("Loaded")
 
 
 def write_atomically(path: Path, content: bytes, *, private: bool = False) -> None:
@@ -63,6 +64,14 @@ def read_archive(path: Path) -> dict[str, Array]:
             return parse_archive(file, path, MODEL_VERSION)[0]
     except OSError as error:
         raise StorageError(f"cannot read {path}: {error.strerror or error}") from error
+
+
+def load(path: str | Path, from_arrays: Callable[[Arrays], Loaded], what: str) -> Loaded:
+    """A model from its file. `from_arrays` raises `ValueError` if the file holds something else."""
+    try:
+        return from_arrays(read_archive(Path(path)))
+    except ValueError as error:
+        raise StorageError(f"{path} does not hold {what}: {error}") from error
 
 
 def parse_archive(file: IO[bytes], path: Path, version_max: int) -> tuple[dict[str, Array], int]:

@@ -8,6 +8,9 @@ from pathlib import Path
 
 from grassroots.core.errors import StorageError
 
+# `grassroots status` takes the lock for an instant, to see whether anyone holds it.
+_LOCK_TRIES, _LOCK_PAUSE_S = 20, 0.01
+
 
 def make_folder(path: Path) -> None:
     try:
@@ -25,12 +28,11 @@ def hold(folder: Path) -> Iterator[None]:
     except OSError as error:
         raise StorageError(f"cannot write in {folder}: {error.strerror}") from error
     with lock:
-        # `grassroots status` takes the lock for an instant, to see whether anyone holds it.
-        for _ in range(20):
+        for _ in range(_LOCK_TRIES):
             with suppress(BlockingIOError):
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 break
-            time.sleep(0.01)
+            time.sleep(_LOCK_PAUSE_S)
         else:
             raise StorageError(f"another process is using the state folder {folder}")
         yield

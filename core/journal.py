@@ -29,7 +29,10 @@ _GROWTH_MAX = 4
 _RECORDS_MAX = 200
 # Zstandard's fast levels index no more of a dictionary than this.
 _DICTIONARY_BYTES_MAX = 2**24
+# An array of more than this is left out of a record while it is unchanged.
 _LARGE_BYTES = 2**16
+# From a window that any small state fits, to one that spans two of the largest dictionaries.
+_WINDOW_LOG_MIN, _WINDOW_LOG_MAX = 16, 25
 _UNCHANGED = "journal.unchanged"
 
 
@@ -105,7 +108,7 @@ def _difference(content: bytes, last: bytes) -> bytes:
     import zstandard
 
     # The window must reach over both states, and the table must remember all of the last one.
-    window_log = min(max((len(content) + len(last)).bit_length(), 16), 25)
+    window_log = min(max((len(content) + len(last)).bit_length(), _WINDOW_LOG_MIN), _WINDOW_LOG_MAX)
     parameters = zstandard.ZstdCompressionParameters.from_level(
         1, window_log=window_log, hash_log=window_log - 4, write_checksum=1
     )

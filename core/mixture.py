@@ -7,8 +7,7 @@ from typing import Self
 import numpy as np
 
 from grassroots.core.arrays import Array, Arrays
-from grassroots.core.errors import StorageError
-from grassroots.core.files import read_archive
+from grassroots.core.files import load
 
 _FIELDS = ("weights", "means", "covariances")
 
@@ -65,7 +64,4 @@ class Mixture:
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
-        try:
-            return cls.from_arrays(read_archive(Path(path)))
-        except ValueError as error:
-            raise StorageError(f"{path} does not hold a mixture: {error}") from error
+        return load(path, cls.from_arrays, "a mixture")

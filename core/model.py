@@ -7,8 +7,7 @@ from typing import Self
 import numpy as np
 
 from grassroots.core.arrays import Array, Arrays
-from grassroots.core.errors import StorageError
-from grassroots.core.files import read_archive, write_archive
+from grassroots.core.files import load, write_archive
 
 _ARRAY_FIELDS = ("components", "explained_variance", "mean", "scale", "variance", "factor")
 
@@ -101,7 +100,4 @@ class Model:
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
-        try:
-            return cls.from_arrays(read_archive(Path(path)))
-        except ValueError as error:
-            raise StorageError(f"{path} does not hold principal components: {error}") from error
+        return load(path, cls.from_arrays, "principal components")

@@ -3,6 +3,9 @@
 import math
 from collections.abc import Hashable
 
+# A lasting problem is logged this often: soon enough to be seen, and too seldom to fill a disk.
+REPEAT_S = 60.0
+
 
 class Throttle:
     """Lets each key through once in `interval_s`. Keys must come from a small, fixed set."""

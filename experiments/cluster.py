@@ -23,6 +23,7 @@ from grassroots.streams import spool
 from grassroots.streams.opening import blocks
 from grassroots.streams.source import join
 
+# How late a crashed agent may return, and the end be noticed.
 _TICK_S = 0.02
 # A link that has been down for this long is tried only every few seconds.
 _STALL_S = 20.0

@@ -21,6 +21,7 @@ _BATCH_CELLS = 2**20
 """Rows are dealt out in batches, so that each of many machines gets more than a few at a time."""
 _ROW_CELLS = 16
 """What a row's time and tags weigh beside its readings."""
+# A name becomes a file's, where 255 bytes must hold its suffixes too.
 _NAME_BYTES_MAX = 120
 
 

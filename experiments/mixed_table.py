@@ -22,6 +22,7 @@ _CELLS_MAX = 2**22
 _SAMPLE_ROWS = 20_000
 _SENSORS_MAX = 50
 
+# With fewer rows for each value, a column names rows and not machines.
 _GROUP_ROWS_MIN = 10
 _UNLIKE_SHARE = 0.1
 """Of the variance of a sensor, of its square, or of its product with the next."""

@@ -27,6 +27,7 @@ from grassroots.reports.judgement import judge_files
 from grassroots.reports.notices import of_the_rows
 from grassroots.streams.formatting import spreadsheet_text
 
+# An angle of about half a degree.
 _AGREED_DB = -40
 # An angle of about 18 degrees.
 _FAR_DB = -10

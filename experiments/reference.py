@@ -28,6 +28,7 @@ from grassroots.streams.opening import Part, blocks, is_feed
 # Beyond these, reading every row a second time would slow the run more than it is worth.
 _AUTO_BYTES_MAX = 64 * 2**20
 _AUTO_FEATURES_MAX = 256
+# The pooled covariance is held whole: this is 200 MB.
 _FEATURES_MAX = 5_000
 
 

@@ -20,7 +20,9 @@ from grassroots.reports.page import standalone
 from grassroots.reports.view import view
 
 _CONFIG = "repeat.toml"
+# summary.json has the rest.
 _NOTES_MAX = 24
+# A column with this much of all the variance is most likely in other units than the rest.
 _DOMINANT_SHARE = 0.95
 
 

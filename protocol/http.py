@@ -24,7 +24,11 @@ from grassroots.protocol.addresses import Address, resolve
 
 log = logging.getLogger(__name__)
 SECRET_FILE = "http-secret"
+# Nothing limits the rate of guesses, so a secret must be too long to guess.
 SECRET_CHARS_MIN = 16
+_SECRET_BYTES = 24
+# An open dashboard must not hold up the exit.
+_SHUTDOWN_S = 0.5
 _PROBES = ("/healthz", "/readyz")
 _HEADERS = {
     "Cache-Control": "no-store",
@@ -56,7 +60,7 @@ async def serve_http(
     app.on_response_prepare.append(_add_headers)
     # aiohttp would log a traceback for each malformed request, with whatever secret it held.
     quiet = logging.Logger("aiohttp", logging.CRITICAL)
-    runner = web.AppRunner(app, access_log=None, logger=quiet, shutdown_timeout=0.5)
+    runner = web.AppRunner(app, access_log=None, logger=quiet, shutdown_timeout=_SHUTDOWN_S)
     await runner.setup()
     try:
         port = await _listen(runner, found)
@@ -82,7 +86,9 @@ def _load_secret(path: Path) -> str:
     try:
         if not path.exists():
             make_folder(path.parent)
-            write_atomically(path, f"{secrets.token_urlsafe(24)}\n".encode(), private=True)
+            write_atomically(
+                path, f"{secrets.token_urlsafe(_SECRET_BYTES)}\n".encode(), private=True
+            )
         secret = path.read_text(encoding="utf-8-sig", errors="replace").strip()
     except OSError as error:
         raise StorageError(f"cannot read {path}: {error.strerror}") from error

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from grassroots.core.excerpt import Excerpt
 from grassroots.reports.files import escaped
 
+# As many strips as fit a page. The CSV has every sensor.
 _SENSORS_MAX = 10
 _BLAMED, _OTHER = "#b3261e", "#35618f"
 

@@ -18,9 +18,11 @@ from grassroots.reports.trace import Trace
 from grassroots.streams.formatting import csv_header, spreadsheet_text
 
 _INCIDENTS_HEADER = ("agent", "row", "time", "rows", "caught", "delay_rows")
+# These bound the summary and the report. incidents.csv has every incident.
 INCIDENTS_KEPT = 100
 TRACES_MAX = 48
 _NUMBERS = ("t2", "q", "alarm", "standing", "label")
+# Read at a time, so that a long file of scores needs little memory.
 _BLOCK_ROWS = 8192
 
 Record = dict[str, Any]

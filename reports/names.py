@@ -7,6 +7,7 @@ from functools import lru_cache
 
 # A number, a word in any case, or one other character. Separators go with the word before.
 _WORD = re.compile(r"(?:\d+|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|.)[\W_]*", re.DOTALL)
+# Names that clash get this many more characters at a time: about one short word.
 _GROWTH = 4
 
 

@@ -9,6 +9,11 @@ from grassroots.core.settings.sending import BLOCK_ROWS
 
 # A refusal stays in the status until that name joins, which it may never do.
 _REFUSAL_NEWS_S = 3_600
+# A ratio of variances below this is rounding.
+_STILL_RATIO = 1e-20
+# Within this factor a sensor's variance is no news, so it is its mean that differs.
+_VARIANCE_FACTOR = 5
+# A notice is a line or two. The JSON status has the rest.
 _REFUSALS_SHOWN = 5
 _AGENTS_SHOWN = 5
 _SENSORS_SHOWN = 3
@@ -113,9 +118,9 @@ def of_the_rows(status: dict[str, Any]) -> list[str]:
 
 def _sensors(unlike: list[dict[str, Any]]) -> str:
     def describe(sensor: str, ratio: float, shift: float) -> str:
-        if ratio < 1e-20:
+        if ratio < _STILL_RATIO:
             return f"{sensor} (it does not vary)"
-        if not 0.2 < ratio < 5:
+        if not 1 / _VARIANCE_FACTOR < ratio < _VARIANCE_FACTOR:
             return f"{sensor} (it varies {float(f'{ratio:.2g}'):,g} times as much)"
         side = "higher" if shift > 0 else "lower"
         return f"{sensor} (its mean is {abs(shift):,.0f} deviations {side})"

@@ -6,6 +6,7 @@ import numpy as np
 
 from grassroots.core.arrays import Array, Arrays
 
+# About one for each pixel across the page.
 POINTS_MAX = 1200
 _SCORES = ("t2", "q")
 _STATES = ("alarm", "standing", "faulty", "labelled")

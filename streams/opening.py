@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, Self
 
 from grassroots.core.arrays import Array
-from grassroots.core.columns import match_columns
 from grassroots.core.errors import DataError
 from grassroots.core.settings.reading import Reading
 from grassroots.streams import spool
@@ -26,7 +25,6 @@ __all__ = [
     "Table",
     "blocks",
     "is_feed",
-    "match_columns",
     "open_source",
     "read_table",
 ]

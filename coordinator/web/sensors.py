@@ -10,8 +10,10 @@ from grassroots.core.model import Model
 from grassroots.reports.names import abbreviate
 from grassroots.reports.view import NODE_CHARS, leading_sensors
 
+# As many as can be read in the dashboard's panel.
 SENSORS_MAX = 40
 EDGES_MAX = 60
+# A graph that is redrawn more often cannot be read.
 _PAUSE_S = 2.0
 # The pause after a fit is at least this many times as long as the fit.
 _PAUSE_FACTOR = 20

@@ -87,9 +87,11 @@ class Settings(BaseModel):
             return f"there is no setting {name}{hint}"
         if problem["type"] == "missing":
             return f"{name} is required"
-        message = str(problem["msg"]).removeprefix("Value error, ")
-        if problem["type"] != "value_error":
-            message = f"{message[0].lower()}{message[1:]}, not {problem['input']!r}"
+        if problem["type"] == "value_error":
+            message = str(problem["ctx"]["error"])
+        else:
+            said = problem["msg"]
+            message = f"{said[0].lower()}{said[1:]}, not {problem['input']!r}"
         return f"{name}: {message}" if name else message
 
     def only(self, group: type[Group]) -> Group:

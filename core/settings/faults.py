@@ -17,6 +17,7 @@ from grassroots.core.settings.base import (
     to_seconds,
 )
 
+# Every roster carries the timeline.
 FAULTS_MAX = 1_000
 _PREFIXES = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9}
 

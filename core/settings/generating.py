@@ -6,7 +6,9 @@ from pydantic import Field, model_validator
 
 from grassroots.core.settings.base import Fraction, Settings
 
+# An agent's rows are all in memory: this is 800 MB.
 _CELLS_MAX = 10**8
+# Each jump draws a new basis.
 _JUMPS_MAX = 1000
 
 

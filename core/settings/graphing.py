@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from grassroots.core.settings.base import Settings
 
 Auto = Literal["auto"]
+# The false-discovery rate, unless another is given: one false edge in five, at most.
 FDR = 0.2
 # Beyond these the laws are all spike, all but Gaussian, or all but uniform.
 TAIL_SHAPES = {"k": (0.05, 1e4), "generalised": (0.05, 5.0)}

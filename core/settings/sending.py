@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field
 from grassroots.core.errors import SettingsError
 from grassroots.core.settings.base import Settings, split_unit
 
+# The change that one row makes to a summary is that row, so rows leave only many at a time.
 BLOCK_ROWS = 100
 _BYTES = {"b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
 _DAYS = {"h": 1 / 24, "hour": 1 / 24, "": 1, "d": 1, "day": 1, "week": 7, "month": 31}

@@ -19,6 +19,7 @@ STYLES = {
     "centralized": ("Centralized", "#000000", "-"),
     "covariance": ("covariance", "#009E73", "--"),
 }
+# The labels of more would overlap.
 _LABELLED_AGENTS_MAX = 50
 
 

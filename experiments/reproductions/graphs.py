@@ -23,6 +23,7 @@ from grassroots.reports.graphs.picture import add_legend, draw_graph
 from grassroots.streams.opening import Table, read_table
 
 _RUNS = 20
+# joblib's word for every core.
 _JOBS = -1
 _RECOVERY_RANK = 20
 _FALSE_RATES = np.linspace(0, 1, 201)

@@ -12,7 +12,9 @@ import numpy as np
 from grassroots.core.arrays import Array
 from grassroots.core.errors import DataError
 
+# The first four bytes of an IDX file of images.
 _IDX_IMAGES = 0x803
+# Far beyond MNIST's 55 MB and 784 pixels, so these refuse only another kind of file.
 _BYTES_MAX = 2**30
 _PIXELS_MAX = 4096
 

@@ -9,6 +9,7 @@ from grassroots.core.arrays import Array
 from grassroots.learning.elliptical import sample
 from grassroots.learning.graphs.graph import partial_correlations
 
+# The size of each trial, and Student's degrees of freedom in it.
 VARIABLES = 50
 ROWS = 100
 DF = 3.5

@@ -10,6 +10,7 @@ from grassroots.core.errors import SettingsError
 from grassroots.core.settings.commands import Experiment
 from grassroots.core.settings.generating import Generated
 
+# A sweep of more is most likely a slip, and would fill the disk.
 RUNS_MAX = 10_000
 SCENARIO = "scenario"
 _LISTS = {"data"} | {

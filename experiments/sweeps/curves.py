@@ -14,6 +14,7 @@ from grassroots.experiments.sweeps import style
 from grassroots.experiments.sweeps.groups import Group
 from grassroots.experiments.sweeps.style import Style, describe
 
+# What fits a printed page legibly.
 _ROWS_A_PAGE, _CURVES_MAX = 4, 24
 _ROW_IN = 2.1
 _TITLE_CHARS_AN_INCH = 13

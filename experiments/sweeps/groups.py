@@ -18,6 +18,7 @@ from grassroots.experiments.sweeps.runs import Labels, Result
 
 TOTALS = ("rounds", "time_s", "bytes_sent", "rows")
 """The measures that only grow, so that a run is judged by their last value."""
+# Enough for a smooth curve, on a linear axis and on a logarithmic one.
 _GRID_POINTS = 300
 # The two halves of a steady window differ by less than this, unless the seeds are very few.
 _SETTLED_DB = 2

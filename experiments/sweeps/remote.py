@@ -10,6 +10,7 @@ from grassroots.core.errors import NetworkError, SettingsError
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
+# A wrong address is told of this soon.
 _CONNECT_S = 10
 # How long to wait for a result before counting the workers.
 _POLL_S = 1.0

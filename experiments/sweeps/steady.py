@@ -17,6 +17,7 @@ from grassroots.experiments.sweeps.groups import Group
 from grassroots.experiments.sweeps.style import Style, describe
 from grassroots.reports.files import escaped
 
+# What fits a printed page legibly.
 _CURVES_A_PAGE = 8
 _HEIGHT_IN, _TAG_GAP_PT = 2.3, 4
 # The unit to show a setting in, and how many of those its plain unit is.

@@ -34,6 +34,7 @@ PRINT: dict[Any, Any] = {
     "text.parse_math": False,
 }
 """Matplotlib's settings while a figure is drawn and saved."""
+# Nobody leafs through more. The tables have every run.
 PAGES_MAX = 12
 
 # Okabe and Ito's palette, without its yellow. The cycles' lengths differ, so 24 styles all do.
@@ -60,6 +61,7 @@ _LINEAR_RATIO_MAX = 10
 _FINE_TICKS_RATIO_MAX = 50
 # The band of two seeds can be so wide that it flattens every curve.
 _BAND_ROOM_DB = 10
+# A longer label would push the plot off its page.
 _LABEL_CHARS_MAX = 120
 # The marker that ends an error bar, and the name of a sweep's only line.
 _CAP, _ONLY = "_", "Network"

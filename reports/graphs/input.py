@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from grassroots.core.columns import listing, locate, match_columns
+from grassroots.core.columns import CHOICES_SHOWN, listing, locate, match_columns
 from grassroots.core.errors import DataError, SettingsError
 from grassroots.core.model import Model
 from grassroots.core.settings.graphing import Graphing
@@ -57,7 +57,9 @@ def _choose(names: Sequence[str], reading: Reading) -> list[int]:
     named = (*reading.columns, *reading.exclude)
     found = locate(names, named)
     if absent := [name for name, index in zip(named, found, strict=True) if index is None]:
-        raise DataError(f"the model has no column {listing(absent)}: it has {listing(names, 30)}")
+        raise DataError(
+            f"the model has no column {listing(absent)}: it has {listing(names, CHOICES_SHOWN)}"
+        )
     asked, excluded = found[: len(reading.columns)], found[len(reading.columns) :]
     wanted = dict.fromkeys(asked or range(len(names)))
     if not (kept := [index for index in wanted if index is not None and index not in excluded]):

@@ -17,9 +17,11 @@ from grassroots.reports.files import escaped
 from grassroots.reports.graphs.fonts import families_for
 from grassroots.reports.names import abbreviate
 
+# Beyond these, a picture is a tangle of lines and letters.
 _EDGES_PER_NODE_MAX = 2.5
 _LABELLED_NODES_MAX = 150
 _LABEL_CHARS_MAX = 24
+# The layout by stress takes seconds for more.
 _STRESS_NODES_MAX = 300
 _POSITIVE, _NEGATIVE = "#56616B", "#D55E00"
 # Light enough for black text. The smallest communities and lone nodes share the grey.

@@ -11,6 +11,7 @@ from grassroots.streams.formatting import spreadsheet_text
 
 # The pairs that the fit sets to zero fill the ranking only up to this length.
 PAIRS_MAX = 100_000
+# Formatted at a time, which bounds the temporary arrays.
 _BLOCK_LINES = 2**16
 
 

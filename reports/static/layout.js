@@ -1,5 +1,17 @@
 // Where a graph's nodes go. The browser works it out, so that it costs the coordinator nothing.
+// networkx's layout of this kind (Kamada-Kawai) took 0.8 s of a core for 200 agents with four links
+// each, and 4.5 s for 500. The coordinator would pay that whenever an agent came or went.
 "use strict";
+
+// With this share of its nodes placed already, a graph is only adjusted, so that it does not jump.
+const WARM_SHARE = 0.7;
+// Separate parts lie this share of the longest path apart.
+const APART_SHARE = 0.6;
+// Moves for each pair of nodes, and a bound on them all, so that a large fleet's page stays alive.
+const STEPS_A_PAIR = 400;
+const STEPS_MAX = 6e6;
+// The rate falls to this, where moves no longer show.
+const LAST_RATE = 0.01;
 
 /** Stress minimisation by stochastic gradient descent. A new layout starts from the last one. */
 class Layout {
@@ -11,7 +23,8 @@ class Layout {
     const key = JSON.stringify([names, pairs]);
     if (key === this.#key) return this.#places;
     const random = seededRandom();
-    const warm = names.filter((name) => this.#places.has(name)).length > 0.7 * names.length;
+    const placed = names.filter((name) => this.#places.has(name));
+    const warm = placed.length > WARM_SHARE * names.length;
     const points = names.map((name) => this.#places.get(name) ?? [random(), random()]);
     const [x, y] = [0, 1].map((axis) => Float64Array.from(points, (point) => point[axis]));
     relax(x, y, hops(names, pairs), random, warm);
@@ -21,7 +34,7 @@ class Layout {
   }
 }
 
-/** The same graph gets the same picture every time. */
+/** The same graph gets the same picture every time. This is the Park-Miller generator. */
 function seededRandom() {
   let state = 1;
   return () => (state = (state * 48271) % 2147483647) / 2147483647;
@@ -50,16 +63,16 @@ function hops(names, pairs) {
       }
     }
   }
-  const apart = Math.ceil(0.6 * longest) + 1;
+  const apart = Math.ceil(APART_SHARE * longest) + 1;
   return table.map((count) => count || apart);
 }
 
 /** Move pairs of nodes, in random order, towards the distance that `table` gives them. */
 function relax(x, y, table, random, warm) {
   const size = x.length;
-  const steps = Math.min(400 * size * size, 6e6);
+  const steps = Math.min(STEPS_A_PAIR * size * size, STEPS_MAX);
   let rate = warm ? 1 : table.reduce((a, b) => Math.max(a, b), 1) ** 2;
-  const decay = (0.01 / rate) ** (1 / steps);
+  const decay = (LAST_RATE / rate) ** (1 / steps);
   for (let step = 0; step < steps; step++, rate *= decay) {
     const i = Math.floor(random() * size);
     const j = Math.floor(random() * size);
