@@ -110,6 +110,14 @@ function drawTiles(view) {
   fill(find("#tiles"), tiles.map(tile));
 }
 
+/** A setting as an option spells it. A table becomes NAME=VALUE. */
+function spelled(value) {
+  if (typeof value !== "object" || Array.isArray(value)) return String(value);
+  return Object.entries(value)
+    .map((pair) => pair.join("="))
+    .join(", ");
+}
+
 function drawRun({ simulated, notes, settings, version, recipe }) {
   find("#recipe .hint").textContent = simulated
     ? `With Grassroots ${version}, the same seed and data give the same result.`
@@ -124,10 +132,10 @@ function drawRun({ simulated, notes, settings, version, recipe }) {
       "div",
       "",
       element("dt", "", name.replaceAll("_", "-")),
-      element("dd", "", shorten(String(value), 200)),
+      element("dd", "", shorten(spelled(value), 200)),
     );
   const set = Object.entries(settings).filter(
-    ([name, value]) => value != null && name !== "faults",
+    ([name, value]) => value != null && spelled(value) && name !== "faults",
   );
   fill(find("#settings dl"), set.sort().map(entry));
 }

@@ -25,9 +25,11 @@ def test_new_names_are_appended_and_known_ones_match_in_any_case():
         ("x0 x1", "x0 x1 x2", {}, "extra x2. Columns without names"),
         ("x0 x1 x2", "x0 x1", {}, "missing x2. Columns without names"),
         ("a b", "a c", {"method": "atc"}, "missing b; extra c. The method atc needs the same"),
+        ("a b", "a", {"method": "atc"}, "missing b.* only silent for now, name them all"),
+        ("a b", "a b c", {"method": "atc"}, "extra c. .* at every agent$"),
         (" ".join(f"s{k}" for k in range(2048)), "s0 t", {}, "A model of 2,049 columns"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_a_refusal_names_its_cause(columns, own, settings, cause):
     with pytest.raises(DataError, match=cause):

@@ -62,6 +62,13 @@ def test_the_report_shows_the_run_offline_with_names_as_text(page, outcome, tmp_
     assert fits_a_phone(page)
 
 
+def test_a_methods_options_are_spelled_out(page, tmp_path):
+    rows = np.random.default_rng(0).normal(size=(40, 3))
+    outcome = simulate(rows, components=1, agents=2, method="atc", options={"iterations": 3})
+    show(page, outcome, tmp_path)
+    assert "iterations=3" in page.locator("#settings").inner_text()
+
+
 def test_a_real_run_ends_healthy_and_shows_its_caveats(page, tmp_path):
     rows = np.random.default_rng(0).normal(size=(200, 3)) * [1, 100, 1]
     outcome = run(rows, components=1, agents=2)
