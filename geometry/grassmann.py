@@ -1,10 +1,17 @@
 """The Grassmann manifold: p-dimensional subspaces of n-space, held as orthonormal bases."""
 
+import math
+
 import numpy as np
 
 from grassroots.core.arrays import Array, adjoint
 from grassroots.geometry.manifold import Manifold
 from grassroots.geometry.subspace_mean import mean_coefficients
+
+# Squared norms of a basis's skew: under the first it is a point, which allows for 32-bit rounding.
+_ORTHONORMAL = 1e-10
+# Under these, polishing takes at most four steps, and its next step leaves an error of 1e-12.
+_POLISHABLE, _POLISHED = 1e-2, 1e-12
 
 
 def polar(matrix: Array) -> Array:
@@ -32,13 +39,18 @@ def orthonormal(matrix: Array) -> Array:
 
 
 def is_orthonormal(basis: Array, identity: Array) -> bool:
+    return _skew(basis, identity)[1] < _ORTHONORMAL
+
+
+def _skew(basis: Array, identity: Array) -> tuple[Array, float]:
+    """`Uᴴ U − I`, and its squared norm. That is infinite for a basis that is far too large."""
     # `vdot` overflows silently, where the matrix product would warn.
     entries = basis.ravel("K")
     if not np.vdot(entries, entries).real <= 2 * entries.size:
-        return False
+        return identity, math.inf
     # Every message is checked, and `dot` costs a third of `@` on one small matrix.
-    error = (basis.conj().T.dot(basis) if basis.ndim == 2 else adjoint(basis) @ basis) - identity
-    return bool(np.vdot(error, error).real < 1e-10)
+    skew = (basis.conj().T.dot(basis) if basis.ndim == 2 else adjoint(basis) @ basis) - identity
+    return skew, float(np.vdot(skew, skew).real)
 
 
 def stack(points: Array) -> Array:
@@ -119,6 +131,19 @@ class Grassmann(Manifold):
 
     def contains(self, point: Array) -> bool:
         return is_orthonormal(point, self._identity)
+
+    def polished(self, basis: Array) -> Array | None:
+        """`polar` of one basis that is nearly orthonormal, at less cost, and None of any other.
+
+        Each Newton–Schulz step squares the skew.
+        """
+        size = math.inf
+        while size >= _POLISHED:
+            skew, size = _skew(basis, self._identity)
+            if not size < _POLISHABLE:
+                return None
+            basis = basis - basis.dot(0.5 * skew)
+        return basis
 
     def frechet_mean(self, start: Array, points: Array, weights: Array) -> Array:
         batch, k = weights.shape[:-1], weights.shape[-1]

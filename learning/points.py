@@ -27,6 +27,8 @@ def is_point(manifold: Manifold, array: Array) -> bool:
 
 def nearest(manifold: Manifold, array: Array) -> Array:
     """A point near an array that lies close to the manifold. Raises `MessageError` if it is far."""
+    if isinstance(manifold, Grassmann) and (basis := manifold.polished(array)) is not None:
+        return basis
     with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
         point = manifold.retraction(array, np.zeros_like(array))
         if is_point(manifold, point):

@@ -33,11 +33,14 @@ class Replica(NamedTuple):
     steps: Array
     waits: Array
     """For how many differences each entry has not been sent exactly."""
+    parts: dict[str, slice]
+    """Where each of those arrays lies in the vector."""
 
     @classmethod
     def of(cls, arrays: Arrays) -> "Replica":
-        vector = _flatten(arrays)
-        return cls(arrays, vector, quantising.steps_for(vector), np.zeros(len(vector), int))
+        parts = _parts(arrays)
+        vector = _flatten(arrays, parts)
+        return cls(arrays, vector, quantising.steps_for(vector), np.zeros(len(vector), int), parts)
 
     def fits(self, arrays: Arrays) -> bool:
         return _form(arrays) == _form(self.arrays)
@@ -49,7 +52,7 @@ def whole(arrays: Arrays) -> Difference:
 
 
 def quantised(base: Replica, arrays: Arrays, bits: int) -> Difference:
-    vector = _flatten(arrays)
+    vector = _flatten(arrays, base.parts)
     changes = vector - base.vector
     shift = quantising.choose_shift(changes, base.steps)
     counts = (np.rint(base.vector) == base.vector) & (np.rint(vector) == vector)
@@ -60,12 +63,12 @@ def quantised(base: Replica, arrays: Arrays, bits: int) -> Difference:
 
 def sparse(base: Replica, arrays: Arrays, share: float) -> Difference:
     """This share of each array's entries: those that have changed most."""
-    vector = _flatten(arrays)
+    vector = _flatten(arrays, base.parts)
     urgency = np.abs(vector - base.vector)
     has_changed = urgency > 0
     urgency[has_changed & (base.waits * share >= _TURNS_MISSED_MAX)] = np.inf
     chosen = np.zeros(len(vector), bool)
-    for part in _parts(arrays).values():
+    for part in base.parts.values():
         count = math.ceil(share * (part.stop - part.start))
         chosen[part][np.lexsort((base.waits[part], urgency[part]))[-count:]] = True
     return Difference(0, _others(base, arrays), *_listed(vector, chosen & has_changed))
@@ -77,25 +80,26 @@ def applied(base: Replica | None, difference: Difference) -> Replica:
     if base is None:
         return Replica.of(others)
     vector, steps, bits = base.vector.copy(), base.steps + difference.shift, difference.bits
+    waits = base.waits + 1
     with np.errstate(over="ignore", invalid="ignore"):
         try:
             if bits:
                 codes = quantising.unpack(difference.codes, len(vector), bits)
                 changes, steps = quantising.from_codes(codes, steps, bits)
                 vector += changes
-            places = np.frombuffer(difference.places, _place_type(vector))
-            vector[places] = np.frombuffer(difference.values, _VALUE).reshape(len(places))
+            if difference.places or difference.values:
+                places = np.frombuffer(difference.places, _place_type(vector))
+                vector[places] = np.frombuffer(difference.values, _VALUE).reshape(len(places))
+                steps[places] = quantising.steps_for(vector[places] - base.vector[places])
+                waits[places] = 0
         except (ValueError, IndexError):
             raise MessageError("shape", "the difference does not fit its base") from None
-        steps[places] = quantising.steps_for(vector[places] - base.vector[places])
-        arrays = {**_unflatten(vector, base.arrays), **others}
+        arrays = {**_unflatten(vector, base), **others}
     if others and not base.fits(arrays):
         raise MessageError("shape", "the difference does not fit its base")
     if not all(map(is_finite, arrays.values())):
         raise MessageError("non-finite", "the difference leads to NaN or infinity")
-    waits = base.waits + 1
-    waits[places] = 0
-    return Replica(arrays, vector, steps, waits)
+    return Replica(arrays, vector, steps, waits, base.parts)
 
 
 def is_approximate(array: Array) -> bool:
@@ -107,28 +111,28 @@ def _form(arrays: Arrays) -> list[tuple[str, tuple[int, ...], np.dtype]]:
 
 
 def _parts(arrays: Arrays) -> dict[str, slice]:
-    """Where each array lies in the vector. A complex entry takes two places."""
+    """A complex entry takes two places."""
     sizes = {k: a.nbytes // a.real.itemsize for k, a in arrays.items() if is_approximate(a)}
     ends = itertools.pairwise(itertools.accumulate(sizes.values(), initial=0))
     return dict(zip(sizes, itertools.starmap(slice, ends), strict=True))
 
 
-def _flatten(arrays: Arrays) -> Array:
-    reals = [a.ravel().view(a.real.dtype) for a in arrays.values() if is_approximate(a)]
+def _flatten(arrays: Arrays, parts: dict[str, slice]) -> Array:
+    reals = [arrays[name].ravel().view(arrays[name].real.dtype) for name in parts]
     return np.concatenate([np.zeros(0), *reals])
 
 
-def _unflatten(vector: Array, like: Arrays) -> Arrays:
-    arrays = dict(like)
-    for name, part in _parts(like).items():
-        old = like[name]
-        arrays[name] = vector[part].astype(old.real.dtype).view(old.dtype).reshape(old.shape)
-        arrays[name].flags.writeable = False
+def _unflatten(vector: Array, like: Replica) -> Arrays:
+    arrays = dict(like.arrays)
+    for name, part in like.parts.items():
+        old = arrays[name]
+        arrays[name] = new = np.ndarray(old.shape, old.dtype, vector[part].astype(old.real.dtype))
+        new.setflags(write=False)
     return arrays
 
 
 def _others(base: Replica, arrays: Arrays) -> bytes:
-    exact = {name: array for name, array in arrays.items() if not is_approximate(array)}
+    exact = {name: array for name, array in arrays.items() if name not in base.parts}
     return encode_arrays({k: a for k, a in exact.items() if not np.array_equal(a, base.arrays[k])})
 
 
@@ -137,5 +141,6 @@ def _place_type(vector: Array) -> np.dtype:
 
 
 def _listed(vector: Array, chosen: Array) -> tuple[bytes, bytes]:
-    places = np.flatnonzero(chosen).astype(_place_type(vector))
-    return places.tobytes(), vector[chosen].astype(_VALUE).tobytes()
+    if not len(places := chosen.nonzero()[0]):
+        return b"", b""
+    return places.astype(_place_type(vector)).tobytes(), vector[places].astype(_VALUE).tobytes()

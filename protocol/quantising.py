@@ -6,6 +6,8 @@ every message, by how large the code was (Jayant's adaptive quantiser), so no st
 All of it is exact arithmetic, and gives the same bits on any machine.
 """
 
+import functools
+
 import numpy as np
 
 from grassroots.core.arrays import Array
@@ -18,7 +20,11 @@ _USUAL = 4
 _MOVES = np.array([-4, -2, -1, -1, 0, 0, 1, 2])
 # To fit the largest entry, the typical one's exponent falls no lower than this.
 _TYPICAL_MIN = 3
+# Steps stay within the exponents that a double has.
 _STEP_MAX = 1000
+# Codes of up to this width are looked up, in a table that stays in the processor's cache.
+_TABLE_BITS_MAX = 12
+_WHOLE_BYTES = {bits: np.dtype(f"<u{bits // 8}") for bits in (8, 16, 32)}
 
 
 def steps_for(sizes: Array) -> Array:
@@ -49,17 +55,34 @@ def to_codes(changes: Array, steps: Array, bits: int, *, downwards: Array) -> tu
 
 def from_codes(codes: Array, steps: Array, bits: int) -> tuple[Array, Array]:
     """The changes, and the next steps."""
+    if bits <= _TABLE_BITS_MAX:
+        all_multiples, all_moves = _table(bits)
+        multiples, moves = all_multiples.take(codes), all_moves.take(codes)
+    else:
+        multiples, moves = _meanings(codes, bits)
+    with np.errstate(over="ignore"):
+        changes = np.ldexp(multiples, steps)
+    return changes, np.minimum(np.maximum(steps + moves, -_STEP_MAX), _STEP_MAX)
+
+
+@functools.cache
+def _table(bits: int) -> tuple[Array, Array]:
+    return _meanings(np.arange(1 << bits), bits)
+
+
+def _meanings(codes: Array, bits: int) -> tuple[Array, Array]:
+    """The multiple of its step that each code stands for, and how it moves that step."""
     mantissa, sizes = bits - 4, codes & ((1 << (bits - 1)) - 1)
     exponents = sizes >> mantissa
     octaves = np.maximum(exponents - 1, 0)
     multiples = (sizes - (octaves << mantissa)) * np.where(codes == sizes, 1.0, -1.0)
-    with np.errstate(over="ignore"):
-        changes = np.ldexp(multiples, steps + octaves - mantissa)
-    return changes, (steps + _MOVES[exponents]).clip(-_STEP_MAX, _STEP_MAX)
+    return np.ldexp(multiples, octaves - mantissa), _MOVES[exponents]
 
 
 def pack(codes: Array, bits: int) -> bytes:
     """Four bits at a time, the lowest first."""
+    if bits in _WHOLE_BYTES:
+        return codes.astype(_WHOLE_BYTES[bits]).tobytes()
     nibbles = (codes[:, None] >> np.arange(0, bits, 4) & 15).astype(np.uint8).ravel()
     octets = nibbles[::2].copy()
     octets[: len(nibbles) // 2] |= nibbles[1::2] << 4
@@ -70,6 +93,8 @@ def unpack(packed: bytes, count: int, bits: int) -> Array:
     """Raises `ValueError` unless the bytes hold this many codes."""
     if bits not in WIDTHS or len(packed) != (count * bits + 7) // 8:
         raise ValueError("the codes do not fit")
+    if bits in _WHOLE_BYTES:
+        return np.frombuffer(packed, _WHOLE_BYTES[bits]).astype(int)
     nibbles = (np.frombuffer(packed, np.uint8)[:, None] >> np.arange(0, 8, 4) & 15).ravel()
     return np.asarray(
         nibbles[: count * bits // 4].reshape(count, bits // 4) @ (1 << np.arange(0, bits, 4))

@@ -27,6 +27,7 @@ Order: TypeAlias = Literal["atc", "cta"]
 
 AGREEMENT = 1e-5
 """The relative difference under which two estimates count as one."""
+# Up to here a double counts by ones.
 _MATURITY_MAX = 2.0**52
 
 
@@ -88,7 +89,7 @@ class DiffusionLearner(Learner):
             rows, missing = rows[usable], missing[usable]
         if len(rows):
             point, summary = self._adapt(rows, missing if gappy else None)
-            summary[0] = min(summary[0] + 1, _MATURITY_MAX)
+            summary[0] = min(summary.item(0) + 1, _MATURITY_MAX)
             self._current = {"point": point, "summary": summary}
         self._adapted = self._current
 
@@ -130,13 +131,13 @@ class DiffusionLearner(Learner):
 
     def check(self, message: Arrays) -> None:
         point, summary = self._parts(message)
-        if not (0 <= summary[0] <= _MATURITY_MAX and self._contains(point, summary)):
+        if not (0 <= summary.item(0) <= _MATURITY_MAX and self._contains(point, summary)):
             raise MessageError("off-manifold", "no agent could have reached this estimate")
 
     def repaired(self, message: Arrays) -> Arrays:
         point, summary = self._parts(message)
         summary = self._bounded(summary)
-        summary[0] = np.clip(summary[0].round(), 0, _MATURITY_MAX)
+        summary[0] = min(max(round(summary.item(0)), 0), _MATURITY_MAX)
         mended = {
             "point": self._laid(nearest(self.manifold, self._laid(point))),
             "summary": summary,

@@ -41,7 +41,7 @@ class Moments:
         self._center = center
         sizes = [2 + n, n, n, 2 * p * p]
         self._highest = np.repeat([_COUNT_MAX, _MEAN_MAX, _SQUARES_MAX, _SQUARES_MAX], sizes)
-        self._lowest = np.repeat([0, -_MEAN_MAX, 0, -_SQUARES_MAX], sizes)
+        self._lowest = np.repeat([0.0, -_MEAN_MAX, 0, -_SQUARES_MAX], sizes)
 
     @staticmethod
     def size_for(n: int, p: int) -> int:
@@ -51,7 +51,8 @@ class Moments:
         return not np.count_nonzero((summary < self._lowest) | (summary > self._highest))
 
     def bounded(self, summary: Array) -> Array:
-        return summary.clip(self._lowest, self._highest)
+        bounded: Array = np.minimum(np.maximum(summary, self._lowest), self._highest)
+        return bounded
 
     def falsified(self, kind: Lie, summary: Array, rng: "np.random.Generator") -> Array:
         """With each mean negated, or anywhere between that and the truth. The counts stay true."""
