@@ -38,9 +38,11 @@ from grassroots.protocol.items import Claim, Decline, Notice, Version
 from grassroots.protocol.link import InOrder, Link
 from grassroots.protocol.messages import Books, Message, Roster
 
+# With no more rows to come, agents agree this finely: about the square root of rounding error.
 _CALM_TOLERANCE_MIN = 1e-8
 # A count is taken as mixed after this many rounds, if new rows never let it come to rest.
 _SETTLING_ROUNDS_MAX = 40
+# Beyond its round trips, a visit waits this long for a neighbour that is busy with another.
 _DEADLINE_MARGIN_S = 0.05
 # Files are usually read within this time, and a wave then does what exchanges would have.
 _READING_S = 30.0

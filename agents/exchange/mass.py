@@ -36,7 +36,8 @@ class Scales:
     def __init__(self, learner: Learner, clock: Clock) -> None:
         self._learner, self._clock = learner, clock
         self._method = find_method(learner.settings)
-        self._present: tuple[float, Learner] | None = None
+        self._empty: Learner | None = None
+        self._empty_s = 0.0
 
     def holding(
         self, parts: Iterable[Mass], members: float, now: float, guide: Mass | None = None
@@ -64,10 +65,18 @@ class Scales:
     def effective_rows(self, mass: Mass, now: float) -> float:
         if mass.state is None:
             return 0.0
-        if self._present is None or self._present[0] != now:
-            self._present = now, self.holding([], 1, now)
-        rows = self._present[1].rows(mass.state)
+        rows = self._empty_learner(now).rows(mass.state)
         return mass.rows if rows is None else rows * mass.fraction
+
+    def _empty_learner(self, now: float) -> Learner:
+        """One is kept, unless the network's clock goes back, where a learner cannot follow."""
+        time_s = self._clock.read(now)
+        if self._empty is None or time_s < self._empty_s:
+            self._empty = self.holding([], 1, now)
+        elif time_s > self._empty_s:
+            self._empty.elapse(time_s - self._empty_s)
+        self._empty_s = time_s
+        return self._empty
 
     def difference(self, first: Mass, second: Mass, now: float) -> float:
         """In what they say of the rows, or relatively in how many they say the network has."""

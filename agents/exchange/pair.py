@@ -8,6 +8,7 @@ from grassroots.agents.exchange.mass import Mass, Scales
 from grassroots.protocol.items import Notice
 from grassroots.protocol.link import Link
 
+# Unacknowledged items, past which a link is given no parcel. It bounds what a dead peer costs.
 _OUTBOX_MAX = 8
 
 

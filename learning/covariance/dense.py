@@ -1,5 +1,6 @@
 """The whole covariance matrix in 64 bits, for few features. Nothing is truncated."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -54,15 +55,24 @@ class Dense(Form):
         return (n * (n - 1) // 2 + g * (g + 2 * n),)
 
     def unpack(self, packed: Array, columns: Array) -> Array:
-        n, gappy = len(self.blank), np.flatnonzero(columns[COVERAGE] < 1)
-        covariance, end = np.diag(columns[VARIANCE]), n * (n - 1) // 2
-        covariance[self._upper] = covariance.T[self._upper] = packed[:end]
-        if not (g := len(gappy)):
+        n = len(self.blank)
+        end = n * (n - 1) // 2
+        covariance: Array = np.concatenate([packed[:end], columns[VARIANCE]]).take(self._places)
+        if len(packed) == end:
             return covariance
+        g = len(gappy := np.flatnonzero(columns[COVERAGE] < 1))
         spread = pairwise.nested(covariance, columns)
         spread[SHARE][np.ix_(gappy, gappy)] = packed[end : end + g * g].reshape(g, g)
         spread[OFFSET : SQUARE + 1, :, gappy] = packed[end + g * g :].reshape(2, n, g)
         return spread
+
+    @functools.cached_property
+    def _places(self) -> Array:
+        """(n, n): where each entry lies among those above the diagonal and then those on it."""
+        n, end = len(self.blank), np.count_nonzero(self._upper)
+        places = np.diag(end + np.arange(n))
+        places[self._upper] = places.T[self._upper] = np.arange(end)
+        return places
 
     def spread(self, deviations: Array, variance: Array) -> Array:
         covariance: Array = deviations.T.dot(deviations)

@@ -96,13 +96,16 @@ class Layout:
         return message
 
     def unpack(self, message: Arrays) -> Dated:
-        (weight, rows, date_s), columns = message["totals"].tolist(), message["columns"]
-        summary = Summary(weight, columns, self.form.unpack(message["spread"], columns))
+        (_, rows, date_s), summary = message["totals"].tolist(), self._summary(message)
         error, refined = message["error"].tolist() if "error" in message else (0.0, 0.0)
-        unknown, n = message.get("unknown"), columns.shape[1]
+        unknown, n = message.get("unknown"), summary.columns.shape[1]
         if unknown is not None:
             unknown = np.unpackbits(unknown.view(np.uint8), count=n * n).view(bool).reshape(n, n)
         return Dated(summary, rows, date_s, message.get("ages"), error, refined, unknown)
+
+    def _summary(self, message: Arrays) -> Summary:
+        weight, columns = message["totals"].item(0), message["columns"]
+        return Summary(weight, columns, self.form.unpack(message["spread"], columns))
 
     def check(self, message: Arrays) -> None:
         """Refuse what no learner with this form could have sent."""
@@ -163,7 +166,7 @@ class Layout:
 
         Far from the origin a mean is only as fine as its last bits, which `size` allows for.
         """
-        one, other = self.unpack(first).summary, self.unpack(second).summary
+        one, other = self._summary(first), self._summary(second)
         larger = np.maximum(np.abs(one.columns), np.abs(other.columns))
         size = larger[MEAN]
         units = np.sqrt(larger[VARIANCE]) + (1e-9 * size + 1e-145)
