@@ -16,7 +16,7 @@ from grassroots.agents.effects import Connect, Crash, Effect, Emit, Publish, Sav
 from grassroots.agents.engine import Engine
 from grassroots.agents.exchange.base import Exchange, Surroundings
 from grassroots.agents.intake import Intake, Place
-from grassroots.agents.neighbourhood import Neighbourhood
+from grassroots.agents.neighbourhood import Medium, Neighbourhood
 from grassroots.agents.reporting import Reporter
 from grassroots.agents.rounds import Rounds
 from grassroots.agents.saving import Schedule
@@ -29,10 +29,8 @@ from grassroots.core.release import release
 from grassroots.core.settings.faults import Fault
 from grassroots.core.settings.sending import Sending
 from grassroots.monitoring.stage import Symptom
-from grassroots.protocol.budget import Budget
 from grassroots.protocol.codec import decode
 from grassroots.protocol.effects import Send, Step
-from grassroots.protocol.faults import Injector
 from grassroots.protocol.messages import (
     Figures,
     Join,
@@ -64,13 +62,14 @@ class Agent:
         sending: Sending | None = None,
         checkpoint_s: float | None = None,
         unreachable: Callable[[str], bool] = lambda key: False,
+        medium: Medium | None = None,
     ) -> None:
         """`sending` is the device's own, and `unreachable` says whether dialling a key fails."""
         self.identity = identity
-        self._clock, self._budget = Clock(time_of_day_s, now), Budget()
+        self._clock = Clock(time_of_day_s, now)
         self._intake = Intake(has_source=has_source, live=live, now=now)
-        self._injector = Injector(identity.name)
-        self._links = Neighbourhood(identity.incarnation, self._injector, self._budget)
+        self._links = Neighbourhood(identity.name, identity.incarnation, medium or Medium())
+        self._injector, self._budget = self._links.injector, self._links.budget
         self._session, self._schedule = Session(now), Schedule(checkpoint_s, now)
         parts = self._session, self._intake, self._links, self._clock
         self._new_reporter = partial(Reporter, identity, *parts, unreachable)
@@ -118,12 +117,19 @@ class Agent:
             now + _RESUME_S,
         )
 
-    def receive(self, key: str, frame: bytes, now: float) -> None:
-        """Take a frame from the holder of `key`. Raises `NetworkError` if the agent is refused."""
-        link, self._now = self._links.links.get(key), now
+    def receive(self, key: str, frame: bytes, now: float) -> float:
+        """Take a frame from the holder of `key`. Raises `NetworkError` if the agent is refused.
+
+        Returns when to call `advance`, unless the time that it last gave is sooner.
+        """
+        links, rounds, self._now = self._links, self._engine.rounds, now
+        link, revision = links.links.get(key), links.revision
         try:
             if link:
-                self._links.receive(link, frame, now)
+                links.receive(link, frame, now)
+                is_routine = links.revision == revision and rounds and rounds.is_held_up(now)
+                if is_routine and not links.frames:
+                    return min(links.due, self._injector.due)
             elif key == self.identity.coordinator:
                 self._obey(decode(frame), now)
             else:
@@ -131,6 +137,7 @@ class Agent:
         except MessageError as error:
             known = "the coordinator" if key == self.identity.coordinator else "an unknown key"
             self._reporter.drops.count(error, link.peer.name if link else known, now)
+        return now
 
     def name_columns(self, columns: Sequence[str]) -> None:
         """The source has named its columns. The coordinator will judge them."""
@@ -171,7 +178,7 @@ class Agent:
 
     def advance(self, now: float) -> Step[Effect]:
         """Do what is due, up to one round."""
-        self._now, intake, rounds = now, self._intake, self._rounds
+        self._now, intake, rounds = now, self._intake, self._engine.rounds
         self._heed_mute(self._roster, now)
         if self._session.joined and now >= self._started[0] + _RESUME_S:
             # By now it would have heard of a reset, and had back any rows that it had lost.
@@ -179,25 +186,25 @@ class Agent:
         wake = self._engine.learn(now)
         if self._awaits_model and (now >= intake.held_until or self._fleet_model()):
             self._awaits_model, intake.held_until, wake = False, -math.inf, now
-        wake = min(wake, self._await_columns(now))
+        columns_at = self._await_columns(now)
         if self._injector.crashed:
             return Step([Crash()], math.inf)
         if now >= self._watch_at:
             self._watch_at = intake.watch_silence(now)
-        effects = self._emit()
+        effects = self._emit() if intake.effects else []
         if self._session.joined and self._roster and rounds:
-            talk_at = self._reporter.talk(self._roster.serial, rounds, now, idle=wake > now)
+            is_idle = wake > now and columns_at > now
+            talk_at = self._reporter.talk(self._roster.serial, rounds, now, idle=is_idle)
         else:
             if now >= self._session.beat_at:
                 self._reporter.tell(self._join(), now)
             talk_at = self._session.beat_at
-        wake = min(wake, talk_at, self._watch_at)
+        held_until = intake.held_until if now < intake.held_until else math.inf
+        wake = min(wake, columns_at, talk_at, self._watch_at, held_until)
         if rounds:
-            wake = min(wake, self._store(rounds.exchange, effects, now))
-            wake = min(wake, self._links.due, self._injector.due)
-        return Step(
-            self._send(effects), min(wake, intake.held_until) if now < intake.held_until else wake
-        )
+            store_at = self._store(rounds.exchange, effects, now)
+            wake = min(wake, store_at, self._links.due, self._injector.due)
+        return Step(self._send(effects), wake)
 
     def stop(self, reason: str | None, now: float) -> list[Effect]:
         """Save, and say goodbye, so that the coordinator repairs the topology at once."""
@@ -246,7 +253,8 @@ class Agent:
 
     @property
     def rounds_ended(self) -> int:
-        return self._rounds.exchange.rounds - self._rounds.open if self._rounds else 0
+        rounds = self._engine.rounds
+        return rounds.exchange.rounds - rounds.open if rounds else 0
 
     def glance(self, now: float) -> Glance:
         counters = self._reporter.counters(self._rounds)._replace(rounds=self.rounds_ended)

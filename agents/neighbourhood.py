@@ -1,14 +1,14 @@
 """An agent's links as its roster changes, and every frame that goes over them."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
 
 from grassroots.core.arrays import Arrays
 from grassroots.core.errors import MessageError
 from grassroots.protocol.budget import Budget
-from grassroots.protocol.codec import decode, decode_arrays, encode
-from grassroots.protocol.faults import Injector
+from grassroots.protocol.codec import decode, decode_item, encode
+from grassroots.protocol.faults import Hold, Injector
 from grassroots.protocol.items import Difference, Packet, Ping
 from grassroots.protocol.link import SILENT_AFTER_S, Link
 from grassroots.protocol.messages import Message, Peer
@@ -33,16 +33,17 @@ class Subscriber(Protocol):
     def deliver(self, link: Link, content: Any, now: float) -> None: ...
 
 
-def _arrays_of(item: Message, link: Link, number: int) -> Arrays | None:
-    payload = getattr(item, "arrays", None)
-    if isinstance(payload, Difference):
-        replicas = link.received_replicas[type(item)]
-        return replicas.read(number, payload, is_early=link.is_early(number)).arrays
-    return None if payload is None else decode_arrays(payload)
+class Medium(NamedTuple):
+    """What a host of many agents can do for them more cheaply than each for itself."""
+
+    hold: Hold | None = None
+    """Keeps the frames that faults delay, so that the agent need not wake to let them out."""
+    decode_item: Callable[[bytes], tuple[Message, Arrays | None]] = decode_item
+    """An estimate goes to several neighbours, who can share what it is decoded to."""
 
 
 class Neighbourhood:
-    def __init__(self, incarnation: int, injector: Injector, budget: Budget) -> None:
+    def __init__(self, name: str, incarnation: int, medium: Medium) -> None:
         self.links: dict[str, Link] = {}
         """By the peer's key."""
         self.active: list[Link] = []
@@ -56,8 +57,8 @@ class Neighbourhood:
         """No link needs `poll` before this."""
         self.revision = 0
         """Goes up when a link comes, goes, falls silent or answers again."""
-        self.budget = budget
-        self.injector, self._session = injector, incarnation * _SESSIONS % 2**62
+        self.budget, self.injector = Budget(), Injector(name, medium.hold)
+        self._session, self._decode_item = incarnation * _SESSIONS % 2**62, medium.decode_item
 
     @property
     def greeting_s(self) -> float:
@@ -75,7 +76,7 @@ class Neighbourhood:
             if (link := old.pop(peer.key, None)) is None:
                 self._session += 1
                 kind = self._subscriber.link_type
-                link = kind(peer, self._epoch, self._session, self._heartbeat_s)
+                link = kind(peer, self._epoch, self._session, self._heartbeat_s, self._width)
                 self._subscriber.opened(link, now)
             self.links[peer.key], link.peer = link, peer
             link.probe()
@@ -97,7 +98,8 @@ class Neighbourhood:
             elif answer := link.ping(message, now):
                 self._transmit(link, answer, now)
         finally:
-            self.due = min(self.due, link.due)
+            if (due := link.due) < self.due:
+                self.due = due
             self.revision += link.up != was_up
 
     def next_round(self) -> None:
@@ -106,7 +108,8 @@ class Neighbourhood:
 
     def send(self, link: Link, item: bytes, now: float, *, ask: bool = False) -> None:
         self._transmit(link, link.send(item, self.round, now, ask=ask), now)
-        self.due = min(self.due, link.due)
+        if (due := link.due) < self.due:
+            self.due = due
 
     def release(self, now: float) -> None:
         """Let out the frames that injected faults have held until now."""
@@ -123,36 +126,35 @@ class Neighbourhood:
             return
         self.due = math.inf
         for link in self.links.values():
-            if now >= link.due:
+            if now >= (due := link.due):
                 was_up = link.up
                 for message in link.poll(self.round, now):
                     self._transmit(link, message, now)
                 self.revision += link.up != was_up
-            self.due = min(self.due, link.due)
+                due = link.due
+            if due < self.due:
+                self.due = due
 
     def _take(self, link: Link, packet: Packet, now: float) -> None:
-        # The link stays down until both ends have had the roster that added the columns.
-        if packet.width not in (0, self._width):
-            raise MessageError("epoch", "it belongs to a model of fewer or more columns")
         if link.greet(packet):
             self._subscriber.opened(link, now)
         content = None
         if packet.item is not None and link.wants(packet):
-            item = decode(packet.item)
-            content = self._subscriber.read(item, _arrays_of(item, link, packet.number))
+            item, arrays = self._decode_item(packet.item)
+            if arrays is None and isinstance(payload := getattr(item, "arrays", None), Difference):
+                replicas, number = link.received_replicas[type(item)], packet.number
+                arrays = replicas.read(number, payload, is_early=link.is_early(number)).arrays
+            content = self._subscriber.read(item, arrays)
         for delivered in link.receive(packet, content, now):
             self._subscriber.deliver(link, delivered, now)
         if packet.item is not None and content is None:
             raise MessageError("replayed", "its item has arrived before, or is out of date")
 
     def _transmit(self, link: Link, message: Packet | Ping, now: float) -> None:
-        if isinstance(message, Packet):
-            message = message._replace(width=self._width)
         frame, peer = encode(message), link.peer
         # To the link, a frame that the budget stops is one more that was lost.
-        if self.budget.covers(len(frame), now):
-            self.budget.spend(len(frame), now)
-            link.bytes_sent += len(frame)
-            self.bytes_sent += len(frame)
+        if self.budget.pay(size := len(frame), now):
+            link.bytes_sent += size
+            self.bytes_sent += size
             if self.injector.send(peer.name, peer.key, frame, now):
                 self.frames.append((peer.key, frame))

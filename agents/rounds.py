@@ -16,7 +16,7 @@ class Rounds:
         self.exchange, self._pause_s = exchange, pause_s
         self.open = False
         self.waiting_s = 0.0
-        self._started_at = self._ended_at = -math.inf
+        self._started_at = self._ended_at = self._starts_at = -math.inf
 
     def advance(self, now: float) -> float:
         """Go as far as one new round, and return when there may be more to do."""
@@ -26,13 +26,20 @@ class Rounds:
         if exchange.exhausted or not exchange.has_work(now):
             return math.inf
         if now < (start := self._next_start(now)):
+            self._starts_at = start
             return start
 
-        self.open, self._started_at = True, now
+        self.open, self._started_at, self._starts_at = True, now, -math.inf
         exchange.rounds += 1
         exchange.adapt(now)
         exchange.send(now)
         return self._finish(now)
+
+    def is_held_up(self, now: float) -> bool:
+        """Whether, after an item, there is still nothing to do before the time that was given."""
+        if not self.exchange.is_passive:
+            return False
+        return now < (self.exchange.wait(now) if self.open else self._starts_at)
 
     def _finish(self, now: float) -> float:
         if now < (deadline := self.exchange.wait(now)):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from grassroots.agents.host import Host
 from grassroots.agents.machine import Agent
+from grassroots.agents.neighbourhood import Medium
 from grassroots.agents.session import Identity
 from grassroots.core.arrays import Arrays
 from grassroots.core.errors import GrassrootsError, StorageError
@@ -16,6 +17,8 @@ COORDINATOR = "\0"
 SECRET = b"simulated"
 # About what a round takes on a small device.
 ROUND_S = 0.0005
+# Even a step that does no round takes time, or the clock could stand still.
+_STEP_S = ROUND_S / 8
 
 
 class _Replay:
@@ -56,7 +59,11 @@ class _Replay:
 
 class Device(Host):
     def __init__(
-        self, name: str, plan: Plan, post: Callable[[str, list[tuple[str, bytes]]], None]
+        self,
+        name: str,
+        plan: Plan,
+        post: Callable[[str, list[tuple[str, bytes]]], None],
+        medium: Callable[["Device"], Medium],
     ) -> None:
         super().__init__(plan.scores(name))
         self.name, self.is_running = name, False
@@ -67,6 +74,7 @@ class Device(Host):
         """Whether to write checkpoints. Only an agent that restarts needs them."""
         self.wake_at = math.inf
         self._plan, self._post, self._incarnation = plan, post, 0
+        self._medium = medium(self)
 
     def boot(self, now: float) -> None:
         self._incarnation = max(self._incarnation + 1, int(1000 * now))
@@ -76,13 +84,15 @@ class Device(Host):
             now,
             live=self._plan.settings.rate is not None,
             checkpoint_s=None if self.saves else math.inf,
+            medium=self._medium,
         )
         self.is_running = True
         self.start(agent, self.checkpoint, now)
 
     def step(self, now: float) -> float:
         self._replay.now = now
-        wake = max(super().step(now), now + ROUND_S / 8)
+        if (wake := super().step(now)) < now + _STEP_S:
+            wake = now + _STEP_S
         if self.is_running and self.agent.wants_rows(now):
             return min(wake, self._replay.due if self._replay.due > now else now + ROUND_S)
         return wake

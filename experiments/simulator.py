@@ -4,26 +4,39 @@ Only the hosts differ from a live network: a heap stands in for the sockets and 
 checkpoints stay in memory. Nothing here is random, so the seed in the settings fixes everything.
 """
 
+import gc
 import heapq
 import itertools
 import math
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import lru_cache
 from typing import Any
 
+from grassroots.agents.machine import Agent
+from grassroots.agents.neighbourhood import Medium
 from grassroots.coordinator.ending import Ending, Stall
 from grassroots.coordinator.machine import Coordinator
 from grassroots.coordinator.membership import Membership
+from grassroots.core.arrays import Arrays
 from grassroots.core.errors import SettingsError, StorageError
 from grassroots.experiments.device import COORDINATOR, ROUND_S, SECRET, Device
 from grassroots.experiments.outcome import Outcome, conclude
 from grassroots.experiments.plan import Plan, return_time
+from grassroots.protocol.codec import decode_item
 from grassroots.protocol.effects import Send
+from grassroots.protocol.messages import Message
 
 # About what a message takes on a local network.
 LATENCY_S = 0.0005
 # Virtual time is cheap, so even very lossy links get their chance.
 _STALL_S = 300.0
+# Agents make few cycles, and Python's default of 700 would go over their live objects again and
+# again. That costs a large network more for each agent than a small one.
+_COLLECT_AFTER_OBJECTS = 100_000
+# Neighbours share the decoding of this round's items and the last's. For a large item, finding it
+# again would cost as much as decoding it.
+_SHARED_ITEMS_AN_AGENT, _SHARED_BYTES_MAX = 2, 2**13
 
 
 class Simulation:
@@ -33,7 +46,8 @@ class Simulation:
                 "a simulation reads files: a live feed has no place on virtual time"
             )
         self.plan, self.now = plan, 0.0
-        self.devices = {name: device(name, plan, self._post) for name in plan.shares}
+        self._decode_small = lru_cache(_SHARED_ITEMS_AN_AGENT * len(plan.shares))(decode_item)
+        self.devices = {name: device(name, plan, self._post, self._medium) for name in plan.shares}
         self.on_sample: Callable[[Coordinator], None] = lambda coordinator: None
         self._heap: list[tuple[float, int, Callable[[Any], None], Any]] = []
         self._order = itertools.count()
@@ -49,6 +63,8 @@ class Simulation:
     def run(self) -> Outcome:
         settings = self.plan.settings
         with ExitStack() as stack:
+            stack.callback(gc.set_threshold, *gc.get_threshold())
+            gc.set_threshold(_COLLECT_AFTER_OBJECTS)
             for device in self.devices.values():
                 stack.callback(device.close)
                 if device.name in self._survivors:
@@ -142,8 +158,23 @@ class Simulation:
     def _deliver(self, letter: tuple[Device, str, bytes]) -> None:
         device, sender, frame = letter
         if device.is_running:
-            device.agent.receive(sender, frame, self.now)
-            self._schedule(device, self.now + ROUND_S)
+            wake, soonest = device.agent.receive(sender, frame, self.now), self.now + ROUND_S
+            self._schedule(device, wake if wake > soonest else soonest)
+
+    def _medium(self, device: Device) -> Medium:
+        def hold(until: float, key: str, frame: bytes) -> None:
+            self._at(until + LATENCY_S, self._deliver_held, (device, device.agent, key, frame))
+
+        return Medium(hold, self._decode_item)
+
+    def _deliver_held(self, held: tuple[Device, Agent, str, bytes]) -> None:
+        """As in a live network, what an agent was holding back ends with it."""
+        sender, agent, key, frame = held
+        if sender.is_running and sender.agent is agent:
+            self._deliver((self.devices[key], sender.name, frame))
+
+    def _decode_item(self, item: bytes) -> tuple[Message, Arrays | None]:
+        return self._decode_small(item) if len(item) <= _SHARED_BYTES_MAX else decode_item(item)
 
     def _schedule(self, device: Device, time: float) -> None:
         if time < device.wake_at:

@@ -55,7 +55,7 @@ class Budget:
         return self._bucket.holds_at(self._bucket.capacity / 2) if self._bucket else -math.inf
 
     def is_tight(self, now: float) -> bool:
-        return now < self.eases_at
+        return self._bucket is not None and now < self.eases_at
 
     def resume(self, spent: float, at: float) -> None:
         if self._bucket:
@@ -64,6 +64,14 @@ class Budget:
     def spend(self, size: int, now: float) -> None:
         if self._bucket:
             self._bucket.spend(_cost(size), now)
+
+    def pay(self, size: int, now: float) -> bool:
+        """Spend on a frame if the budget `covers` it, and return whether it did."""
+        if self._bucket is None:
+            return True
+        if is_covered := self.covers(size, now):
+            self.spend(size, now)
+        return is_covered
 
     def covers(self, size: int, now: float) -> bool:
         """Whether a frame can be paid for, out of the reserve if need be."""

@@ -8,13 +8,17 @@ import itertools
 import math
 import random
 from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 from grassroots.core.settings.faults import Fault, Law, Lie
 
 # Like a router's buffer, a link's queue overflows instead of growing.
 QUEUE_S_MAX = 5.0
 HELD_BYTES_MAX = 64 * 2**20
+# Even on a link with no delay, a reordered frame is late enough for others to overtake it.
 REORDER_S = 0.02
+# A heavy tail is cut at this many times its mean, so that every run ends.
+_TAIL_MAX = 1_000
 # Two agents are ready to exchange after about this many messages, one after another.
 _GREETING_TRIPS = 6
 # However lossy the links are, a greeting is given no more than this many times as long.
@@ -25,8 +29,11 @@ _LAWS: dict[Law, Callable[[random.Random], float]] = {
     "uniform": lambda rng: rng.uniform(0, 2),
     "exponential": lambda rng: rng.expovariate(1),
     "lognormal": lambda rng: rng.lognormvariate(-0.5, 1),
-    "pareto": lambda rng: min(rng.paretovariate(2) / 2, 1_000),
+    "pareto": lambda rng: min(rng.paretovariate(2) / 2, _TAIL_MAX),
 }
+
+Hold: TypeAlias = Callable[[float, str, bytes], None]
+"""Takes a frame that is to leave at a later time, for the holder of a key."""
 
 
 class _Channel:
@@ -53,10 +60,13 @@ class _Channel:
             if fault.corrupt and draw() < fault.corrupt:
                 # Encryption rejects altered bytes, so damage shows as a frame of the wrong length.
                 frame = frame[: int(draw() * len(frame))]
-            copies += bool(fault.duplicate and draw() < fault.duplicate)
-            overtaken |= bool(fault.reorder and draw() < fault.reorder)
+            if fault.duplicate and draw() < fault.duplicate:
+                copies += 1
+            if fault.reorder and draw() < fault.reorder:
+                overtaken = True
         # As on TCP, a delayed frame holds up those behind it, unless it is chosen for reordering.
-        arrival = max(arrival, self._last_arrival)
+        if arrival < self._last_arrival:
+            arrival = self._last_arrival
         if overtaken:
             arrival += draw() * 2 * max(arrival - now, REORDER_S)
         else:
@@ -76,18 +86,23 @@ class _Channel:
         if fault.tail is None:
             return 2 * fault.jitter * self.random.random()
         lomax = (fault.tail - 1) * (self.random.paretovariate(fault.tail) - 1)
-        return fault.jitter * min(lomax, 1_000)
+        return fault.jitter * min(lomax, _TAIL_MAX)
 
 
 class Injector:
-    """Applies a timeline of faults to the agent called `name`."""
+    """Applies a timeline of faults to the agent called `name`.
 
-    def __init__(self, name: str) -> None:
+    It keeps delayed frames itself, unless it is given another way to `hold` them.
+    """
+
+    def __init__(self, name: str, hold: Hold | None = None) -> None:
+        self.due = math.inf
+        """When `poll` has something to do."""
         self.lie: Lie | None = None
         self.crashed = False
         self.revision = 0
         """Goes up whenever a fault may have begun or ended."""
-        self._name = name
+        self._name, self._hold = name, hold or self._keep
         self._timeline: Sequence[Fault] = ()
         self._active: list[Fault] = []
         self._pauses: list[Fault] = []
@@ -106,10 +121,6 @@ class Injector:
         self._seed, self._round_s = seed, round_s
         self._born_at = min(self._born_at, now)
         self._refresh(now)
-
-    @property
-    def due(self) -> float:
-        return min(self._changes_at, self._held[0][0]) if self._held else self._changes_at
 
     def pause_s(self, round: int) -> float:
         """How long the agent straggles after this round."""
@@ -131,9 +142,7 @@ class Injector:
             return True
         channel = self._channels.get(name) or self._open(name)
         for arrival, copy in channel.carry(frame, now, self._round_s):
-            if self._held_bytes + len(copy) <= HELD_BYTES_MAX:
-                self._held_bytes += len(copy)
-                heapq.heappush(self._held, (arrival, next(self._order), key, copy))
+            self._hold(arrival, key, copy)
         return False
 
     def poll(self, now: float) -> list[tuple[str, bytes]]:
@@ -145,7 +154,17 @@ class Injector:
             _, _, key, frame = heapq.heappop(self._held)
             self._held_bytes -= len(frame)
             released.append((key, frame))
+        self._set_due()
         return released
+
+    def _keep(self, until: float, key: str, frame: bytes) -> None:
+        if self._held_bytes + len(frame) <= HELD_BYTES_MAX:
+            self._held_bytes += len(frame)
+            heapq.heappush(self._held, (until, next(self._order), key, frame))
+            self._set_due()
+
+    def _set_due(self) -> None:
+        self.due = min(self._changes_at, self._held[0][0]) if self._held else self._changes_at
 
     def _open(self, name: str) -> _Channel:
         channel = self._channels[name] = _Channel(f"{self._seed}\n{self._name}\n{name}")
@@ -159,6 +178,7 @@ class Injector:
         active = [fault for start, end, fault in spans if start <= now < end]
         self._active = [fault for fault in active if fault.impairs or fault.partition]
         self._changes_at = min((t for s in spans for t in s[:2] if t > now), default=math.inf)
+        self._set_due()
         for name, channel in self._channels.items():
             channel.faults = [f for f in self._active if f.strikes_link(self._name, name)]
         own = [fault for fault in active if fault.strikes(self._name)]

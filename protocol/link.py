@@ -17,16 +17,22 @@ from grassroots.core.errors import MessageError
 from grassroots.protocol.items import Packet, Ping
 from grassroots.protocol.messages import LinkReport, Peer
 from grassroots.protocol.replicas import Replicas
+from grassroots.protocol.round_trip import RoundTrip
 
 # An acknowledgement waits this long for an item to ride on.
 ACK_DELAY_S = 0.02
 SILENT_AFTER_S = 2.0
 # A peer that has been silent for a while is tried after this share of that while.
 _OUTAGE_SHARE = 0.1
+# Items that overtake a lost one are kept up to this far ahead. Any others are simply resent.
 _EARLY_MAX = 16
+# TCP sends about this much in its first round trip. The rest is given the time of a slow uplink.
 _SMALL_BYTES = 2**14
 _BYTES_PER_S = 4e5
+# A report names a session in two bytes: by its remainder after this prime.
 _SESSION_TAGS = 65_521
+# Each try waits this many times as long as the last. The count stops before the power overflows.
+_BACK_OFF, _TRIES_MAX = 1.5, 30
 # More than the first few greetings on a link take.
 _TRIED_BYTES = 300
 
@@ -37,14 +43,16 @@ def is_down(end: "Link | LinkReport") -> bool:
 
 
 class Link(ABC):
-    def __init__(self, peer: Peer, epoch: int, session: int, heartbeat_s: float) -> None:
-        self.peer = peer
+    def __init__(
+        self, peer: Peer, epoch: int, session: int, heartbeat_s: float, width: int = 0
+    ) -> None:
+        """Every packet carries the `epoch` and the `width` of its sender's model."""
+        self.peer, self._width = peer, width
         self.up = False
         """Greeted, and not fallen silent since."""
-        self.round_trip_s = 0.0
         self.resent = self.bytes_sent = self.bytes_received = 0
         self._epoch, self._session, self._heartbeat_s = epoch, session, heartbeat_s
-        self._slowest_s = 0.0
+        self._round_trip = RoundTrip()
         self._begin(0)
 
     def _begin(self, heard: int) -> None:
@@ -63,7 +71,11 @@ class Link(ABC):
     @property
     def due(self) -> float:
         """When `poll` has something to send."""
-        return min(self._retry_at, self._answer_at)
+        return self._retry_at if self._retry_at < self._answer_at else self._answer_at
+
+    @property
+    def round_trip_s(self) -> float:
+        return self._round_trip.usual_s
 
     def probe(self) -> None:
         """The peer may have come, gone or moved: find out at once."""
@@ -77,7 +89,8 @@ class Link(ABC):
         self._keep((self.sent, item))
         if was_idle:
             self._retry_at = now + self._patience_s()
-        self._unanswered_since = min(self._unanswered_since, now)
+        if now < self._unanswered_since:
+            self._unanswered_since = now
         return self._packet(now, ask, round, self.sent, item)
 
     def poll(self, round: int, now: float) -> list[Packet | Ping]:
@@ -97,6 +110,9 @@ class Link(ABC):
 
     def greet(self, packet: Packet) -> bool:
         """Whether this packet begins a new session. Raises `MessageError` for an ended one's."""
+        # The link stays down until both ends have had the roster that added the columns.
+        if packet.width not in (0, self._width):
+            raise MessageError("epoch", "it belongs to a model of fewer or more columns")
         if packet.epoch != self._epoch:
             raise MessageError("epoch", "it belongs to a model from before or after a reset")
         if packet.session < self._heard:
@@ -123,12 +139,15 @@ class Link(ABC):
         if packet.heard != self._session:
             self.up, self._retry_at = False, now
             return []
-        if packet.ask or packet.item is not None:
-            self._answer_at = min(self._answer_at, now if packet.ask else now + ACK_DELAY_S)
+        if packet.ask:
+            self._answer_at = min(self._answer_at, now)
+        elif packet.item is not None and self._answer_at == math.inf:
+            self._answer_at = now + ACK_DELAY_S
         if packet.echo is not None:
-            self._time(now - packet.echo)
+            self._round_trip.add(now - packet.echo)
         self._settle(packet.received, now)
-        self.peer_round = max(self.peer_round, packet.round)
+        if packet.round > self.peer_round:
+            self.peer_round = packet.round
         return [] if content is None else self._deliver(packet.number, content)
 
     def report(self, *, pending: bool, unreachable: bool) -> LinkReport:
@@ -163,10 +182,10 @@ class Link(ABC):
         silent_s = now - self._unanswered_since
         if silent_s > max(SILENT_AFTER_S, 2.5 * self._patience_s()):
             self.up = False
-        self._tries = min(self._tries + 1, 30)
+        self._tries = min(self._tries + 1, _TRIES_MAX)
         patience_s = self._patience_s()
         longest_s = min(max(1.0, _OUTAGE_SHARE * silent_s), self._heartbeat_s)
-        self._retry_at = now + max(patience_s, min(patience_s * 1.5**self._tries, longest_s))
+        self._retry_at = now + max(patience_s, min(patience_s * _BACK_OFF**self._tries, longest_s))
         if is_heartbeat and now < self._answer_at:
             return [Ping(True)]
         if not (self.up and self.outbox):
@@ -176,7 +195,8 @@ class Link(ABC):
 
     def _settle(self, number: int, now: float) -> None:
         """The peer is alive, and has this end's items up to `number`."""
-        self.acknowledged = max(self.acknowledged, number)
+        if number > self.acknowledged:
+            self.acknowledged = number
         for replicas in self.sent_replicas.values():
             replicas.acknowledge(self._arrived(number))
         progress = bool(self.outbox) and number >= self.outbox[0][0]
@@ -192,23 +212,18 @@ class Link(ABC):
             self._tries, self._retry_at = 0, now + self._patience_s()
         self.up, self._unanswered_since = True, math.inf
 
-    def _time(self, sample_s: float) -> None:
-        """Smooth the round trip. One wild sample, as after an outage, moves it little."""
-        sample_s = min(max(sample_s, 1e-6), 60.0)
-        self._slowest_s = max(min(sample_s, 4 * self._slowest_s + 0.1), 0.9 * self._slowest_s)
-        known_s = min(self.round_trip_s, 8 * sample_s) or sample_s
-        self.round_trip_s = known_s + (min(sample_s, 4 * known_s + 0.1) - known_s) / 4
-
     def _patience_s(self) -> float:
-        return max(1.5 * self.round_trip_s, self._slowest_s) + 2 * ACK_DELAY_S
+        return self._round_trip.longest_s + 2 * ACK_DELAY_S
 
     def _packet(
         self, now: float, ask: bool, round: int, number: int = 0, item: bytes | None = None
     ) -> Packet:
         echo = None if self._clock_offset is None else now + self._clock_offset
         self._answer_at, self._clock_offset = math.inf, None
-        header = self._epoch, self._session, self._heard, self.received
-        return Packet(*header, now, echo, ask, round, number, item)
+        epoch, session, heard, received = self._epoch, self._session, self._heard, self.received
+        return Packet(
+            epoch, session, heard, received, now, echo, ask, round, number, item, self._width
+        )
 
 
 class InOrder(Link):
@@ -225,8 +240,10 @@ class InOrder(Link):
 
     def _patience_s(self) -> float:
         """Round trips are timed on small packets, and a large item is costly to send twice."""
-        size = sum(len(item) for _, item in self.outbox)
-        return super()._patience_s() + max(size - _SMALL_BYTES, 0) / _BYTES_PER_S
+        excess = -_SMALL_BYTES
+        for _, item in self.outbox:
+            excess += len(item)
+        return super()._patience_s() + (excess / _BYTES_PER_S if excess > 0 else 0.0)
 
     def _deliver(self, number: int, content: Any) -> list[Any]:
         if number <= self.received + _EARLY_MAX:

@@ -29,6 +29,8 @@ class Surroundings(NamedTuple):
 
 class Exchange(ABC):
     link_type: type[Link]
+    is_passive = False
+    """Whether what is delivered only waits for a round, and gives `attend` nothing to do."""
 
     def __init__(self, learner: Learner, surroundings: Surroundings, now: float) -> None:
         self.learner, self.settings = learner, learner.settings

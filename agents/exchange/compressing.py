@@ -34,13 +34,15 @@ class Packer:
     ) -> None:
         """`vet` gives what a receiver makes of approximate arrays, or raises `MessageError`."""
         self._settings, self._kind, self._arrays, self._vet = settings, kind, arrays, vet
+        self._plain: Packed | None = None
         self._by_base: dict[int, tuple[Replica | None, Packed]] = {}
         """Links that have had the same items share a base, and so the work."""
 
     def pack(self, link: Link) -> Packed:
         """The result must be the link's next item."""
         if self._settings.compress is None:
-            return self._from(None)
+            self._plain = self._plain or Packed(encode_arrays(self._arrays), self._arrays)
+            return self._plain
         replicas = link.sent_replicas[self._kind]
         payload, arrays, replica = self._from(replicas.of_base)
         assert isinstance(payload, Difference)
@@ -58,8 +60,6 @@ class Packer:
 
     def _shortest(self, base: Replica | None) -> Packed:
         arrays = self._arrays
-        if self._settings.compress is None:
-            return Packed(encode_arrays(arrays), arrays)
         for difference in self._attempts(base) if base and base.fits(arrays) else ():
             with suppress(MessageError):
                 replica = differences.applied(base, difference)

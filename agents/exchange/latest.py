@@ -25,6 +25,7 @@ from grassroots.protocol.items import Difference, Estimate
 from grassroots.protocol.link import Link, Newest
 from grassroots.protocol.messages import Message
 
+# Beyond two round trips, a round waits this long for a neighbour's own arithmetic.
 _DEADLINE_MARGIN_S = 0.01
 # Under top-k most of a neighbour's entries are old, and at full weight would hold an agent still.
 # So weights shrink with the share that is sent. A learner that tracks allows for age itself.
@@ -60,6 +61,8 @@ class Partner:
 class Latest(Exchange):
     """Subclasses say which estimates a round waits for, and which it uses."""
 
+    is_passive = True
+
     def __init__(self, learner: Learner, surroundings: Surroundings, now: float) -> None:
         super().__init__(learner, surroundings, now)
         self._peers: dict[Link, Partner] = {}
@@ -67,6 +70,8 @@ class Latest(Exchange):
         self._announced: Arrays | None = None
         self._moved = False
         self._size = 0
+        self._encoded: tuple[tuple[Any, ...], bytes] = (), b""
+        """The last estimate's fields and item, which the next neighbour is usually sent too."""
         share = None if learner.tracks else self.settings.top_share
         self._damping = min(_DAMPING_PER_SHARE * share, 1.0) if share else 1.0
         self._summed: list[Partner] = []
@@ -142,7 +147,9 @@ class Latest(Exchange):
         link, round, peer.served = peer.link, self._links.round, True
         if self._rota.turn(link.peer, round).share:
             packed = packer.pack(link)
-            self._size = len(item := encode(Estimate(round, peer.lacks_news, packed.payload)))
+            if (fields := (round, peer.lacks_news, packed.payload)) != self._encoded[0]:
+                self._encoded = fields, encode(Estimate(*fields))
+            self._size = len(item := self._encoded[1])
             # What compression has left out is news as well.
             is_whole = packed.arrays is told or self.learner.agrees(told, packed.arrays)
             peer.lacks_news, peer.asked = not is_whole, False
@@ -172,7 +179,9 @@ class Latest(Exchange):
 
     def attend(self, now: float) -> float:
         due = math.inf
-        for link, peer in self._peers.items() if self.learner.tracks else ():
+        if not self.learner.tracks:
+            return due
+        for link, peer in self._peers.items():
             peer.lost_at = math.inf if link.up else min(peer.lost_at, now + _LOST_AFTER_S)
             was_lost, peer.is_lost = peer.is_lost, now >= peer.lost_at
             if peer.is_lost != was_lost:
@@ -236,7 +245,7 @@ class Latest(Exchange):
         link, round, settings = peer.link, self._links.round, self.settings
         if (heard := fresh or peer.last_used) is None:
             return None
-        peer.last_used, age = heard, max(round - heard.round, 0)
+        peer.last_used, age = heard, round - heard.round if round > heard.round else 0
         if self.learner.tracks:
             weight = 0.0 if peer.is_lost else link.peer.weight
         elif settings.late == "drop" and age and not settings.waits:
@@ -309,6 +318,8 @@ class LatestInTime(Latest):
         return [*inbox[:1], heard] if heard.state else inbox
 
     def _collect(self, peer: Partner) -> Heard | None:
+        if not peer.inbox:
+            return None
         due = [heard for heard in peer.inbox if heard.round <= self._links.round]
         del peer.inbox[: len(due)]
         return due[-1] if due else None

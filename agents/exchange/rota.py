@@ -3,9 +3,15 @@
 It follows from the round's label and the seed, so both ends of a link know without asking.
 """
 
+import functools
 import hashlib
 
 from grassroots.protocol.messages import EVEN_SHARE, Peer, Roster, Turn
+
+
+@functools.lru_cache
+def _plain_turn(weight: float) -> Turn:
+    return Turn(weight, EVEN_SHARE)
 
 
 class Rota:
@@ -28,8 +34,8 @@ class Rota:
         return draw >= self._participation * 2**64
 
     def turn(self, peer: Peer, round: int) -> Turn:
-        if self.sits_out(round) or self.sits_out(round, peer.name):
+        if self._participation < 1 and (self.sits_out(round) or self.sits_out(round, peer.name)):
             return Turn(0.0, 0.0)
         if not peer.turns:
-            return Turn(peer.weight, EVEN_SHARE)
+            return _plain_turn(peer.weight)
         return Turn(*peer.turns[(round - 1) // self._switch_every % len(peer.turns)])
