@@ -116,10 +116,10 @@ class LiveAgent(Host):
     def _receive(self, key: str, frame: bytes) -> None:
         if self.machine is not None and not self._pump.stopped:
             try:
-                self.machine.receive(key, frame, time.monotonic())
+                now = time.monotonic()
+                self._pump.by(self.machine.receive(key, frame, now), now)
             except Exception as error:
                 self._pump.fail(error)
-            self._pump.soon()
 
     def _step(self, now: float) -> float:
         wake = self.step(now)

@@ -62,10 +62,14 @@ class Pump:
             wake = self._step(now)
         except Exception as error:
             self.fail(error)
-            return
+        else:
+            self.by(wake, now)
+
+    def by(self, wake: float, now: float) -> None:
+        """Step at that time, or sooner."""
         if wake <= now:
             self.soon()
-        elif wake < self._timer_at:
+        elif wake < self._timer_at and self._done is not None:
             # A timer that fires early costs one empty step, which is cheaper than moving it.
             if self._timer is not None:
                 self._timer.cancel()
