@@ -23,14 +23,16 @@ class Result:
     unit: str = "s"
 
 
-def race(*runners: Callable[[], object], repeats: int = 3) -> list[float]:
+def race(
+    *runners: Callable[[], object], repeats: int = 3, clock: Callable[[], float] = time.perf_counter
+) -> list[float]:
     """Each runner's best time in seconds, taking turns so that all meet the same machine."""
     best = [float("inf")] * len(runners)
     for _ in range(repeats):
         for index, runner in enumerate(runners):
-            start = time.perf_counter()
+            start = clock()
             runner()
-            best[index] = min(best[index], time.perf_counter() - start)
+            best[index] = min(best[index], clock() - start)
     return best
 
 

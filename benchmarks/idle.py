@@ -1,14 +1,23 @@
-"""An agent's CPU a day, at a row a second: `python benchmarks/idle.py`. It takes five minutes."""
+"""A live agent's CPU and memory at a row a second.
 
+`python benchmarks/idle.py` gives its CPU a day, from a longer look. That takes five minutes.
+"""
+
+import subprocess
 import time
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
-import numpy as np
 from commands import agent, network
-from costs import COMPONENTS, sensor_rows
+from costs import COMPONENTS, SENSORS, sensor_rows
+from harness import Result
 
-AGENTS, WARM_UP_S, SPAN_S = 6, 15, 120
+# Enough to end a monitor's warm-up, so that every row that is timed is also scored.
+_EARLIER_ROWS = 600
+# For the agents to join and to learn those rows.
+_SETTLING_S = 8
+_DAY_S = 86_400
 
 
 def cpu_s(pid: int) -> float:
@@ -16,21 +25,36 @@ def cpu_s(pid: int) -> float:
     return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
 
 
-def measure(*options: str) -> float:
+def load(agents: int, span_s: int, *options: str) -> tuple[float, float]:
+    """The most that any agent takes: of a core, and of resident memory in MB."""
+    rows = [sensor_rows(k, _EARLIER_ROWS + span_s) for k in range(agents)]
     with network("-p", COMPONENTS, *options) as (folder, _), ExitStack() as stack:
-        pids = []
-        for k in range(AGENTS):
-            np.save(rows := folder / f"{k}.npy", sensor_rows(k, 1000))
-            pids.append(
-                stack.enter_context(agent(folder, f"a{k}", "--source", rows, "--rate", 1)).pid
-            )
-        time.sleep(WARM_UP_S)
-        before = [cpu_s(pid) for pid in pids]
-        time.sleep(SPAN_S)
-        spent = max(cpu_s(pid) - start for pid, start in zip(pids, before, strict=True))
-    return spent * 86_400 / SPAN_S
+        feed, pipes = ("--source", "-", "--header", 0), {"stdin": subprocess.PIPE, "bufsize": 0}
+        fleet = [stack.enter_context(agent(folder, f"a{k}", *feed, **pipes)) for k in range(agents)]
+
+        def give(number: int) -> None:
+            for process, own in zip(fleet, rows, strict=True):
+                process.stdin.write(",".join(f"{c:.5f}" for c in own[number]).encode() + b"\n")
+
+        for number in range(_EARLIER_ROWS):
+            give(number)
+        time.sleep(_SETTLING_S)
+        before = [cpu_s(process.pid) for process in fleet]
+        for second in range(span_s):
+            give(_EARLIER_ROWS + second)
+            time.sleep(1)
+        spent = max(cpu_s(one.pid) - start for one, start in zip(fleet, before, strict=True))
+        return spent / span_s, max(process.memory_info().rss for process in fleet) / 1e6
+
+
+def measure() -> Iterator[Result]:
+    share, size_mb = load(3, 20, "--monitor")
+    work = f"An agent at a row a second, with `--monitor`, {SENSORS} sensors"
+    yield Result(f"{work}: of a core", "the budget", 100 * share, 0.3, 1, "%")
+    yield Result(f"{work}: resident memory", "the budget", size_mb, 60, 1, "MB")
 
 
 if __name__ == "__main__":
     for options in ((), ("--monitor",)):
-        print(f"{' '.join(options) or 'default'}: {measure(*options):.0f} s of CPU a day")
+        share, _ = load(6, 120, *options)
+        print(f"{' '.join(options) or 'default'}: {share * _DAY_S:.0f} s of CPU a day")

@@ -23,7 +23,7 @@ def measure() -> Iterator[Result]:
     with tempfile.TemporaryDirectory() as folder:
         topology = Path(folder, "edges")
         nx.write_edgelist(graph, topology, data=False)
-        for data, p, target in ((_SMALL, 5, 0.45), (_LARGE, 10, 0.35)):
+        for data, p, target in ((_SMALL, 5, 0.33), (_LARGE, 10, 0.35)):
             settings = {"components": p, "lockstep": True, "rounds": data.rows}
             ours, peer, encrypted = [], [], []
             exchange = partial(bare.round_s, graph, 8 * data.features * p, data.rows)

@@ -1,6 +1,8 @@
 """Reading tables and writing scores, beside NumPy and pandas, and how soon a live row is read."""
 
 import os
+import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -10,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from commands import grassroots
 from harness import Result, race
 
 from grassroots.core.settings.reading import Reading
@@ -24,6 +27,8 @@ def measure() -> Iterator[Result]:
     with tempfile.TemporaryDirectory() as folder:
         for count in (2_000, 100_000):
             yield from _reading(Path(folder), count)
+        yield from _long_table(Path(folder, "long.csv"), 12_000, 17)
+        yield from _workbook(Path(folder, "rows.xlsx"), 6_000, 17)
         yield _writing(Path(folder), 100_000)
         yield _latency(Path(folder))
 
@@ -54,6 +59,46 @@ def _reading(folder: Path, count: int) -> Iterator[Result]:
     for name, path, beside, peer in cases:
         ours, theirs = race(partial(_read, path), partial(peer, path), repeats=2)
         yield Result(f"Read {name}, {count:,} × {COLUMNS}", beside, ours, theirs)
+
+
+def _frame(count: int, sensors: int) -> pd.DataFrame:
+    rows = np.random.default_rng(1).normal(size=(count, sensors)).round(4)
+    times = pd.date_range("2024-01-01", periods=count, freq="min", name="time")
+    return pd.DataFrame(rows, times).add_prefix("sensor")
+
+
+def _long_table(path: Path, count: int, sensors: int) -> Iterator[Result]:
+    frame = _frame(count, sensors).rename_axis(columns="sensor")
+    frame.stack().rename("value").to_csv(path)
+    peer = 'pd.read_csv(path, parse_dates=["time"]).pivot(index="time", columns="sensor")'
+    yield from _both_ways("a long table", path, frame, "pandas' read_csv and pivot", peer)
+
+
+def _workbook(path: Path, count: int, sensors: int) -> Iterator[Result]:
+    (frame := _frame(count, sensors)).to_excel(path)
+    peer = 'pd.read_excel(path, engine="calamine", index_col=0)'
+    yield from _both_ways("an Excel workbook", path, frame, "pandas with calamine", peer)
+
+
+def _both_ways(
+    name: str, path: Path, frame: pd.DataFrame, beside: str, peer: str
+) -> Iterator[Result]:
+    """Reading alone, and as a command that also learns. `peer` is an expression for the table."""
+    rows = np.concatenate([block.rows for block in blocks(path, Reading())])
+    np.testing.assert_allclose(np.sort(rows), np.sort(frame))
+    name = f"{name}, {len(frame):,} × {frame.shape[1]}"
+    times = race(partial(_read, path), lambda: eval(peer, {"pd": pd, "path": path}), repeats=2)
+    yield Result(f"Read {name}", beside, *times)
+    script = (
+        "import sys, pandas as pd, sklearn.decomposition; path = sys.argv[1]; "
+        f"sklearn.decomposition.PCA(3).fit({peer})"
+    )
+    times = race(
+        partial(grassroots, "simulate", path, "-p", 3, "--out", path.with_suffix("")),
+        partial(subprocess.run, [sys.executable, "-c", script, path], check=True),
+        repeats=2,
+    )
+    yield Result(f"Whole command `simulate` on {name}", f"a script of {beside}, and PCA", *times)
 
 
 def _writing(folder: Path, count: int) -> Result:

@@ -34,7 +34,8 @@ def measure() -> Iterator[Result]:
     units = {"time": "s", "time a round": "s", "memory": "MB"}
     for (name, unit), few, many in zip(units.items(), small, large, strict=True):
         work = f"Simulate 1,000 agents until they agree: {name}"
-        yield Result(work, "ten times that of 100", many, 10 * few, unit=unit)
+        target = 10 / 11 if name == "time" else None
+        yield Result(work, "ten times that of 100", many, 10 * few, target, unit)
 
 
 def _coordinator(agents: int) -> Iterator[Result]:

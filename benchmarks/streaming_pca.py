@@ -1,4 +1,4 @@
-"""`StreamingPCA` beside scikit-learn's `IncrementalPCA`, and the learner beside reading a CSV."""
+"""`StreamingPCA` beside scikit-learn's estimators, and the learner beside reading a CSV."""
 
 import io
 from collections.abc import Iterator
@@ -6,7 +6,8 @@ from functools import partial
 
 import numpy as np
 from harness import Result, public_data, race
-from sklearn.decomposition import IncrementalPCA
+from scipy.linalg import subspace_angles
+from sklearn.decomposition import PCA, IncrementalPCA
 
 from grassroots.core.arrays import Array
 from grassroots.core.settings.learning import Learning
@@ -14,6 +15,8 @@ from grassroots.estimators import StreamingPCA
 from grassroots.learning.covariance import CovarianceLearner
 
 _PEER = "IncrementalPCA"
+# The squared distance from the exact subspace, under which a fit counts as exact.
+_EXACT_DB = -60
 
 
 def _rows(m: int, n: int) -> Array:
@@ -72,12 +75,22 @@ def _beside_reading(m: int, n: int) -> Result:
     return Result(f"One agent learning {m:,} × {n}", "numpy.loadtxt reading it", ours, peer, 2)
 
 
+def _fit(images: Array) -> Iterator[Result]:
+    """With many more rows than columns, `covariance_eigh` is the fastest solver of `PCA`."""
+    estimator, exact = StreamingPCA(10), PCA(10, svd_solver="covariance_eigh")
+    ours, peer = race(lambda: estimator.fit(images).components_, partial(exact.fit, images))
+    angles = subspace_angles(estimator.components_.T, exact.components_.T)
+    if (error_db := 10 * np.log10(angles @ angles)) > _EXACT_DB:
+        raise AssertionError(f"the fit is {error_db:.0f} dB from exact PCA")
+    (incremental,) = race(lambda: IncrementalPCA(10).fit(images), repeats=1)
+    work = "`StreamingPCA.fit`, MNIST, p = 10"
+    yield Result(f"{work}, to {error_db:.0f} dB", "PCA, covariance_eigh", ours, peer, target=2)
+    yield Result(work, _PEER, ours, incremental, target=20)
+
+
 def measure() -> Iterator[Result]:
     if data := public_data():
-        images = np.load(data / "mnist.npz")["X"]
-        (ours,) = race(lambda: StreamingPCA(10).fit(images).components_)
-        (peer,) = race(lambda: IncrementalPCA(10).fit(images), repeats=1)
-        yield Result("`StreamingPCA.fit`, MNIST, p = 10", _PEER, ours, peer, target=20)
+        yield from _fit(np.load(data / "mnist.npz")["X"])
     yield _beside_reading(200_000, 10)
     yield _beside_reading(20_000, 200)
     for n in (10, 100, 5_000):

@@ -8,7 +8,10 @@ from threadpoolctl import threadpool_info
 
 TOPICS = (
     "diffusion",
+    "earlier",
     "live",
+    "idle",
+    "methods",
     "streaming_pca",
     "commands",
     "alarms",
