@@ -21,6 +21,7 @@ from grassroots.protocol.drops import Drops
 from grassroots.protocol.link import is_down
 from grassroots.protocol.messages import (
     METRICS_MAX,
+    TEXTS_MAX,
     Counters,
     Join,
     LinkReport,
@@ -30,18 +31,23 @@ from grassroots.protocol.messages import (
     printable,
 )
 
+# A whole model is large, and only people look at the coordinator's copy.
 _MODEL_PERIOD_S = 1.0
 # Counters alone are worth a report only once in this many heartbeats.
 _ROUTINE_BEATS = 20
 # An agent that its budget will soon let go on is only slow.
 _STARVED_S = 5.0
+# Under a tight budget, reports are this many heartbeats apart, to leave it to the model.
 _STARVED_BEATS = 8
+# In deviations. Agents are unlike only by several, so a smaller change is not worth a report.
 _PROFILE_CHANGE = 0.5
+# A smaller array costs little in double precision, which resolves a closer agreement.
+_COMPACT_SIZE_MIN = 1024
 
 
 def _compact(array: Array) -> Array:
     """Single precision for a large array, where its values allow it."""
-    fits = array.size > 1024 and 1e-15 < float(np.abs(array).max()) < 1e15
+    fits = array.size > _COMPACT_SIZE_MIN and 1e-15 < float(np.abs(array).max()) < 1e15
     return array.astype(np.float32 if fits else np.float64)
 
 
@@ -87,6 +93,10 @@ class Reporter:
         self._told: tuple[Any, ...] = ()
         self._standing: tuple[Any, ...] = ()
         self._reported_at = self._model_at = -math.inf
+
+    def forget_profile(self) -> None:
+        """The one that it last sent cannot be compared with one of other columns."""
+        self._profile = None
 
     def confirm(self, number: int) -> None:
         if number == self._number and self._unconfirmed is not None:
@@ -163,11 +173,11 @@ class Reporter:
             "heartbeat_s": session.heartbeat_s,
             "drops": dict(self.drops.counts),
             "links": self.links(rounds, now),
-            "problems": tuple(map(printable, self._problems_to_tell()))[:8],
+            "problems": tuple(map(printable, self._problems_to_tell()))[:TEXTS_MAX],
             "books": exchange.books(),
             "copies": exchange.copies(),
             "shortfall": self._shortfall(rounds, now),
-            "notes": tuple(map(printable, exchange.learner.notes))[:8],
+            "notes": tuple(map(printable, exchange.learner.notes))[:TEXTS_MAX],
             "profile": self._profile_revision((self._intake.stage or exchange).profile()),
             "point": exchange.revision,
             "metrics": reportable(exchange.shown(now).metrics()),

@@ -14,17 +14,16 @@ import networkx as nx
 
 from grassroots.coordinator.accounts import Accounts
 from grassroots.coordinator.columns import judge, remarks_on
-from grassroots.coordinator.contact import Contact, arrived
+from grassroots.coordinator.contact import Contact
 from grassroots.coordinator.events import Events, History, Moment, Write
 from grassroots.coordinator.likeness import Likeness
 from grassroots.coordinator.membership import Member, Membership
 from grassroots.coordinator.metrics import Metrics, Reference
+from grassroots.coordinator.rosters import add_errands, own_part, shared_part
 from grassroots.coordinator.speaker import Speaker
-from grassroots.coordinator.topology import natural
-from grassroots.coordinator.wiring import Wire, Wiring
+from grassroots.coordinator.wiring import Wiring
 from grassroots.core.columns import listing
 from grassroots.core.errors import GrassrootsError, MessageError
-from grassroots.core.limits import NEIGHBOURS_MAX
 from grassroots.core.settings.commands import Network
 from grassroots.core.settings.faults import Fault
 from grassroots.core.throttle import Throttle
@@ -38,7 +37,6 @@ from grassroots.protocol.messages import (
     Join,
     Leave,
     Message,
-    Peer,
     Receipt,
     Refusal,
     Report,
@@ -48,9 +46,11 @@ from grassroots.protocol.messages import (
 )
 
 log = logging.getLogger(__name__)
+# Two heartbeats in a row may be lost, and the third a little late.
 _HEARTBEATS_TO_DEATH = 10 / 3
 # Agents that come or go together are handled in one change of topology.
 _REWIRE_PERIOD_S = 0.1
+# Anyone can be refused under any name, so only the latest are kept.
 _REFUSALS_MAX = 20
 _STOPPED = "it was stopped"
 
@@ -376,21 +376,17 @@ class Coordinator:
         membership.founder = membership.founder or min(joined, default=None)
         membership.reset_s = membership.reset_s or self.time_s(now)
         wards = self.accounts.assign(present) if self.conserves else {}
-        shared = self._shared_part()
-        for owner, keeper in self.accounts.errands.items():
-            if max(len(wires[owner]), len(wires[keeper])) < NEIGHBOURS_MAX:
-                wires[owner].setdefault(keeper, Wire())
-                wires[keeper].setdefault(owner, Wire())
+        add_errands(wires, self.accounts.errands)
+        shared = shared_part(self.settings, membership, self.timeline)
         contacts = {name: self.contacts[member.key] for name, member in present.items()}
         delays, likeness = self.wiring.delays(names, wires), self.metrics.likeness
         can_compare = self.settings.monitor and likeness.covers(self._with_rows(present))
         for name, member in present.items():
-            peers = [present[peer] for peer in sorted(wires[name], key=natural)]
-            own = {
-                "peers": tuple(Peer(p.name, p.key, p.address, *wires[name][p.name]) for p in peers),
+            own = own_part(member, present, contacts, wires[name]) | {
+                "learning": self._learning | member.settings,
+                "founder": name == membership.founder,
                 "faults": shared["faults"] + delays[name],
                 "wards": tuple(wards.get(name, ())),
-                "arrived": arrived(name, contacts),
                 "unlike": likeness.oddities(name, membership.columns) if can_compare else None,
             }
             self._hand_out(member, shared | own, now)
@@ -399,24 +395,8 @@ class Coordinator:
         seen = self.metrics.agents
         return sum(name not in seen or seen[name].report.source != "none" for name in names)
 
-    def _shared_part(self) -> dict[str, Any]:
-        return {
-            "epoch": self.membership.epoch,
-            "reset_s": self.membership.reset_s,
-            "columns": self.membership.columns,
-            "forgotten": tuple(self.membership.forgotten.items()),
-            "faults": tuple(fault.model_dump(exclude_defaults=True) for fault in self.timeline),
-            "report_s": self.settings.report,
-            "switch_every": self.settings.switch_every or 1,
-            "participation": chance if (chance := self.settings.participation) < 1 else None,
-        }
-
     def _hand_out(self, member: Member, content: dict[str, Any], now: float) -> None:
         contact = self.contacts[member.key]
-        is_founder = member.name == self.membership.founder
-        content |= {"slot": member.slot, "accepted": member.accepted, "founder": is_founder}
-        content["learning"] = self._learning | member.settings
-        content |= {"muted_until_s": member.muted_until_s, "remarks": contact.remarks}
         if contact.joined and (
             not contact.roster or contact.roster._replace(**content) != contact.roster
         ):

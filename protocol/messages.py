@@ -30,11 +30,14 @@ from grassroots.protocol.fields import (
 )
 from grassroots.protocol.items import Item, Packet, Ping, Version
 
+# In one message. They bound what a sender can make its receiver check and keep.
 EVENTS_MAX = 32
 METRICS_MAX = 32
 TURNS_MAX = 32
+TEXTS_MAX = 8
 # Two agents that give each other this share of what they hold end up with the same.
 EVEN_SHARE = 0.5
+# So that an agent's death is noticed within ten seconds, though two beats may be lost.
 HEARTBEAT_S = 3.0
 
 
@@ -145,7 +148,7 @@ class Roster(NamedTuple):
     """Whether the network has a model, which a newcomer may wait for."""
     muted_until_s: Seconds = 0.0
     """Until then on the network's clock, this agent marks its events and learns nothing."""
-    remarks: Annotated[tuple[Text, ...], Field(max_length=8)] = ()
+    remarks: Annotated[tuple[Text, ...], Field(max_length=TEXTS_MAX)] = ()
     """On this agent's columns, for its log."""
     switch_every: Annotated[Count, Field(ge=1)] = 1
     """How many rounds each of a peer's `turns` lasts."""
@@ -257,13 +260,13 @@ class Report(NamedTuple):
     heartbeat_s: Annotated[Seconds, Field(gt=0)] | None = None
     drops: Annotated[dict[Name, Count], Field(max_length=32)] | None = None
     links: Annotated[tuple[LinkReport, ...], Field(max_length=2 * NEIGHBOURS_MAX)] | None = None
-    problems: Annotated[tuple[Text, ...], Field(max_length=8)] | None = None
+    problems: Annotated[tuple[Text, ...], Field(max_length=TEXTS_MAX)] | None = None
     books: Books | None = None
     copies: Annotated[tuple[tuple[Name, Version], ...], Field(max_length=ACCOUNTS_MAX)] | None = (
         None
     )
     shortfall: Shortfall | None = None
-    notes: Annotated[tuple[Text, ...], Field(max_length=8)] | None = None
+    notes: Annotated[tuple[Text, ...], Field(max_length=TEXTS_MAX)] | None = None
     profile: bytes | None = None
     point: bytes | None = None
     model: bytes | None = None
