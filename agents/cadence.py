@@ -1,9 +1,12 @@
 """How long a source usually pauses, and so how long a pause counts as silence."""
 
+# A shorter pause may be a network's hiccup, however quick the source.
 SILENT_AFTER_S_MIN = 10.0
 # One burst of rows does not show whether the next is due in a second or in a minute.
 _UNKNOWN_S = 150.0
+# A source is silent after this many usual pauses, so that a row or two may go missing.
 _PAUSES = 3
+# A long pause is forgotten slowly enough for one that comes regularly to stay known.
 _HALF_LIFE_S_MIN = 600.0
 _HALF_LIFE_PAUSES = 20
 

@@ -14,6 +14,7 @@ from grassroots.core.columns import locate, match_columns, unnamed
 from grassroots.core.errors import DataError
 from grassroots.streams.source import Block
 
+# Rows with new columns wait about a heartbeat for the roster that adds them.
 _PATIENCE_S = 3.0
 
 

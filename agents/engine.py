@@ -25,6 +25,7 @@ from grassroots.protocol.messages import (
     Roster,
 )
 
+# An idle link has nothing to lose, so it is checked far less often than the coordinator is told.
 _LINK_HEARTBEAT_S = 60.0
 _ALARM_SETTINGS = Monitoring.model_fields.keys() - {"monitor"}
 

@@ -14,6 +14,7 @@ from grassroots.protocol.keys import TOKEN_PREFIX, Token
 from grassroots.protocol.transport import Transport
 
 log = logging.getLogger(__name__)
+# A service may start before its coordinator has written the token, or the network is up.
 PATIENCE_S = 30
 
 

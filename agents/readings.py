@@ -22,6 +22,7 @@ ROWS_BEFORE, ROWS_AFTER = 400, 200
 FILES_MAX, BYTES_MAX = 200, 64 * 2**20
 _CELLS_MAX = 2**17
 """Of one file, so that wide rows are kept for a shorter time."""
+# Excerpts that still wait for their later rows. It bounds what a storm of events holds in memory.
 _OPEN_MAX = 16
 
 

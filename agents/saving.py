@@ -4,6 +4,7 @@ import math
 
 from grassroots.core.throttle import TokenBucket
 
+# A crash then costs at most a minute's work, and a flash card few writes.
 CHECKPOINT_S = 60.0
 # What should not wait for the next checkpoint waits this share of the time between two.
 _SOON = 1 / 30

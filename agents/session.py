@@ -21,9 +21,11 @@ from grassroots.protocol.messages import (
 _URGENT_S = 0.02
 # Only one heartbeat in this many asks for a receipt.
 _BEATS_A_RECEIPT = 5
+# Until it has joined an agent may be unable to learn, so it asks more often than it would beat.
 _JOINS_A_HEARTBEAT = 3
 # Over a year of the alarms of a restless server.
 _UNSENT_EVENTS_MAX = 10_000
+# Longer than any notation of a time.
 _SOURCE_TIME_CHARS_MAX = 64
 
 

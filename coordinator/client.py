@@ -11,6 +11,7 @@ from grassroots.protocol.codec import decode, encode
 from grassroots.protocol.messages import Command, Reply
 from grassroots.protocol.transport import Transport
 
+# A coordinator that is there answers well within this, and a person is waiting.
 TIMEOUT_S = 5.0
 
 

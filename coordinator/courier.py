@@ -14,6 +14,7 @@ from grassroots.coordinator.recorder import Recorder
 from grassroots.core.errors import NetworkError, StorageError
 
 log = logging.getLogger(__name__)
+# Tries back off between these: soon after a hiccup, and without hammering a service that is down.
 _RETRY_S_MIN = 0.5
 _RETRY_S_MAX = 30.0
 

@@ -16,6 +16,7 @@ from urllib.parse import urlsplit
 from grassroots.coordinator.events import OPENING, Record
 from grassroots.core.errors import NetworkError, SettingsError
 
+# A service that hangs must not hold up the next notice for long.
 _TIMEOUT_S = 10.0
 
 

@@ -28,6 +28,7 @@ _TOGETHER_MIN = 3
 # ...within this time, or within this many rows of files, which are read at any speed.
 _TOGETHER_S = 120.0
 _TOGETHER_ROWS = 60
+# Of an agent's open and raised events, and of the fleet's, so that a flood costs bounded memory.
 _REMEMBERED = 64
 _SENSORS_SHOWN = 3
 _INHERITED = ("sensors", "row", "finding", "muted")

@@ -13,6 +13,7 @@ import networkx as nx
 from grassroots.core.errors import SettingsError
 from grassroots.core.limits import AGENTS_MAX
 
+# A larger file is more likely data, named by mistake, than a topology.
 _FILE_BYTES_MAX = 64 * 2**20
 _HEADERS = (("source", "target"), ("from", "to"))
 # The apostrophe that keeps a spreadsheet from taking a name for a formula.

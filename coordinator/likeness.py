@@ -22,6 +22,7 @@ _OUTSIDE_PER_DECADE = 6.0
 _FEW_AGENTS = 4.0
 # Agents are told how they compare once this share of them can be compared.
 _COVERED = 0.75
+# An agent is told of only its oddest sensors, which bounds its roster.
 _SENSORS_MAX = 16
 
 

@@ -20,6 +20,7 @@ from grassroots.protocol.messages import METRICS_MAX, Counters, LinkReport, Repo
 Reference: TypeAlias = Callable[[int], Array]
 """The right answer once each agent has read this many rows."""
 
+# More points than a chart is wide. It bounds the memory of a coordinator that runs for years.
 SAMPLES_MAX = 4_096
 # Squared distances are not resolved below this.
 _FLOOR = 1e-30

@@ -13,17 +13,22 @@ from typing import NamedTuple
 
 from grassroots.coordinator.events import FLEET, OPENING, PRESENCE, Record
 
+# Events that come within this time go out together.
 GATHER_S = 1.5
 CALM_S = 900.0
 FLAPS = 4
 """How many beginnings in a row are told, when less than `CALM_S` lies between them."""
 # Even then another cause or sensor is news, up to this many beginnings.
 _FLAPS_MAX = 10
+# More like events than this, at one time, are one notice.
 _SINGLES_MAX = 5
+# So that a storm does not bury a person: this many notices at once, and then one in each period.
 _BURST = 20
 _PERIOD_S = 30.0
+# How many events a notice of many lists, and how many agents its text names.
 _LISTED_MAX = 50
 _NAMED_MAX = 10
+# What has been told is remembered for only this many, to bound the memory.
 _TOLD_MAX = 4_096
 
 

@@ -24,8 +24,10 @@ from grassroots.learning.rows import check_rows
 from grassroots.learning.seeded import align
 from grassroots.monitoring.statistics import Subspace, t2_and_q
 
+# Each step of rows costs a truncation, so it is as large as a few megabytes of copies allow.
 _STEP_CELLS = 3 * 2**18
 _STEP_ROWS_MIN = 256
+# Half a megabyte of doubles, which a core's own cache holds.
 _CACHED_CELLS = 2**16
 # A bound on the error before the last pass over the rows, which itself gains 10 to 20 dB.
 _TARGET_DB = -40

@@ -17,11 +17,16 @@ from grassroots.core.arrays import Array, dot
 Cost: TypeAlias = Callable[[Array], tuple[float, Array]]
 """A point's value and Euclidean gradient. An infinite value rules the point out."""
 
+# Secants that L-BFGS keeps. Beyond about ten, more cost time and save few steps.
 _MEMORY = 12
+# Of a line search. Halving this often shortens a step by 10¹².
 _TRIALS_MAX = 40
+# A relative gain that is smaller cannot be told from rounding.
 _ROUNDING = 1e-14
+# The usual constants of Wolfe's conditions for a quasi-Newton method.
 _SUFFICIENT_DECREASE = 1e-4
 _SUFFICIENT_CURVATURE = 0.9
+# Progress is judged over this many steps, since one alone may be short by chance.
 _PATIENCE = 10
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from grassroots.core.arrays import Array
 from grassroots.geometry.median import weiszfeld
 
+# The paper takes ten steps. They end sooner once the rest would move the mean by less than this.
 MEAN_ITERATIONS_MAX = 10
 MEAN_TOLERANCE = 1e-9
 # Most medians settle in under 20. The slow ones are those along which the cost is all but level.

@@ -6,6 +6,7 @@ from grassroots.core.arrays import Array, adjoint
 from grassroots.geometry.grassmann import is_orthonormal, polar
 from grassroots.geometry.manifold import Manifold
 
+# Shooting converges only linearly, and between distant points not at all.
 _SHOTS_MAX = 200
 
 

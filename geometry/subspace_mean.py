@@ -20,6 +20,7 @@ from grassroots.geometry.manifold import MEAN_ITERATIONS_MAX, MEAN_TOLERANCE
 _CLOSE = 0.35
 # With more subspaces than this, the products of all pairs cost more than they save.
 _PAIRED_MAX = 16
+_identity = cache(np.eye)
 
 
 def mean_coefficients(start: Array, vectors: Array, weights: Array) -> tuple[Array, Array]:
@@ -43,7 +44,7 @@ def mean_coefficients(start: Array, vectors: Array, weights: Array) -> tuple[Arr
             overlaps = factor @ overlaps
         # The inverse Gram matrix stands in for making the mean's basis orthonormal.
         duals = (overlaps @ np.linalg.inv(adjoint(coefficients) @ overlaps)).reshape(-1, k, p, p)
-        sines = np.eye(p) - duals @ adjoint(overlaps.reshape(-1, k, p, p))
+        sines = _identity(p) - duals @ adjoint(overlaps.reshape(-1, k, p, p))
         widest = _largest(sines)
         close = widest <= _CLOSE
         far[unsolved] = ~close
@@ -71,7 +72,7 @@ def _largest(matrices: Array) -> Array:
 def _stretch(sines: Array) -> Array:
     """`g(E)`, as a quadratic in E⁴ whose coefficients are cubics in E (Paterson–Stockmeyer)."""
     powers = np.empty((4, *sines.shape), np.result_type(sines, float))
-    powers[0], powers[1] = np.eye(sines.shape[-1]), sines
+    powers[0], powers[1] = _identity(sines.shape[-1]), sines
     np.matmul(sines, sines, out=powers[2])
     np.matmul(sines, powers[2], out=powers[3])
     fourth = sines @ powers[3]

@@ -12,8 +12,10 @@ from grassroots.core.throttle import TokenBucket
 _FRAME_BYTES = 150
 _PACKET_SHARE = 0.06
 _DAY_S = 86_400
+# The shares of a day's budget that can be spent at once, and of those that is the reserve.
 _AT_ONCE = 0.25
 _RESERVE = 0.2
+# Heartbeats, of about this size, slow down to take no more than this share of what comes evenly.
 _HEARTBEATS_SHARE = 0.25
 _HEARTBEAT_BYTES = 20
 

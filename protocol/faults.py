@@ -14,6 +14,7 @@ from grassroots.core.settings.faults import Fault, Law, Lie
 
 # Like a router's buffer, a link's queue overflows instead of growing.
 QUEUE_S_MAX = 5.0
+# An injected delay must not run a device out of memory: past this, frames are lost.
 HELD_BYTES_MAX = 64 * 2**20
 # Even on a link with no delay, a reordered frame is late enough for others to overtake it.
 REORDER_S = 0.02

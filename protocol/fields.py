@@ -6,6 +6,7 @@ from pydantic import AfterValidator, Field
 
 from grassroots.core.limits import FEATURES_MAX, NAME_CHARS_MAX
 
+# Room for any reason or note that a person would read.
 TEXT_CHARS_MAX = 2_000
 
 

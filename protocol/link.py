@@ -21,6 +21,7 @@ from grassroots.protocol.round_trip import RoundTrip
 
 # An acknowledgement waits this long for an item to ride on.
 ACK_DELAY_S = 0.02
+# Several resends fit in this time, so a link that is only lossy stays up.
 SILENT_AFTER_S = 2.0
 # A peer that has been silent for a while is tried after this share of that while.
 _OUTAGE_SHARE = 0.1

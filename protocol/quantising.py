@@ -14,6 +14,7 @@ from grassroots.core.arrays import Array
 
 WIDTHS = (4, 8, 12, 16, 24, 32)
 """In bits."""
+# The most that three bits hold.
 _EXPONENT_MAX = 7
 # Steps are moved so that codes have about this exponent, with room above and below.
 _USUAL = 4

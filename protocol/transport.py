@@ -16,10 +16,12 @@ from grassroots.protocol.addresses import Address, resolve
 from grassroots.protocol.keys import KeyPair
 from grassroots.protocol.sockets import Dialler, Gate, HandshakeWatch, Listener, Reader
 
+# Time for the first end's handshake, so that most links have only one connection.
 SECOND_DIAL_S = 1.0
 # A socket that was turned away never connects again, so it is replaced: soon at first, since a
 # neighbour may simply not have had its roster yet, and then slowly enough for any handshake.
 REDIAL_S = (0.25, 0.5, 1.0, 2.0, 3.0)
+# Anyone with the coordinator's public key can connect, so the ways back are bounded.
 _ROUTES_MAX = 8_192
 
 

@@ -18,6 +18,7 @@ from grassroots.core.arrays import Array
 from grassroots.learning.learner import Learner
 from grassroots.protocol.items import Version
 
+# New rows are spread at the latest when they are this share of the agent's own.
 _UNPOURED_MAX = 0.05
 # Under a half-life, also this share of what the own summary still weighs.
 _UNPOURED_WEIGHT_MAX = 0.25

@@ -25,6 +25,7 @@ _UNLODGED_TIGHT_MAX = 0.2
 # A summary that keeps growing is lodged no faster than this, and no more often.
 _BYTES_PER_S = 50_000
 _GAP_S_MIN = 0.1
+# A keeper with this many items unacknowledged is sent no copy, which would only be out of date.
 _OUTBOX_MAX = 3
 
 
