@@ -8,8 +8,8 @@ from grassroots.coordinator.membership import Member, Membership
 from grassroots.coordinator.topology import natural
 from grassroots.coordinator.wiring import Wire
 from grassroots.core.limits import NEIGHBOURS_MAX
-from grassroots.core.settings.faults import Fault
 from grassroots.core.settings.commands import Network
+from grassroots.core.settings.faults import Fault
 from grassroots.protocol.messages import Peer
 
 
