@@ -8,7 +8,7 @@ import numpy as np
 from grassroots.core.arrays import Array, Arrays, nest, unnest
 from grassroots.protocol.messages import Event, Peer, Roster
 
-VERSION = 3
+VERSION = 4
 
 
 class Checkpoint(NamedTuple):

@@ -4,7 +4,8 @@ Version 1 kept no own summary, only the weight that the agent held, which was a 
 everyone's rows. That weight, with the parcels that had come and not been merged, becomes its own
 summary: the sum over all agents is then right. `Inheritance` settles the parcels that it had sent.
 
-Version 2 differs from 3 in its monitor alone.
+Version 2 differs from 3 in its monitor alone. Version 3 lacks only what has a default in 4: the
+roster's changing links, and the schema and the backlog beside the checkpoint.
 """
 
 import json
@@ -33,7 +34,8 @@ from grassroots.streams.source import Position
 def migrate(arrays: Arrays, version: int, saved_s: float) -> dict[str, Array]:
     """`saved_s` is the time of day of the save. Raises `ValueError` for what is no checkpoint."""
     try:
-        return _from_version_2(_from_version_1(arrays, saved_s) if version == 1 else arrays)
+        arrays = _from_version_1(arrays, saved_s) if version == 1 else arrays
+        return _from_version_2(arrays) if version <= 2 else dict(arrays)
     except (KeyError, TypeError, MessageError) as error:
         raise ValueError(f"it is not an agent's checkpoint ({error!r})") from error
 

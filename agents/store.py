@@ -95,7 +95,7 @@ class Store:
 
     def keep_roles(self, roles: Mapping[str, str]) -> None:
         if roles != self._roles:
-            record = {"format_version": 1, "roles": roles}
+            record = {"format_version": VERSION, "roles": roles}
             write_atomically(self.folder / "schema.json", json.dumps(record, indent=1).encode())
             self._roles = dict(roles)
 

@@ -9,10 +9,11 @@ import pytest
 
 from grassroots.core.model import Model
 from grassroots.estimators import StreamingPCA
+from grassroots.streams.live.backlog import Backlog
 from support.fleet import Fleet
 from support.pooled import msd_db, pooled_basis
 from support.shell import grassroots
-from support.stored import HALF, NAMES, learn, rows
+from support.stored import HALF, MESSAGE, NAMES, learn, rows
 
 NETWORKS = sorted(Path(__file__).parent.glob("[0-9]*/*"))
 stored = pytest.mark.parametrize("network", NETWORKS, ids=lambda p: f"{p.parent.name}-{p.name}")
@@ -38,6 +39,12 @@ def test_a_record_of_events_is_listed(network, tmp_path):
     events = json.loads(grassroots("alarms", "--state", tmp_path, "--json").stdout)
     left = sorted(event["agent"] for event in events if event["event"] == "left")
     assert left == list(NAMES) * (tmp_path / "events.sqlite").exists()
+
+
+def test_a_backlog_keeps_its_messages():
+    folders = sorted(Path(__file__).parent.glob("*/plain/a0/backlog"))
+    found = [[message for _, message in Backlog(folder).records()] for folder in folders]
+    assert found == [[MESSAGE]] * max(1, len(folders))
 
 
 @stored

@@ -14,11 +14,14 @@ from pathlib import Path
 import numpy as np
 from zmq.utils import z85
 
+from grassroots.streams.live.backlog import Backlog
 from support.fleet import Fleet, eventually
 from support.pooled import save
 
 NAMES = ("a0", "a1")
 HALF = 500
+MESSAGE = [7, b'{"s0": 1.5}', "pump", 1_800_000_000.5]
+"""As MQTT keeps one: its id, payload, topic and time."""
 CASES = {
     "plain": [],
     "atc": ["--method", "atc"],
@@ -63,6 +66,7 @@ def write(target):
         with tempfile.TemporaryDirectory() as folder, Fleet(Path(folder)) as fleet:
             learn(fleet, case, HALF)
             shutil.copytree(folder, target / case, ignore=keep)
+    Backlog(target / "plain" / "a0" / "backlog").append(*MESSAGE)
 
 
 if __name__ == "__main__":
