@@ -1,6 +1,6 @@
 """What injected faults do to one agent and to the frames that it sends.
 
-The agent itself holds frames back or drops them, so live and simulated links behave alike.
+The agent itself decides which frames are late or lost, so live and simulated links behave alike.
 """
 
 import heapq
