@@ -7,8 +7,23 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 import pytest
 from hypothesis import settings
 
+from grassroots.streams.source import Block
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def coarse_replay(monkeypatch):
+    """Paced rows come seven at a time, which is out of step with the blocks that are learned.
+
+    A simulation of single rows spends most of its time on waking an agent for each.
+    """
+
+    def paced(block, rate):
+        return (block.part(start, start + 7) for start in range(0, len(block.rows), 7))
+
+    monkeypatch.setattr(Block, "paced", paced)
 
 
 @pytest.fixture(scope="session")

@@ -10,12 +10,13 @@ from hypothesis import given, settings
 from grassroots.agents.effects import Emit, Save
 from grassroots.agents.machine import Agent
 from grassroots.agents.session import Identity
+from grassroots.agents.web import _families
 from grassroots.core.errors import GrassrootsError
 from grassroots.core.settings.sending import Sending
 from grassroots.protocol.codec import decode, encode, encode_arrays
 from grassroots.protocol.effects import Send
 from grassroots.protocol.items import Claim, Decline, Deposit, Notice, Packet, Parcel, Version
-from grassroots.protocol.messages import Beat, Peer, Receipt, Report, Roster
+from grassroots.protocol.messages import Beat, Join, Peer, Receipt, Report, Roster
 from grassroots.streams.source import Block, Position
 from support.fuzzing import mutations
 from support.learners import feed, new_learner
@@ -155,18 +156,27 @@ def test_no_second_parcel_goes_to_a_neighbour_that_does_not_answer():
 
 def test_a_link_that_is_taken_away_with_a_parcel_on_it_loses_nothing():
     bench = taught()
+    assert sent(bench.effects, PEER.key, Parcel)
     bench.obey(roster(peers=()))
+    bench.offer(ROWS[100:200] + 9)
     bench.work(10)
-    assert bench.model().rows == pytest.approx(100)
+    # Without the half that was in the parcel, the first rows would weigh less than the later ones.
+    np.testing.assert_allclose(bench.model().mean, ROWS[:200].mean(axis=0) + 4.5)
+    assert bench.model().rows == pytest.approx(200)
 
 
 def test_a_reset_forgets_the_model_and_an_older_roster_cannot_undo_it():
     bench = taught()
     bench.obey(roster(epoch=2)._replace(reset_s=bench.now))
-    bench.obey(roster(epoch=1))
     bench.work()
     assert bench.model() is None
     assert bench.agent.position == Position("mark", 100)
+    bench.offer(ROWS[100:200])
+    bench.work(10)
+    bench.obey(roster(epoch=1))
+    bench.work(10)
+    assert bench.agent.figures(bench.now).drops == {"epoch": 1}
+    np.testing.assert_allclose(bench.model().mean, ROWS[100:200].mean(axis=0))
 
 
 @pytest.mark.parametrize(
@@ -280,6 +290,17 @@ def test_a_report_has_only_what_the_coordinator_is_not_known_to_have():
     assert (routine.point, routine.books, routine.links) == (None, None, None)
 
 
+def test_the_metrics_show_a_coordinator_that_has_fallen_silent_and_the_agent_stays_ready():
+    def joined():
+        families = {family.name: family for family in _families(bench.agent, bench.now)}
+        return families["grassroots_agent_joined"].samples[0].value
+
+    bench = alone(100)
+    assert joined() == 1
+    bench.work(20)
+    assert (joined(), bench.agent.is_ready) == (0, True)
+
+
 FRAMES = [
     encode(message)
     for message in (
@@ -306,7 +327,6 @@ def test_no_frame_breaks_the_agent(first, second):
         bench.work(1)
     with contextlib.suppress(GrassrootsError):
         bench.agent.receive("hub", first, bench.now)
-    bench.work(5)
+    assert sent(bench.work(5), "hub", Report | Beat | Join)
     if (model := bench.model()) is not None:
         np.testing.assert_allclose(np.linalg.norm(model.components, axis=1), 1)
-    assert sent(bench.effects, "hub", Report)

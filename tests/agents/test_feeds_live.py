@@ -69,4 +69,4 @@ def test_hosts_with_different_devices_form_a_fleet_that_alarms(tmp_path):
             ]
 
         assert eventually(raised)[0]["sensors"]
-        assert [agent["health"] for agent in fleet.agents().values()] == ["ok", "ok"]
+        eventually(lambda: [agent["health"] for agent in fleet.agents().values()] == ["ok", "ok"])

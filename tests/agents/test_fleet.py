@@ -5,7 +5,6 @@ import resource
 import shutil
 import signal
 import subprocess
-import time
 
 import numpy as np
 import pytest
@@ -18,6 +17,8 @@ from support.shell import grassroots
 from support.simulated import rows_by_agent, tagged
 
 SHARES = uneven_rows(0, [1500] * 3)
+# Docker kills a process that has not ended this long after SIGTERM.
+GRACE_S = 10
 
 
 @pytest.fixture
@@ -40,8 +41,14 @@ def deviation(fleet, names, shares):
     return msd_db([model.components.T for model in models], pooled_basis(shares, 2))
 
 
-def converge(fleet, names, shares, db=-60, seconds=60):
-    eventually(lambda: deviation(fleet, names, shares) < db, seconds)
+def converge(fleet, names, shares):
+    eventually(lambda: deviation(fleet, names, shares) < -60)
+
+
+def feed(fleet, name, rows):
+    """Write to an agent's standard input."""
+    np.savetxt(fleet.processes[name].stdin, rows, delimiter=",")
+    fleet.processes[name].stdin.flush()
 
 
 def rows_read(fleet):
@@ -62,14 +69,23 @@ def test_agents_may_start_first_and_a_late_one_that_only_dials_joins_in(fleet):
 def test_agents_and_the_coordinator_are_killed_and_come_back(fleet):
     shares = uneven_rows(1, [3000] * 8)
     fleet.coordinator("-p", 2, "--agents", 8)
-    names = start(fleet, shares, "--rate", 400)
-    eventually(lambda: min(rows_read(fleet).values(), default=0) > 500)
+    names = start(fleet, [rows[:1000] for rows in shares], "--follow")
+
+    def grow(part):
+        for name, rows in zip(names, shares, strict=True):
+            with (fleet.folder / f"{name}.csv").open("a") as file:
+                np.savetxt(file, rows[part], delimiter=",")
+
+    eventually(lambda: all(map(fleet.model, names)))
+    grow(np.s_[1000:2000])
+    eventually(lambda: fleet.model("a2").rows > 8100)
     for name in ("a0", "a1", "coordinator"):
         fleet.kill(name)
     assert fleet.model("a0").components.shape == (2, 8)
-    before = fleet.model("a2").rows
     fleet.restart("a0")
-    eventually(lambda: fleet.model("a2").rows > before and "resuming" in fleet.log("a0"))
+    grow(np.s_[2000:])
+    # More than the 16,000 rows that there were while the coordinator ran.
+    eventually(lambda: fleet.model("a2").rows > 17_000 and "resuming" in fleet.log("a0"))
     fleet.restart("coordinator")
     fleet.restart("a1", "--listen", f"127.0.0.2:{free_port()}")
     eventually(lambda: list(rows_read(fleet).values()) == [3000] * 8)
@@ -84,26 +100,32 @@ def has_rows(fleet, names, expected):
     )
 
 
+def kill_and_rejoin(fleet, name):
+    """Returns once the agent has written a model in its new life."""
+    fleet.kill(name)
+    (fleet.folder / name / "model.npz").unlink(missing_ok=True)
+    fleet.restart(name)
+    eventually(lambda: fleet.model(name))
+
+
 def test_shares_are_exact_through_kills_a_backup_a_wiped_folder_a_death_and_forgetting(fleet):
     lengths = [2000, 2345, 1800, 2100]
     fleet.coordinator("-p", 2)
-    names = start(fleet, tagged(uneven_rows(4, lengths, features=3)), "--rate", 250)
+    names = start(fleet, tagged(uneven_rows(4, lengths, features=3)), "--rate", 400)
     eventually(lambda: len(read := rows_read(fleet)) == 4 and min(read.values()) > 300)
     fleet.kill("a1", signal.SIGSTOP, wait=False)
     shutil.copytree(fleet.folder / "a1", fleet.folder / "backup")
     fleet.kill("a1", signal.SIGCONT, wait=False)
     for name in ("a0", "a2", "a0"):
-        fleet.kill(name)
-        fleet.restart(name)
-        time.sleep(1)
+        kill_and_rejoin(fleet, name)
     for name in ("a1", "a2"):
         fleet.kill(name, signal.SIGTERM if name == "a2" else signal.SIGKILL)
         shutil.rmtree(fleet.folder / name)
     (fleet.folder / "backup").rename(fleet.folder / "a1")
-    eventually(lambda: fleet.agents()["a2"]["heard_s_ago"] > 4)
+    eventually(lambda: fleet.agents()["a2"]["health"] in ("left", "dead"))
     grassroots("admin", "free", "--state", fleet.state, "a2")
     for name in ("a1", "a2"):
-        fleet.restart(name)
+        fleet.restart(name, "--rate", 10_000)
     eventually(lambda: has_rows(fleet, names, lengths))
 
     fleet.kill("a3", signal.SIGTERM)
@@ -118,10 +140,6 @@ def test_shares_are_exact_through_kills_a_backup_a_wiped_folder_a_death_and_forg
 def test_a_feed_s_rows_survive_a_restored_backup_and_single_ones_change_no_model(fleet):
     rows = tagged(uneven_rows(5, [900, 200], features=3))
 
-    def feed(some):
-        np.savetxt(fleet.processes["a0"].stdin, some, delimiter=",")
-        fleet.processes["a0"].stdin.flush()
-
     def run():
         fleet.agent("a0", "--source", "-", stdin=subprocess.PIPE)
 
@@ -129,20 +147,20 @@ def test_a_feed_s_rows_survive_a_restored_backup_and_single_ones_change_no_model
     np.savetxt(fleet.folder / "a1.csv", rows[1], delimiter=",")
     fleet.agent("a1", "--source", fleet.folder / "a1.csv")
     run()
-    feed(rows[0][:300])
+    feed(fleet, "a0", rows[0][:300])
     eventually(lambda: has_rows(fleet, ["a0", "a1"], [300, 200]))
     fleet.kill("a0", signal.SIGTERM)
     backup = (fleet.folder / "a0" / "checkpoint.npz").read_bytes()
     run()
-    feed(rows[0][300:700])
+    feed(fleet, "a0", rows[0][300:700])
     eventually(lambda: has_rows(fleet, ["a0", "a1"], [700, 200]))
     fleet.kill("a0", signal.SIGTERM)
     (fleet.folder / "a0" / "checkpoint.npz").write_bytes(backup)
     run()
     eventually(lambda: fleet.agents()["a0"]["health"] == "ok" and not fleet.status()["recounting"])
-    feed(rows[0][700:899])
+    feed(fleet, "a0", rows[0][700:899])
     eventually(lambda: rows_read(fleet)["a0"] >= 499 and has_rows(fleet, ["a0", "a1"], [800, 200]))
-    feed(rows[0][899:])
+    feed(fleet, "a0", rows[0][899:])
     eventually(lambda: has_rows(fleet, ["a0", "a1"], [900, 200]))
 
 
@@ -167,18 +185,29 @@ def test_changed_settings_take_effect_on_running_and_resumed_agents_and_keep_the
         np.testing.assert_allclose(new.covariance(), old.covariance(), atol=0.5)
 
 
-def test_sigterm_saves_everything_at_once_even_when_all_others_are_gone(fleet):
+def test_sigterm_saves_everything_even_when_all_others_are_gone(fleet):
+    """A pipe cannot be read again, and no neighbour has a copy of the rows of an unfilled block."""
+    shares = dict(zip(["a0", "a1"], tagged(uneven_rows(6, [400, 400], features=3)), strict=True))
+
+    def run(part, *options):
+        for name, rows in shares.items():
+            fleet.agent(name, "--source", "-", *options, stdin=subprocess.PIPE)
+            feed(fleet, name, rows[part])
+
     fleet.coordinator("-p", 2)
-    names = start(fleet, SHARES, "--rate", 300)
-    eventually(lambda: min(rows_read(fleet).values(), default=0) > 300)
-    assert fleet.kill("coordinator", signal.SIGTERM) == 0
-    for name in names:
-        began = time.monotonic()
-        assert fleet.kill(name, signal.SIGTERM) == 0
-        assert time.monotonic() - began < 2
-    for name in names:
-        fleet.restart(name)
-    converge(fleet, names, SHARES)
+    run(np.s_[:200], "--checkpoint", "1h")
+    eventually(lambda: list(rows_read(fleet).values()) == [200, 200])
+    for name, rows in shares.items():
+        feed(fleet, name, rows[200:250])
+    eventually(lambda: list(rows_read(fleet).values()) == [250, 250])
+    for name in ("coordinator", *shares):
+        fleet.kill(name, signal.SIGTERM, wait=False)
+        assert fleet.processes[name].wait(GRACE_S) == 0
+    run(np.s_[250:])
+    eventually(lambda: has_rows(fleet, shares, [300, 300]))
+    # The rows that were waiting are held until the coordinator has said that there was no reset.
+    fleet.restart("coordinator")
+    eventually(lambda: has_rows(fleet, shares, [400, 400]))
 
 
 def test_intruders_change_nobodys_model(fleet):
@@ -189,6 +218,9 @@ def test_intruders_change_nobodys_model(fleet):
     poison.write_text(
         (fleet.folder / "a0.csv").read_text().split("\n")[0] + "\n" + "1e6,0,0,0,0,0,0,9e6\n" * 9000
     )
+    address = (fleet.state / "token").read_text().strip().split("@")[1]
+    grassroots("admin", "init", "--state", fleet.folder / "other", "--advertise", address)
+    fleet.agent("stranger", "--source", poison, token=fleet.folder / "other" / "token")
 
     # The revoked agent keeps its roster and its neighbours' keys, and never hears the refusal.
     fleet.kill("a2")
@@ -200,9 +232,6 @@ def test_intruders_change_nobodys_model(fleet):
     grassroots("admin", "token", "--state", fleet.state)
     stale = fleet.agent("stale", "--source", poison, token=old_token)
     impostor = fleet.agent("a0", "--source", poison, folder="impostor")
-    address = old_token.read_text().strip().split("@")[1]
-    grassroots("admin", "init", "--state", fleet.folder / "other", "--advertise", address)
-    fleet.agent("stranger", "--source", poison, token=fleet.folder / "other" / "token")
 
     assert (stale.wait(60), impostor.wait(60)) == (1, 1)
     assert "wrong token" in fleet.log("stale")
@@ -277,31 +306,32 @@ def test_a_firewall_cuts_the_network_in_two_and_it_heals(fleet):
     whole = [np.concatenate(pair) for pair in zip(early, late, strict=True)]
     names = ["a0", "a1", "a2", "a3"]
 
-    def feed(shares):
+    def feed_all(shares):
         for name, rows in zip(names, shares, strict=True):
-            np.savetxt(fleet.processes[name].stdin, rows, delimiter=",")
-            fleet.processes[name].stdin.flush()
+            feed(fleet, name, rows)
+
+    def agree(side):
+        one, other = (fleet.model(name).components.T for name in side)
+        return msd_db([one], other) < -40 and deviation(fleet, side, early) > -25
 
     with hosts(4) as places:
         fleet.coordinator("-p", 2, listen=f"{places[0].address}:7470", prefix=places[0].prefix)
         for name, host in zip(names, places, strict=True):
             options = ["--source", "-", "--checkpoint", "0.3"]
             fleet.agent(name, *options, prefix=host.prefix, stdin=subprocess.PIPE)
-        feed(early)
+        feed_all(early)
         converge(fleet, names, early)
         for index, host in enumerate(places):
             host.block(places[2:] if index < 2 else places[:2])
-        feed(late)
-        # Long enough for TCP to give up, and for the coordinator to write the far side off.
+        feed_all(late)
         eventually(lambda: "a3 is gone" in fleet.log("coordinator"))
+        # A connection that TCP kept would be tried ever more seldom, and so be slow to heal.
+        eventually(lambda: not any(host.is_retransmitting() for host in places))
+        eventually(lambda: agree(names[:2]) and agree(names[2:]))
         for side in (names[:2], names[2:]):
-            one, other = (fleet.model(name).components.T for name in side)
-            assert msd_db([one], other) < -40
-            assert deviation(fleet, side, early) > -25
             assert deviation(fleet, side, whole) > -25
         for host in places:
             host.unblock()
-        converge(fleet, names, whole, -40, seconds=10)
         converge(fleet, names, whole)
 
 

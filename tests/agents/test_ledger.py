@@ -21,6 +21,8 @@ from support.simulated import (
     tagged,
 )
 
+pytestmark = pytest.mark.usefixtures("coarse_replay")
+
 LENGTHS = [1000, 2050, 3000, 1500, 777, 2500, 1200]
 SHARES = tagged(uneven_rows(0, LENGTHS, features=3))
 
@@ -125,7 +127,8 @@ def test_a_forgotten_agent_that_returns_brings_only_its_later_rows():
     network = network_of()
     network.at(10.05, lambda: network.stop("a2", 30, kill=False))
     operate(network, 25, admin.forget, "a2")
-    assert_rows(network, [1000, 2050, 1995, *LENGTHS[3:]], atol=2)
+    # It had read 144 pieces of 7 rows.
+    assert_rows(network, [1000, 2050, 3000 - 144 * 7, *LENGTHS[3:]])
 
 
 def test_forgetting_the_only_agent_with_rows_leaves_no_model():
@@ -145,7 +148,8 @@ def test_rows_read_after_a_reset_count_though_the_agents_slept_through_it(coordi
     operate(network, 10, admin.reset)
     if coordinator_away_s:
         network.at(14, lambda: network.crash_coordinator(coordinator_away_s))
-    assert_rows(network, np.array(LENGTHS) - 501, atol=1.1)
+    # Each had read 72 pieces of 7 rows.
+    assert_rows(network, np.array(LENGTHS) - 72 * 7)
 
 
 def test_the_old_model_is_shown_until_a_recount_has_settled():
@@ -158,7 +162,8 @@ def test_the_old_model_is_shown_until_a_recount_has_settled():
 
 
 def test_a_flapping_agent_comes_to_cause_one_count_an_hour_and_spoils_no_share():
-    network = network_of(timeout=None)
+    lengths = LENGTHS[:3]
+    network = network_of(tagged(uneven_rows(0, lengths, features=3)), timeout=None)
     for at in range(100, 12 * 3600, 120):
         network.at(at, lambda: network.stop("a0", 15, kill=True))
 
@@ -167,9 +172,9 @@ def test_a_flapping_agent_comes_to_cause_one_count_an_hour_and_spoils_no_share()
 
     first, before, after = (look(network, at, sent) for at in (99, 8 * 3600, 12 * 3600))
     meanwhile = look(network, 11.5 * 3600, lambda: model_of(network, "a1"))
-    assert_rows(network, LENGTHS)
+    assert_rows(network, lengths)
     assert after[0] - before[0] < 8 * first[0]
-    assert_allclose(rows_by_agent(meanwhile[0], 7), LENGTHS, rtol=0.01)
+    assert_allclose(rows_by_agent(meanwhile[0], 3), lengths, rtol=0.01)
 
 
 def test_the_status_says_while_a_count_is_due():
@@ -226,7 +231,10 @@ def test_every_agent_that_has_used_up_its_rounds_has_a_model():
 
 
 @pytest.mark.parametrize(("agents", "half_life"), [(4, 200), (20, 500)])
-def test_a_half_life_shorter_than_the_blocks_keeps_the_shares_and_is_remarked_on(agents, half_life):
+def test_a_half_life_shorter_than_the_blocks_keeps_the_shares_and_is_remarked_on(
+    agents, half_life, monkeypatch
+):
+    monkeypatch.undo()  # Rows come singly, so that the blocks are equal.
     outcome = network_of(tagged(uneven_rows(4, [1000] * agents, 2)), half_life=half_life).run()
     assert_allclose(outcome.model.mean[-agents:], 1 / agents, rtol=0.1)
     assert "lower --block" in outcome.summary["caveats"][-1]

@@ -26,6 +26,7 @@ def test_six_agents_send_little_in_their_first_hour_and_end_at_the_pooled_compon
     assert hour[0].max() < 1.5e6
 
 
+@pytest.mark.usefixtures("coarse_replay")
 def test_a_block_that_would_move_the_model_reaches_every_agent_within_seconds():
     shares = uneven_rows(1, [8000] * 8)
     shares[0][7000:7100, 0] += 50

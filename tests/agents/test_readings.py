@@ -46,7 +46,7 @@ def test_the_command_lists_and_draws_a_live_agents_fault(tmp_path):
     with Fleet(tmp_path) as fleet:
         fleet.coordinator("-p", "1", "--monitor")
         fleet.agent("pump", "--source", tmp_path / "rows.csv")
-        eventually(lambda: excerpt_files(state), 30)
+        eventually(lambda: excerpt_files(state))
     command = ["readings", "--state", state]
     first = grassroots(*command).stdout.splitlines()[1]
     assert all(word in first for word in ("2026-03-01 23:2", "raised", "heat"))

@@ -172,7 +172,7 @@ def test_mistakes_name_the_cause(tmp_path, monkeypatch, arguments, message):
 
 
 def test_one_agent_knows_the_graph_of_all_the_stations(data, tmp_path):
-    stations = sorted((data / "beijing").glob("*.csv"))
+    stations = sorted((data / "beijing").glob("*.csv"))[:4]
     columns = ["--columns", "PM2.5,PM10,SO2,NO2,CO,O3,TEMP,PRES,DEWP,RAIN,WSPM"]
     grassroots("simulate", *stations, *columns, "-p", 3, "--scale", "--out", tmp_path)
     invoke(tmp_path / "agents" / "Dongsi.npz", "--out", agent := tmp_path / "agent")

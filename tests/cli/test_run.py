@@ -108,7 +108,7 @@ def test_no_process_is_left_behind(victim, tmp_path):
             else:
                 os.kill({"parent": run.pid, "nursery": nursery, "agent": max(agents)}[victim], 9)
             _, errors = run.communicate(timeout=30)
-            eventually(lambda: not group_members(run.pid), 15)
+            eventually(lambda: not group_members(run.pid))
         finally:
             for pid in group_members(run.pid):
                 os.kill(pid, signal.SIGKILL)

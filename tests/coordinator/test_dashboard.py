@@ -32,7 +32,6 @@ CONTRAST = """() => {
 @pytest.fixture(scope="module")
 def page():
     with browser_page() as page:
-        page.set_default_timeout(20_000)
         yield page
 
 
@@ -64,6 +63,7 @@ def test_a_partition_is_shown_while_it_lasts(page, split):
     assert "split" not in board.text("body")
 
 
+@pytest.mark.usefixtures("coarse_replay")
 def test_the_model_is_the_majoritys_when_its_speaker_is_cut_off():
     cut = {"agents": ["a0"], "partition": True, "at": 2}
     fleet = simulation(tagged(shares(4, 3000)), rate=100, faults=[cut])
@@ -72,6 +72,7 @@ def test_the_model_is_the_majoritys_when_its_speaker_is_cut_off():
     assert models[0].mean[-4] < 0.25
 
 
+@pytest.mark.usefixtures("coarse_replay")
 def test_totals_and_health_hold_through_a_restart_and_a_reset(page):
     fleet = network(3)
     fleet.at(8, lambda: fleet.crash_coordinator(1))

@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import subprocess
 from contextlib import suppress
 from pathlib import Path
@@ -45,13 +46,15 @@ def test_the_dashboard_follows_the_network_and_shows_a_killed_agent(tmp_path):
         before = learned.inner_text()
         eventually(lambda: learned.inner_text() != before)
 
+        labels = page.locator("#topology .textpoint")
+        eventually(lambda: sorted(labels.all_text_contents()) == sorted(names))
+        # Its death takes ten seconds to show.
+        fleet.kill("0")
         page.locator("#sensors .textpoint").nth(len(HOSTILE) - 1).wait_for(state="attached")
-        assert sorted(page.locator("#topology .textpoint").all_text_contents()) == sorted(names)
         assert set(HOSTILE[2:]) < set(page.locator("#sensors .textpoint").all_text_contents())
         assert page.locator("main img, #agents b, #links b").count() == 0
         assert fits_a_phone(page)
 
-        fleet.kill("0")
         first = page.locator("#agents tr").nth(1)
         first.get_by_text("dead").wait_for()
         assert names[0] in first.inner_text()
@@ -192,8 +195,13 @@ def test_an_agent_is_ready_once_it_has_a_roster_even_without_the_coordinator(tmp
 
         fleet.restart("coordinator")
         eventually(lambda: fetch(url + "readyz").status == 200)
-        fleet.kill("coordinator")
         bearer = f"Bearer {(tmp_path / 'a' / 'http-secret').read_text().strip()}"
         joined = ("grassroots_agent_joined", "a")
-        eventually(lambda: samples(fetch(url + "metrics", Authorization=bearer).body)[joined] == 0)
-        assert fetch(url + "readyz").status == 200
+        assert samples(fetch(url + "metrics", Authorization=bearer).body)[joined] == 1
+
+        fleet.kill("coordinator")
+        fleet.kill("a", signal.SIGTERM)
+        fleet.restart("a")
+        url = url_of(fleet, "a")
+        eventually(lambda: fetch(url + "readyz").status == 200)
+        assert samples(fetch(url + "metrics", Authorization=bearer).body)[joined] == 0

@@ -49,7 +49,11 @@ def image(tmp_path_factory):
     for name in ("bwrap", "setpriv", "pgrep"):
         tool(name)
     folder = tmp_path_factory.mktemp("image")
-    yield build_image(folder)
+    installed = build_image(folder)
+    # The example's pump takes ten seconds over the rows that a test waits for.
+    pump = installed / "sensors.py"
+    pump.write_text(pump.read_text().replace("ROWS_PER_S = 100", "ROWS_PER_S = 500"))
+    yield installed
     shutil.rmtree(folder)
 
 
@@ -105,7 +109,7 @@ def test_the_compose_fleet_converges_in_any_order_and_survives_restarts(image, t
         running.start(coordinator)
         running.start(made["sensors"])
         eventually(lambda: converged(map(running.volume, replicas)), 120)
-        assert linked(running, coordinator, replicas)
+        eventually(lambda: linked(running, coordinator, replicas))
         assert all(map(healthy, ["coordinator", *replicas]))
 
         secret = (running.volume("coordinator") / "http-secret").read_text().strip()
@@ -162,7 +166,7 @@ def test_the_kubernetes_fleet_converges_by_its_pods_names(image, tmp_path):
         for container in made.values():
             running.start(container)
         eventually(lambda: converged(running.volume(f"{pod}.agent-state") for pod in pods), 120)
-        assert linked(running, made["coordinator"], pods)
+        eventually(lambda: linked(running, made["coordinator"], pods))
         for host in ("agent-0.agent", "coordinator"):
             for path in ("healthz", "readyz"):
                 probe = f"import urllib.request as u; u.urlopen('http://{host}:7480/{path}')"
@@ -195,4 +199,4 @@ def test_the_units_commands_learn_from_growing_files(image, tmp_path):
             pi.environment["GRASSROOTS_CHECKPOINT"] = "1s"
             running.start(pi)
         eventually(lambda: converged(map(running.volume, pis), 3900), 120)
-        assert linked(running, hub, pis)
+        eventually(lambda: linked(running, hub, pis))

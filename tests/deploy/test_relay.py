@@ -35,7 +35,7 @@ def test_devices_reach_the_pooled_model_through_the_relay(tmp_path):
         for name, rows in shares.items():
             np.save(tmp_path / f"{name}.npy", rows)
             fleet.agent(name, "--dial-only", "--source", tmp_path / f"{name}.npy")
-        eventually(lambda: all(map(agrees, shares)), 30)
+        eventually(lambda: all(map(agrees, shares)))
         links = fleet.status()["links"]
         assert links
         assert all("relay" in json.dumps(link) for link in links)

@@ -1,6 +1,5 @@
 import json
 import re
-import sys
 import tomllib
 
 import pytest
@@ -48,17 +47,14 @@ def test_every_variable_is_an_option_and_every_tag_is_this_release():
     assert set(re.findall(r"(?:grassroots:|newTag: )([\d.]+)", text)) == {PROJECT["version"]}
 
 
-def test_pip_finds_aarch64_wheels_for_everything():
+def test_every_dependency_has_an_aarch64_wheel():
     need_index()
-    # Up to glibc 2.36, which Debian 12 and the Raspberry Pi OS built on it have.
-    platforms = ["manylinux2014", *(f"manylinux_2_{minor}" for minor in range(17, 37))]
-    report = output(
-        *(sys.executable, "-m", "pip", "install", "--quiet", "--dry-run", "--ignore-installed"),
-        *("--report", "-", "--target", "unused", "--only-binary", ":all:"),
-        *(f"--platform={platform}_aarch64" for platform in platforms),
-        *("--python-version", "3.11", *PROJECT["dependencies"]),
-        *PROJECT["optional-dependencies"]["mqtt"],
+    wanted = [*PROJECT["dependencies"], *PROJECT["optional-dependencies"]["mqtt"]]
+    pins = output(
+        *(tool("uv"), "pip", "compile", "-", "--no-header", "--no-annotate"),
+        *("--only-binary", ":all:", "--python-version", "3.11"),
+        # Debian 12, and the Raspberry Pi OS built on it, have glibc 2.36.
+        *("--python-platform", "aarch64-manylinux_2_36"),
+        input="\n".join(wanted),
     )
-    wheels = [item["download_info"]["url"] for item in json.loads(report)["install"]]
-    assert len(wheels) > len(PROJECT["dependencies"])
-    assert all(wheel.endswith(("aarch64.whl", "-any.whl")) for wheel in wheels)
+    assert len(pins.splitlines()) > len(wanted)

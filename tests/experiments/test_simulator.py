@@ -58,6 +58,7 @@ def test_a_slow_link_needs_no_tuning():
     outcome = simulation(SHARES, delay="300ms").run()
     assert msd_db(bases(outcome), POOLED) < -60
     links = outcome.summary["network"]["links"]
+    assert links
     assert [link["round_trip_s"] for link in links] == pytest.approx([0.6] * len(links), rel=0.1)
     assert sum(sum(link["resent"]) for link in links) == 0
 
@@ -82,6 +83,19 @@ def test_a_partition_for_good_ends_with_each_side_at_its_own_answer():
     found = bases(simulation(SHARES[:4], faults=cut).run())
     assert msd_db(found[:2], pooled_basis(SHARES[:2], 2)) < -60
     assert msd_db(found[2:], pooled_basis(SHARES[2:4], 2)) < -60
+
+
+def test_a_partition_heals_within_ten_seconds():
+    cut = [{"partition": True, "agents": "a0,a1", "at": 2, "duration": 15}]
+    network = simulation(SHARES[:4], rate=100, faults=cut)
+
+    def deviation():
+        found = [model_of(network, name).components.T for name in network.devices]
+        return msd_db(found, pooled_basis(SHARES[:4], 2))
+
+    before, after = look(network, 16.9, deviation), look(network, 27, deviation)
+    network.run()
+    assert after[0] < -40 < -25 < before[0]
 
 
 @pytest.mark.parametrize("method", ["covariance", "atc"])

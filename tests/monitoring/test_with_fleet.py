@@ -87,6 +87,7 @@ def test_a_machine_that_is_sick_from_its_first_row_is_unlike_its_peers(tmp_path,
     assert pd.read_csv(tmp_path / "out/scores/a2.csv").alarm.sum() == 0
 
 
+@pytest.mark.usefixtures("coarse_replay")
 def test_being_unlike_can_be_accepted():
     shares = [like(seed, 3000) for seed in range(5)]
     shares[0][:, 1] += 120
@@ -101,6 +102,7 @@ def test_being_unlike_can_be_accepted():
 
 @pytest.mark.parametrize("rate", [None, 10], ids=["files", "paced"])
 @pytest.mark.parametrize(("struck", "is_one"), [(5, True), (2, False)])
+@pytest.mark.usefixtures("coarse_replay")
 def test_a_change_that_strikes_most_machines_at_once_is_one_event(rate, struck, is_one):
     shares = [like(seed, 1500) for seed in range(6)]
     for index in range(struck):

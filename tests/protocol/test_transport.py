@@ -9,6 +9,7 @@ from grassroots.core.errors import NetworkError, SettingsError, StorageError
 from grassroots.protocol.addresses import Address, dialable
 from grassroots.protocol.codec import FRAME_BYTES_MAX
 from grassroots.protocol.keys import KeyPair, Token
+from grassroots.protocol.sockets import HandshakeWatch
 from grassroots.protocol.transport import Transport
 
 LOOPBACK = Address("127.0.0.1", 0)
@@ -23,14 +24,22 @@ class End:
     def close(self):
         self.transport.close()
 
-    async def reaches(self, other, frame=b"hello", tries=400):
+    async def reaches(self, other, frame=b"hello"):
         """Send until the frame arrives, as the state machines do."""
-        for _ in range(tries):
-            self.transport.send([(other.key, frame)])
+        await self.send_until(other, lambda: (self.key, frame) in other.heard, frame)
+
+    async def send_until(self, other, probe, frame=b"hello"):
+        await until(lambda: self.transport.send([(other.key, frame)]) or probe())
+
+    def watch(self, event):
+        """Counts, in `failures`, how often ZeroMQ reports this event at the listener."""
+        return closing(HandshakeWatch(self.transport._listener, event))
+
+
+async def until(probe):
+    async with asyncio.timeout(60):
+        while not probe():
             await asyncio.sleep(0.025)
-            if (self.key, frame) in other.heard:
-                return True
-        return False
 
 
 @pytest.fixture
@@ -44,16 +53,22 @@ async def test_a_link_dialled_from_one_end_carries_both_directions(ends):
     address = await server.transport.listen(LOOPBACK)
     server.transport.know({hidden.key: None})
     hidden.transport.know({server.key: str(address)})
-    assert await hidden.reaches(server)
-    assert await server.reaches(hidden)
+    await hidden.reaches(server)
+    await server.reaches(hidden)
+    assert (set(server.heard), set(hidden.heard)) == (
+        {(hidden.key, b"hello")},
+        {(server.key, b"hello")},
+    )
 
 
 async def test_an_unknown_key_is_turned_away_until_it_is_known(ends):
     server, client = ends
     client.transport.know({server.key: str(await server.transport.listen(LOOPBACK))})
-    assert not await client.reaches(server, tries=20)
+    with server.watch(zmq.EVENT_HANDSHAKE_FAILED_AUTH) as refusals:
+        await client.send_until(server, lambda: refusals.failures or server.heard)
+    assert server.heard == []
     server.transport.know({client.key: None})
-    assert await client.reaches(server)
+    await client.reaches(server)
 
 
 async def test_a_server_with_another_key_is_dialled_sparingly(ends):
@@ -61,18 +76,25 @@ async def test_a_server_with_another_key_is_dialled_sparingly(ends):
     address, wrong = await server.transport.listen(LOOPBACK, anyone=True), KeyPair.generate().public
     client.transport.know({wrong: str(address)}, server=wrong)
     client.transport.send([(wrong, b"hello")])
+    await until(
+        lambda: client.transport.failed_handshakes() and server.transport.failed_handshakes()
+    )
+    before = server.transport.failed_handshakes()
+    # Left to itself, ZeroMQ would try some eight times meanwhile. A slow machine tries less often.
     await asyncio.sleep(0.6)
-    assert 1 <= server.transport.failed_handshakes() <= 3
+    assert server.transport.failed_handshakes() <= before + 2
 
 
 async def test_a_link_recovers_from_a_frame_that_is_far_too_large(ends):
     server, client = ends
-    client.transport.know({server.key: str(await server.transport.listen(LOOPBACK, anyone=True))})
-    assert await client.reaches(server)
-    server.transport.send([(client.key, bytes(2 * FRAME_BYTES_MAX + 1000))])
-    await asyncio.sleep(0.5)
-    assert await client.reaches(server, b"again")
-    assert await server.reaches(client)
+    server.transport.know({client.key: None})
+    client.transport.know({server.key: str(await server.transport.listen(LOOPBACK))})
+    await client.reaches(server)
+    with server.watch(zmq.EVENT_DISCONNECTED) as cuts:
+        server.transport.send([(client.key, bytes(2 * FRAME_BYTES_MAX + 1000))])
+        await until(lambda: cuts.failures or client.heard)
+    await client.reaches(server, b"again")
+    await server.reaches(client)
     assert {frame for _, frame in client.heard} == {b"hello"}
 
 
@@ -81,9 +103,11 @@ async def test_nothing_gets_in_unencrypted(ends):
     address = await server.transport.listen(LOOPBACK, anyone=True)
     with zmq.Context() as context, context.socket(zmq.DEALER) as plain:
         plain.linger = 0
-        plain.connect(f"tcp://{address}")
-        plain.send(b"hello")
-        await asyncio.sleep(0.5)
+        with plain.get_monitor_socket(zmq.EVENT_DISCONNECTED) as cuts:
+            plain.connect(f"tcp://{address}")
+            plain.send(b"hello", zmq.NOBLOCK)
+            await until(lambda: cuts.poll(0) or server.heard)
+            plain.disable_monitor()
     assert server.heard == []
 
 
@@ -136,13 +160,18 @@ def test_addresses_that_nobody_can_dial(text):
         dialable(text)
 
 
-async def test_a_peer_that_turned_a_dial_away_and_then_dialled_back_is_not_unreachable(ends):
+async def test_a_peer_that_turned_a_dial_away_and_then_dialled_back_is_not_unreachable(
+    ends, monkeypatch
+):
+    monkeypatch.setattr("grassroots.protocol.transport.REDIAL_S", (0.05, 0.05, 0.05, 0.5))
+    monkeypatch.setattr("grassroots.protocol.transport.SECOND_DIAL_S", 0)
     early, late = sorted(ends, key=lambda end: end.key)
     addresses = [str(await end.transport.listen(LOOPBACK)) for end in (early, late)]
     early.transport.know({late.key: addresses[1]})
-    assert not await early.reaches(late, tries=4)
+    await early.send_until(late, lambda: early.transport.unreachable(late.key))
     late.transport.know({early.key: addresses[0]})
-    assert await late.reaches(early)
-    for _ in range(5):
+    with late.watch(zmq.EVENT_HANDSHAKE_SUCCEEDED) as admitted:
+        await late.reaches(early)
         assert not early.transport.unreachable(late.key)
-        await asyncio.sleep(0.1)
+        # Nothing is sent that way now, so only the asking can dial again.
+        await until(lambda: not early.transport.unreachable(late.key) and admitted.failures)

@@ -80,7 +80,7 @@ async def test_the_sensor_graph_is_fitted_seldom_and_forgotten_on_a_reset(monkey
     while graph.latest(chain(3)) is None:
         await asyncio.sleep(0.01)
     graph.latest(chain(3))
-    await asyncio.sleep(0.05)
+    await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})
     assert len(fitted) == 1
     assert graph.latest(None) is None
 

@@ -1,11 +1,13 @@
 """Pipes, growing files, iterators, and the thread that reads them."""
 
 import asyncio
+import fcntl
 import gzip
 import itertools
 import os
 import subprocess
 import sys
+import termios
 import threading
 import time
 
@@ -21,6 +23,10 @@ from support.broker import wait_until
 def append(path, text):
     with path.open("a") as file:
         file.write(text)
+
+
+def wait_until_read(pipe):
+    wait_until(lambda: not any(fcntl.ioctl(pipe, termios.FIONREAD, bytes(4))))
 
 
 @pytest.fixture
@@ -45,7 +51,7 @@ def test_a_pipe_gives_each_row_at_once_and_skips_bad_lines(pipe, caplog):
 def test_a_bad_first_row_does_not_end_a_feed(pipe, caplog):
     feed, writer = pipe
     writer.write(b"a,b,c\n1,2\n")
-    time.sleep(0.05)
+    wait_until_read(writer)
     writer.write(b"1,2,3\n4,5,6\n")
     assert feed.rows(2).tolist() == [[1, 2, 3], [4, 5, 6]]
     assert "skipped line 2" in caplog.text
@@ -104,11 +110,13 @@ def test_resumes_a_growing_file_even_if_it_was_rotated(tmp_path, listen, rotatio
 
 
 def test_a_full_feed_holds_its_source_back(listen):
-    counter = itertools.count()
-    feed = listen(np.full((1000, 100), index) for index in counter)
-    wait_until(lambda: feed.columns)
-    time.sleep(0.3)
-    assert next(counter) < 30
+    made = []
+    feed = listen(made.append(k) or np.full((1000, 100), k) for k in itertools.count())
+    # Unhindered, the source would run ever further ahead of this slow reader.
+    for _ in range(30):
+        block = wait_until(feed.take)
+        assert len(made) - block.rows[-1, 0] < 20
+        time.sleep(0.01)
     assert feed.dropped == 0
 
 

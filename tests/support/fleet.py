@@ -33,7 +33,7 @@ class Fleet:
 
     def __init__(self, folder):
         self.folder, self.state = folder, folder / "coordinator"
-        self.processes, self._commands = {}, {}
+        self.processes, self._commands, self._log_starts = {}, {}, {}
 
     def __enter__(self):
         return self
@@ -76,6 +76,9 @@ class Fleet:
     def log(self, name):
         return (self.folder / f"{name}.log").read_text()
 
+    def log_since_start(self, name):
+        return (self.folder / f"{name}.log").read_bytes()[self._log_starts[name] :].decode()
+
     def model(self, name):
         path = self.folder / name / "model.npz"
         return Model.load(path) if path.exists() else None
@@ -91,6 +94,6 @@ class Fleet:
 
     def _start(self, name, arguments, **popen):
         with (self.folder / f"{name}.log").open("a") as log:
-            self._commands[name] = list(map(str, arguments))
+            self._commands[name], self._log_starts[name] = list(map(str, arguments)), log.tell()
             self.processes[name] = subprocess.Popen(self._commands[name], stderr=log, **popen)
         return self.processes[name]

@@ -30,6 +30,12 @@ class Host(NamedTuple):
     def unblock(self):
         self.nft("delete table ip cut")
 
+    def is_retransmitting(self):
+        """Whether an established TCP connection is backing off, for want of an answer."""
+        return b"backoff:" in subprocess.check_output(
+            [*self.prefix, "ss", "--tcp", "--info", "state", "established"]
+        )
+
 
 def _ip(*arguments):
     subprocess.run(["ip", *arguments], check=True, capture_output=True)

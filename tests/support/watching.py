@@ -42,8 +42,8 @@ def fetch(url, method="GET", **headers):
 
 
 def url_of(fleet, name):
-    """Where a process of the fleet serves HTTP, by way of loopback."""
-    port = eventually(lambda: re.search(r"http://\S+:(\d+)/", fleet.log(name)))[1]
+    """Where a process of the fleet now serves HTTP, by way of loopback."""
+    port = eventually(lambda: re.search(r"http://\S+:(\d+)/", fleet.log_since_start(name)))[1]
     return f"http://127.0.0.1:{port}/"
 
 
