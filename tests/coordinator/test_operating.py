@@ -14,16 +14,17 @@ import pytest
 
 from grassroots.agents.cadence import Cadence
 from grassroots.coordinator import admin
+from grassroots.coordinator.destinations import destinations
 from grassroots.coordinator.events import Events, Moment, seconds
 from grassroots.coordinator.paging import FLAPS, Notice, Pager
 from grassroots.coordinator.speaker import Speaker
 from grassroots.coordinator.tuning import with_changes
-from grassroots.core.errors import SettingsError
+from grassroots.core.errors import NetworkError, SettingsError
 from grassroots.protocol.messages import Event
 from support.fleet import Fleet, eventually
 from support.machines import machine
 from support.shell import grassroots
-from support.simulated import look, model_of, operate, simulation, status_of
+from support.simulated import counters_of, look, model_of, operate, simulation, status_of
 
 
 @pytest.fixture
@@ -38,7 +39,7 @@ def hook():
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.is_up, server.taken, server.refused = True, [], []
-        threading.Thread(target=server.serve_forever).start()
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
         server.shutdown()
 
@@ -71,7 +72,7 @@ def test_faults_are_told_and_listed_through_a_mute_and_outages(hook, tmp_path):
         grassroots("admin", "mute", "b", "--for", "2h", "--state", fleet.state)
         feed("b", rows[700:])
         feed("a", rows[700:])
-        eventually(lambda: told(hook.taken), seconds=5)
+        eventually(lambda: told(hook.taken))
 
         hook.is_up = False
         fleet.kill("coordinator")
@@ -97,6 +98,23 @@ def test_faults_are_told_and_listed_through_a_mute_and_outages(hook, tmp_path):
         eventually(lambda: "b" in told(hook.taken))
         assert "[muted] row 7" in grassroots("alarms", "--state", fleet.state).stdout
         assert "s3cret" not in fleet.log("coordinator")
+
+
+async def test_apprise_delivers_a_notice_as_text_and_a_refusal_is_an_error(hook):
+    pytest.importorskip("apprise")
+    (service,) = destinations([f"json://127.0.0.1:{hook.server_port}/s3cret"])
+    notice = {"agent": "pump", "text": "<b>flow</b> is *low*", "time": "noon"}
+    for event in ("raised", "cleared"):
+        await service.send(notice | {"event": event})
+    assert [(taken["title"], taken["type"], taken["message"]) for taken in hook.taken] == [
+        ("Grassroots: pump raised", "failure", "<b>flow</b> is *low*\nAt noon"),
+        ("Grassroots: pump cleared", "success", "<b>flow</b> is *low*\nAt noon"),
+    ]
+    hook.is_up = False
+    with pytest.raises(NetworkError, match="did not take it"):
+        await service.send(notice | {"event": "raised"})
+    assert len(hook.refused) == 1
+    assert "s3cret" not in service.name
 
 
 def notices(script):
@@ -139,6 +157,21 @@ def test_a_muted_agent_learns_nothing():
     assert model_of(network, "a0").rows == pytest.approx(1000, abs=100)
 
 
+@pytest.mark.parametrize("kill", [False, True])
+@pytest.mark.usefixtures("coarse_replay")
+def test_a_mute_outlasts_an_agents_restart_though_the_coordinator_is_away(kill):
+    network = simulation([machine("gaussian", 6000)], rate=100)
+    operate(network, 5, admin.mute, "a0", "40s")
+    network.at(14, lambda: network.crash_coordinator(100))
+    network.at(15, lambda: network.stop("a0", 1, kill=kill))
+    early, late, ended = (look(network, at, lambda: model_of(network, "a0")) for at in (9, 44, 55))
+    read = look(network, 44, lambda: counters_of(network, "a0").rows)
+    network.run()
+    assert late[0].rows == early[0].rows < 700
+    assert read[0] > 3000
+    assert ended[0].rows == pytest.approx(early[0].rows + 1000, abs=100)
+
+
 def test_a_reset_closes_an_alarm():
     rows = machine("gaussian", 1000)
     rows[700:, 2] += 12
@@ -149,6 +182,7 @@ def test_a_reset_closes_an_alarm():
     assert (last["event"], last["cause"]) == ("cleared", "reset")
 
 
+@pytest.mark.usefixtures("coarse_replay")
 def test_settings_change_on_the_running_fleet():
     rows = machine("gaussian", 1500)
     network = simulation([rows, rows], rate=100, monitor=True)
