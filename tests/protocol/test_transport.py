@@ -169,6 +169,8 @@ async def test_a_peer_that_turned_a_dial_away_and_then_dialled_back_is_not_unrea
     addresses = [str(await end.transport.listen(LOOPBACK)) for end in (early, late)]
     early.transport.know({late.key: addresses[1]})
     await early.send_until(late, lambda: early.transport.unreachable(late.key))
+    with late.watch(zmq.EVENT_HANDSHAKE_FAILED_AUTH) as refusals:
+        await early.send_until(late, lambda: refusals.failures)
     late.transport.know({early.key: addresses[0]})
     with late.watch(zmq.EVENT_HANDSHAKE_SUCCEEDED) as admitted:
         await late.reaches(early)
