@@ -33,6 +33,8 @@ async def command(state: Path, action: str, **arguments: Any) -> str:
             reply = decode(await asyncio.wait_for(answers.get(), TIMEOUT_S))
         except TimeoutError:
             raise NetworkError(f"the coordinator of {state} does not answer at {address}") from None
-    if not isinstance(reply, Reply) or not reply.ok:
-        raise NetworkError(reply.text if isinstance(reply, Reply) else "the answer made no sense")
+    if not isinstance(reply, Reply):
+        raise NetworkError("the answer made no sense")
+    if not reply.ok:
+        raise (SettingsError if reply.is_misuse else NetworkError)(reply.text)
     return reply.text

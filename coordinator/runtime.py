@@ -183,7 +183,7 @@ class LiveCoordinator:
                     return Reply(True, answer)
             raise MessageError("malformed", "there is no such command")
         except (GrassrootsError, TypeError) as error:
-            return Reply(False, str(error))
+            return Reply(False, str(error), isinstance(error, SettingsError))
 
     def _replace_token(self) -> str:
         if self.settings.secrets is not None:

@@ -312,6 +312,8 @@ class Command(NamedTuple):
 class Reply(NamedTuple):
     ok: bool
     text: str
+    is_misuse: bool = False
+    """Whether the command was refused for its own settings."""
 
 
 Message: TypeAlias = (

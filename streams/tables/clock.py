@@ -2,6 +2,8 @@
 
 import math
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 
@@ -14,11 +16,23 @@ from grassroots.streams.tables.pivot import links
 _CLOCK = re.compile(r"(\d+(?=:)|(?<=[ T])\d\d)[:.](\d\d)(?:[:.](\d\d)(?:[.,:](\d+))?)?(?![.\d])")
 _ZONE_NAME = re.compile(r"(?<=[-+]\d{4}) .*|\[.*\]$")
 """After the offset, which says all."""
+_PLAIN_ISO = re.compile(r"(?:\d{4}-\d\d-\d\d[T ]\d\d:[\d:.]++Z?\n)++", re.A)
 _EITHER_WAY = re.compile(r"(\d\d?)([-/.])(\d\d?)\2\d")
 _EPOCH = datetime(1970, 1, 1)
 _EPOCH_UTC = _EPOCH.replace(tzinfo=UTC)
 _EPOCH_SCALES = ((1e20, math.nan), (1e17, 1e-9), (1e14, 1e-6), (1e11, 1e-3), (-math.inf, 1.0))
 """Unix times of these years tell their unit by their size."""
+
+
+def all_seconds(texts: Sequence[str]) -> Array:
+    """(m, 2): the `seconds` of each. Many share a time, and NumPy reads plain ISO 8601 at once."""
+    known = {text: index for index, text in enumerate(dict.fromkeys(texts))}
+    table, joined = None, "\n".join(known)
+    if _PLAIN_ISO.fullmatch(f"{joined}\n"):
+        with suppress(ValueError):
+            table = np.array(joined.replace("Z", "").split("\n"), "M8[us]").astype(float) / 1e6
+    table = np.array(list(map(seconds, known))) if table is None else np.column_stack([table] * 2)
+    return table[np.fromiter(map(known.__getitem__, texts), np.intp, len(texts))]
 
 
 def seconds(text: str) -> tuple[float, float]:

@@ -10,7 +10,6 @@ import tempfile
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,7 @@ from grassroots.core.limits import FEATURES_MAX
 from grassroots.streams.base import BaseSource
 from grassroots.streams.limits import BLOCK_CELLS
 from grassroots.streams.tables.cells import Batches, Cells
-from grassroots.streams.tables.clock import Survey, seconds
+from grassroots.streams.tables.clock import Survey, all_seconds
 from grassroots.streams.tables.notation import split_unit
 from grassroots.streams.tables.parsing import Problems, parse_numbers, parse_times, read_plain
 from grassroots.streams.tables.pivot import Pivot, Readings, Rows, concatenate, take
@@ -166,7 +165,9 @@ class LongTable:
                 codes.item(row), (f"{cells.unit} {cells.places[row]}", problem)
             )
         np.add.at(self._counts, codes[~np.isnan(values)], 1)
-        readings = {"code": codes, "value": values, "seconds": self._seconds(cells, times)}
+        # Without times, the lines' own order is that of time.
+        seconds = all_seconds(times) if any(times) else np.column_stack([cells.places] * 2) * 1.0
+        readings = {"code": codes, "value": values, "seconds": seconds}
         readings |= {"times": np.array(times, object)} if "times" in self._carried else {}
         for tag in self._carried.keys() - {"times"}:
             texts = cells.texts(schema.tags[tag]) if tag in schema.tags else [""] * len(codes)
@@ -193,14 +194,6 @@ class LongTable:
             for row, unit in units.items()
             if (usual := self._units[codes.item(row)]) != unit
         }
-
-    def _seconds(self, cells: Cells, times: list[str]) -> Array:
-        """(m, 2). Without times, the lines' own order is that of time."""
-        if not any(times):
-            return np.repeat(np.array(cells.places, float)[:, None], 2, axis=1)
-        known = dict.fromkeys(times)
-        pairs = map(dict(zip(known, map(seconds, known), strict=True)).__getitem__, times)
-        return np.fromiter(chain.from_iterable(pairs), float, 2 * len(times)).reshape(-1, 2)
 
     def _cells(self, rows: Rows) -> Cells:
         """A row has the time and the tags of its last reading."""

@@ -38,8 +38,9 @@ class Series:
     def codes(self, cells: Cells, schema: Schema) -> Array:
         """Of each record. It is `FEATURES_MAX` for a sensor past that limit."""
         names = [schema.names[index] for index in schema.keys]
-        keys = list(zip(*map(cells.values, schema.keys), strict=True))
-        codes = {key: self._code(names, key) for key in dict.fromkeys(keys)}
+        columns = list(map(cells.values, schema.keys))
+        keys = list(zip(*columns, strict=True)) if len(names) > 1 else columns[0]
+        codes = {k: self._code(names, k if len(names) > 1 else [k]) for k in dict.fromkeys(keys)}
         return np.fromiter(map(codes.__getitem__, keys), np.int32, len(keys))
 
     def _code(self, names: Sequence[str], key: Sequence[object]) -> int:

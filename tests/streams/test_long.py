@@ -13,7 +13,7 @@ from grassroots.core.settings.reading import Grouping, Reading
 from grassroots.experiments.sharing import split
 from grassroots.streams.opening import blocks, read_table
 from grassroots.streams.source import join
-from grassroots.streams.tables.clock import seconds
+from grassroots.streams.tables.clock import all_seconds, seconds
 from grassroots.streams.tables.pivot import Pivot
 from grassroots.streams.tables.tags import mode_number
 
@@ -240,6 +240,12 @@ def test_rows_do_not_depend_on_how_the_readings_are_batched(steps, data):
 )
 def test_one_moment_in_other_spellings(text):
     assert seconds(text)[0] == seconds("2026-03-14T00:00Z")[0]
+
+
+def test_numpy_reads_the_times_that_python_reads():
+    texts = ["2026-03-14T00:00Z", "2026-03-14 00:00:07.25", "1969-12-31T23:59:59Z"]
+    for some in (texts, [*texts, "2026-03-13 24:00"], [*texts, "2026-03-14T01:00+01:00"]):
+        np.testing.assert_array_equal(all_seconds(some), list(map(seconds, some)))
 
 
 def test_the_hour_that_autumn_repeats_is_in_order():
