@@ -15,7 +15,7 @@ import numpy as np
 from grassroots.agents.cadence import Cadence
 from grassroots.agents.columns import Columns
 from grassroots.agents.effects import Effect, Emit, Reopen
-from grassroots.core.arrays import Array, Arrays, nest, unnest
+from grassroots.core.arrays import Array, Arrays, copied, nest, unnest
 from grassroots.core.errors import MessageError
 from grassroots.core.model import Model
 from grassroots.learning.learner import Learner
@@ -298,7 +298,7 @@ class Intake:
             self._resumable = not self.position.is_fleeting
             self.scored_rows = max(self.rows, record["scored"]) + scored_since
         if self.stage:
-            self.stage.restore({name: np.array(a) for name, a in unnest("stage", arrays).items()})
+            self.stage.restore(copied(unnest("stage", arrays)))
         if "ready" in arrays:
             self._restored = arrays["ready"].reshape(-1, len(self.columns.model))
         if self.position:

@@ -146,7 +146,7 @@ def _progress(network: dict[str, Any]) -> list[str]:
     lines = []
     if latest := network["latest"]:
         parts = [f"{latest['rows']:,} rows read", f"{latest['rounds']:,.0f} rounds"]
-        parts.append(f"{size(latest['bytes_sent'])} sent")
+        parts.append(f"{size(latest['bytes_sent'])} sent between agents")
         for name, field in (("disagreement", "disagreement_db"), ("MSD", "msd_db")):
             if latest[field] is not None:
                 parts.append(f"{name} {latest[field]:.1f} dB")

@@ -50,6 +50,10 @@ def nest(prefix: str, arrays: Arrays) -> dict[str, Array]:
     return {f"{prefix}.{name}": array for name, array in arrays.items()}
 
 
+def copied(arrays: Arrays) -> dict[str, Array]:
+    return {name: np.array(array) for name, array in arrays.items()}
+
+
 def unnest(prefix: str, arrays: Arrays) -> dict[str, Array]:
     """Take back what `nest` put under `prefix`."""
     start = f"{prefix}."

@@ -180,7 +180,8 @@ def _check_option_names(settings: Learning) -> None:
         close = difflib.get_close_matches(unknown[0], known, n=1)
         hint = f"did you mean {close[0]}?" if close else f"it has {', '.join(known) or 'none'}"
         problem = f"has no option {unknown[0]} ({hint})".replace("_", "-")
-        raise SettingsError(f"options: {settings.method} {problem}")
+        rule = f" with {settings.combine}" if "combine" in settings.model_fields_set else ""
+        raise SettingsError(f"options: {settings.method}{rule} {problem}")
 
 
 def find_method(settings: Learning) -> Method:

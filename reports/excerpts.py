@@ -9,6 +9,8 @@ from grassroots.reports.files import escaped
 
 # As many strips as fit a page. The CSV has every sensor.
 _SENSORS_MAX = 10
+# More full timestamps would overprint.
+_TIMES_SHOWN = 3
 _BLAMED, _OTHER = "#b3261e", "#35618f"
 
 
@@ -31,11 +33,13 @@ def draw_excerpt(excerpt: Excerpt) -> Figure:
             strip.set_title(title, loc="left", color=colour, fontsize=9, pad=2)
             strip.spines[["top", "right"]].set_visible(False)
         if any(excerpt.times):
-            at = np.unique(np.linspace(0, len(numbers) - 1, 5).astype(int))
+            at = np.unique(np.linspace(0, len(numbers) - 1, _TIMES_SHOWN).astype(int))
             labels = [f"{numbers[i]}\n{escaped(str(excerpt.times[i])[:26])}" for i in at]
             strips[-1].set_xticks(numbers[at], labels)
         hidden = len(excerpt.columns) - len(names)
-        strips[-1].set_xlabel("row" + f" ({hidden:,} more sensors are in the CSV)" * (hidden > 0))
+        strips[-1].set_xlabel(
+            "row" + f" (--out FILE.csv has {hidden:,} more sensors)" * (hidden > 0)
+        )
         what = f"{event['agent']}: {event['event']} ({event['cause']})"
         when = f"row {event['row']}, {event.get('time') or event['kept']}"
         figure.suptitle(escaped(f"{what} at the dashed line: {when}"), fontsize=11)

@@ -14,7 +14,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from grassroots.core.arrays import Array, Arrays, nest, unnest
+from grassroots.core.arrays import Array, Arrays, copied, nest, unnest
 from grassroots.core.errors import MessageError
 from grassroots.core.settings.learning import Learning
 from grassroots.learning.diffusion.combining import guarded
@@ -153,10 +153,7 @@ class DiffusionLearner(Learner):
         return nest("current", self._current) | nest("adapted", self._adapted)
 
     def restore(self, state: Arrays) -> None:
-        current, adapted = (
-            {name: np.array(array) for name, array in unnest(prefix, state).items()}
-            for prefix in ("current", "adapted")
-        )
+        current, adapted = copied(unnest("current", state)), copied(unnest("adapted", state))
         try:
             self.check(current)
             self.check(adapted)

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from grassroots.core.arrays import Array, Arrays, nest, unnest
+from grassroots.core.arrays import Array, Arrays, copied, nest, unnest
 from grassroots.core.errors import DataError, MessageError, SettingsError
 from grassroots.core.settings.learning import Learning
 from grassroots.learning.learner import Learner, Neighbour
@@ -134,10 +134,7 @@ class TrackingLearner(Learner):
         return nest("sent", self._sent) | nest("kept", self._kept)
 
     def restore(self, state: Arrays) -> None:
-        sent, kept = (
-            {name: np.array(array) for name, array in unnest(prefix, state).items()}
-            for prefix in ("sent", "kept")
-        )
+        sent, kept = copied(unnest("sent", state)), copied(unnest("kept", state))
         try:
             self.check(sent)
             self._check_arrays(kept, self._kept_shapes(kept))
