@@ -42,7 +42,9 @@ def _coordinator(agents: int) -> Iterator[Result]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "rows.npy")
         np.save(path, np.random.default_rng(0).normal(size=(agents * 100, 10)))
-        options = f"--agents {agents} -p 5 --rate 2 --interval 1s --timeout 30 --out {folder}"
+        options = (
+            f"--agents {agents} -p 5 --rate 2 --block 10 --interval 1s --timeout 30 --out {folder}"
+        )
         with psutil.Popen(
             [COMMAND, "run", path, *options.split()], stdout=subprocess.DEVNULL
         ) as run:

@@ -4,6 +4,7 @@ import csv
 import datetime
 import io
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -31,7 +32,8 @@ class ExcelSource(TextSource):
             raise DataError(f"{self.origin} needs: pip install 'grassroots[excel]'") from None
         try:
             with self._book.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-                sheets = {n: book.get_sheet_by_name(n).to_python(False) for n in book.sheet_names}
+                get = partial(book.get_sheet_by_name, load_merged_cells=False)
+                sheets = {name: get(name).to_python(False) for name in book.sheet_names}
         except CalamineError as error:
             raise DataError(f"{self.origin} is damaged or is not a workbook: {error}") from error
         sizes = {

@@ -18,11 +18,12 @@ _UNTYPED_COUNTER = re.compile(r"_(?:total|sum|count)$|^node_(?:netstat|vmstat)_(
 _MOMENT = re.compile(r"(?:^|_)(?:time|timestamp|created|epoch)(?:_|$)")
 _UNIX_TIME_MIN = 1e9
 _HOST_VITALS = re.compile(
-    r"node_(?:load1|cpu_seconds_total|context_switches_total|memory_MemAvailable_bytes"
-    r"|disk_(?:read_bytes|written_bytes|io_time_seconds)_total|vmstat_(?:pswpout|oom_kill)"
+    r"node_(?:load1|cpu_seconds_total\{mode=(?:idle|system|user)\}|context_switches_total"
+    r"|memory_MemAvailable_bytes|disk_(?:read|written)_bytes_total|vmstat_(?:pswpout|oom_kill)"
     r"|network_(?:receive|transmit)_(?:bytes|errs|drop)_total)"
 )
-"""Of node_exporter's hundreds of series, most stand still, drift, or tell of the exporter."""
+"""Of node_exporter's hundreds of series, most stand still, drift, or tell of the exporter.
+The rarer kinds of time are counted in ticks, of which one on a quiet host would raise an alarm."""
 _HOST_DEVICES = ("cpu", "device")
 
 
@@ -77,7 +78,7 @@ class Metrics:
             return None
         is_moment = _MOMENT.search(series.metric) and series.value > _UNIX_TIME_MIN
         is_clock = "uptime" in series.metric or (is_moment and not series.is_counter)
-        is_usual = _HOST_VITALS.fullmatch(series.metric) if self._is_host else not is_clock
+        is_usual = _HOST_VITALS.fullmatch(name) if self._is_host else not is_clock
         return name if self._asked or is_usual else None
 
     def _expand_options(self, page: Mapping[str, _Series]) -> None:

@@ -57,6 +57,6 @@ def test_a_refused_change_names_its_cause_and_changes_nothing(fleet, arguments, 
     before = fleet.status()["settings"]
     command = [COMMAND, "admin", "set", *arguments, "--state", fleet.state]
     result = subprocess.run(command, capture_output=True, text=True)
-    assert result.returncode > 0
+    assert result.returncode == 2
     assert re.fullmatch(f"Error: .*{cause}.*\n", result.stderr)
     assert fleet.status()["settings"] == before
