@@ -136,8 +136,8 @@ class LongTable:
         if series.columns.max() < 0:
             hint = suggestion((source.reading.columns or ("",))[0], series.names)
             raise DataError(f"{source.origin} has no sensor that the options choose ({hint})")
-        if texts := series.named(series.others()).values():
-            source.note(f"left out as having hardly any number: {listing(sorted(texts))}")
+        if texts := series.settle_others():
+            source.note(f"left out as having hardly any number: {listing(texts)}")
 
     def _reject_problems(self) -> None:
         problems, self._problems = self._problems, {}

@@ -88,6 +88,17 @@ class Series:
         self.names += tuple(names)
         self.lasting = np.append(self.lasting, [code in self.tags for code in new])
 
-    def others(self) -> set[int]:
-        """The codes of those that have not been admitted."""
-        return {*self._codes.values()} - self._admitted
+    def settle_others(self) -> list[str]:
+        """Take the rest for other spellings of those admitted, or else give their names."""
+        known = {_loosely(name): column for column, name in enumerate(self.names)}
+        is_read, left = np.isin(np.arange(len(self.names)), self.columns), []
+        for code, name in self.named({*self._codes.values()} - self._admitted).items():
+            if (column := known.get(_loosely(name))) is None:
+                left.append(name)
+            elif is_read[column]:
+                self.columns[code] = column
+        return sorted(left)
+
+
+def _loosely(name: str) -> str:
+    return fold(name).rstrip(".")

@@ -63,6 +63,7 @@ DRESSED = {
     ),
     "a clock that wraps": IN_TIME.assign(time=IN_TIME.time.dt.strftime("%H:%M")),
     "late lines": pd.concat([IN_TIME.drop(index=[5, 1000]), IN_TIME.loc[[5, 1000]]]),
+    "a slip in a name": LONG.assign(tag=["FLOW", "flow.", *LONG.tag[2:]]),
     "a second name": LONG.assign(friendly_name=LONG.tag.str.upper()),
     "the logger's own": pd.concat([LONG, LONG[:2].assign(tag="$STOP$", value=0)]),
     "one after another": LONG.assign(time=LONG.time + pd.to_timedelta(LONG.index // 900 * 7, "s")),
