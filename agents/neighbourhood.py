@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 from grassroots.core.arrays import Arrays
 from grassroots.core.errors import MessageError
 from grassroots.protocol.budget import Budget
-from grassroots.protocol.codec import decode, decode_item, encode
+from grassroots.protocol.codec import decode, decode_arrays, encode
+from grassroots.protocol.differences import Replica, applied
 from grassroots.protocol.faults import Hold, Injector
 from grassroots.protocol.items import Difference, Packet, Ping
 from grassroots.protocol.link import SILENT_AFTER_S, Link
@@ -33,13 +35,18 @@ class Subscriber(Protocol):
     def deliver(self, link: Link, content: Any, now: float) -> None: ...
 
 
+def _unshared(item: bytes, base: int, read: Callable[[], Any]) -> Any:
+    return read()
+
+
 class Medium(NamedTuple):
     """What a host of many agents can do for them more cheaply than each for itself."""
 
     hold: Hold | None = None
     """Keeps the frames that faults delay, so that the agent need not wake to let them out."""
-    decode_item: Callable[[bytes], tuple[Message, Arrays | None]] = decode_item
-    """An estimate goes to several neighbours, who can share what it is decoded to."""
+    share: Callable[[bytes, int, Callable[[], Any]], Any] = _unshared
+    """An estimate goes to several neighbours, who can share the work of reading it. This gives
+    what `read` does, which depends only on the item and on the `id` of any base it is added to."""
 
 
 class Neighbourhood:
@@ -58,7 +65,7 @@ class Neighbourhood:
         self.revision = 0
         """Goes up when a link comes, goes, falls silent or answers again."""
         self.budget, self.injector = Budget(), Injector(name, medium.hold)
-        self._session, self._decode_item = incarnation * _SESSIONS % 2**62, medium.decode_item
+        self._session, self._share = incarnation * _SESSIONS % 2**62, medium.share
 
     @property
     def greeting_s(self) -> float:
@@ -140,15 +147,36 @@ class Neighbourhood:
             self._subscriber.opened(link, now)
         content = None
         if packet.item is not None and link.wants(packet):
-            item, arrays = self._decode_item(packet.item)
-            if arrays is None and isinstance(payload := getattr(item, "arrays", None), Difference):
-                replicas, number = link.received_replicas[type(item)], packet.number
-                arrays = replicas.read(number, payload, is_early=link.is_early(number)).arrays
-            content = self._subscriber.read(item, arrays)
+            content = self._read(link, packet.number, packet.item)
         for delivered in link.receive(packet, content, now):
             self._subscriber.deliver(link, delivered, now)
         if packet.item is not None and content is None:
             raise MessageError("replayed", "its item has arrived before, or is out of date")
+
+    def _read(self, link: Link, number: int, packed: bytes) -> Any:
+        item, difference, content = self._share(packed, 0, partial(self._read_whole, packed))
+        if difference is not None:
+            replicas = link.received_replicas[type(item)]
+            base = replicas.base_of(difference)
+            read = partial(self._read_difference, item, difference, base)
+            _, replica, content = self._share(packed, id(base), read)
+            replicas.receive(number, difference, replica, is_early=link.is_early(number))
+        return content
+
+    def _read_whole(self, packed: bytes) -> tuple[Message, Difference | None, Any]:
+        """The item, and either the difference that it holds or its content."""
+        payload = getattr(item := decode(packed), "arrays", None)
+        if isinstance(payload, Difference):
+            return item, payload, None
+        arrays = None if payload is None else decode_arrays(payload)
+        return item, None, self._subscriber.read(item, arrays)
+
+    def _read_difference(
+        self, item: Message, difference: Difference, base: Replica | None
+    ) -> tuple[Replica | None, Replica, Any]:
+        """The base is part of the result, so that its `id` stays its own while that is kept."""
+        replica = applied(base, difference)
+        return base, replica, self._subscriber.read(item, replica.arrays)
 
     def _transmit(self, link: Link, message: Packet | Ping, now: float) -> None:
         frame, peer = encode(message), link.peer

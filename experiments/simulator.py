@@ -8,9 +8,9 @@ import gc
 import heapq
 import itertools
 import math
+from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from functools import lru_cache
 from typing import Any
 
 from grassroots.agents.machine import Agent
@@ -18,14 +18,11 @@ from grassroots.agents.neighbourhood import Medium
 from grassroots.coordinator.ending import Ending, Stall
 from grassroots.coordinator.machine import Coordinator
 from grassroots.coordinator.membership import Membership
-from grassroots.core.arrays import Arrays
 from grassroots.core.errors import SettingsError, StorageError
 from grassroots.experiments.device import COORDINATOR, ROUND_S, SECRET, Device
 from grassroots.experiments.outcome import Outcome, conclude
 from grassroots.experiments.plan import Plan, return_time
-from grassroots.protocol.codec import decode_item
 from grassroots.protocol.effects import Send
-from grassroots.protocol.messages import Message
 
 # About what a message takes on a local network.
 LATENCY_S = 0.0005
@@ -34,9 +31,9 @@ _STALL_S = 300.0
 # Agents make few cycles, and Python's default of 700 would go over their live objects again and
 # again. That costs a large network more for each agent than a small one.
 _COLLECT_AFTER_OBJECTS = 100_000
-# Neighbours share the decoding of this round's items and the last's. For a large item, finding it
-# again would cost as much as decoding it.
-_SHARED_ITEMS_AN_AGENT, _SHARED_BYTES_MAX = 2, 2**13
+# Neighbours share the reading of this round's items and the last's, and a compressed one is read in
+# two steps. For a large item, finding it again would cost as much as decoding it.
+_SHARED_READINGS_AN_AGENT, _SHARED_BYTES_MAX = 4, 2**13
 
 
 class Simulation:
@@ -46,7 +43,8 @@ class Simulation:
                 "a simulation reads files: a live feed has no place on virtual time"
             )
         self.plan, self.now = plan, 0.0
-        self._decode_small = lru_cache(_SHARED_ITEMS_AN_AGENT * len(plan.shares))(decode_item)
+        self._shared = OrderedDict[tuple[bytes, int], Any]()
+        self._shared_max = _SHARED_READINGS_AN_AGENT * len(plan.shares)
         self.devices = {name: device(name, plan, self._post, self._medium) for name in plan.shares}
         self.on_sample: Callable[[Coordinator], None] = lambda coordinator: None
         self._heap: list[tuple[float, int, Callable[[Any], None], Any]] = []
@@ -165,7 +163,7 @@ class Simulation:
         def hold(until: float, key: str, frame: bytes) -> None:
             self._at(until + LATENCY_S, self._deliver_held, (device, device.agent, key, frame))
 
-        return Medium(hold, self._decode_item)
+        return Medium(hold, self._share)
 
     def _deliver_held(self, held: tuple[Device, Agent, str, bytes]) -> None:
         """As in a live network, what an agent was holding back ends with it."""
@@ -173,8 +171,14 @@ class Simulation:
         if sender.is_running and sender.agent is agent:
             self._deliver((self.devices[key], sender.name, frame))
 
-    def _decode_item(self, item: bytes) -> tuple[Message, Arrays | None]:
-        return self._decode_small(item) if len(item) <= _SHARED_BYTES_MAX else decode_item(item)
+    def _share(self, item: bytes, base: int, read: Callable[[], Any]) -> Any:
+        if len(item) > _SHARED_BYTES_MAX:
+            return read()
+        if (reading := self._shared.get((item, base))) is None:
+            reading = self._shared[item, base] = read()
+            if len(self._shared) > self._shared_max:
+                self._shared.popitem(last=False)
+        return reading
 
     def _schedule(self, device: Device, time: float) -> None:
         if time < device.wake_at:

@@ -1,6 +1,7 @@
 """The Grassmann manifold: p-dimensional subspaces of n-space, held as orthonormal bases."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -79,7 +80,11 @@ class Grassmann(Manifold):
 
     def __init__(self, n: int, p: int, dtype: type[float] | type[complex] = float) -> None:
         self.shape, self.dtype = (n, p), dtype
-        self._identity = np.eye(p)
+
+    @cached_property
+    def _identity(self) -> Array:
+        """A learner is made for each merge of summaries, and most never look at a point."""
+        return np.eye(self.shape[1])
 
     def projection(self, point: Array, vector: Array) -> Array:
         """Equation 4."""

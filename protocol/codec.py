@@ -91,13 +91,6 @@ def decode_arrays(packed: bytes) -> dict[str, Array]:
     return arrays
 
 
-def decode_item(item: bytes) -> tuple[Message, Arrays | None]:
-    """A packet's item, and its arrays if they are sent whole."""
-    message = decode(item)
-    payload = getattr(message, "arrays", None)
-    return message, decode_arrays(payload) if isinstance(payload, bytes) else None
-
-
 def is_finite(array: Array) -> bool:
     # A finite sum of squares proves every entry finite, and is the quicker test.
     is_proved = array.dtype.char in "fd" and math.isfinite(np.vdot(array, array))

@@ -7,7 +7,7 @@ overtaken. A restart begins a session, in which both ends begin with nothing.
 """
 
 from grassroots.core.errors import MessageError
-from grassroots.protocol.differences import Replica, applied
+from grassroots.protocol.differences import Replica
 from grassroots.protocol.items import Difference
 
 # A link whose round trip lasts more rounds than this keeps an old base, and compresses less well.
@@ -37,15 +37,19 @@ class Replicas:
         """The sender's, on sending an item whole: that does not tell the receiver what to keep."""
         self._replicas.pop(self.base, None)
 
-    def read(self, number: int, difference: Difference, *, is_early: bool) -> Replica:
-        """The receiver's. An item `is_early` if one before it is still to be delivered."""
+    def base_of(self, difference: Difference) -> Replica | None:
+        """The receiver's."""
         if difference.base and difference.base not in self._replicas:
             raise MessageError("malformed", "it is a difference from an item that is not kept")
-        replica = applied(self._replicas[difference.base] if difference.base else None, difference)
+        return self._replicas[difference.base] if difference.base else None
+
+    def receive(
+        self, number: int, difference: Difference, replica: Replica, *, is_early: bool
+    ) -> None:
+        """The receiver's. An item `is_early` if one before it is still to be delivered."""
         if not is_early:
             self._rebase(difference.base)
         self.keep(number, replica)
-        return replica
 
     def _rebase(self, number: int) -> None:
         if number > self.base:

@@ -59,10 +59,11 @@ class Gossip:
 
     def is_level(self, now: float) -> bool:
         """Whether this agent hears some neighbour, if it has any, and is near all that it hears."""
-        pairs, tolerance = [p for p in self.turns if p.link.up], self._holding.tolerance(now)
-        return bool(pairs or not self.turns) and all(
-            pair.given is None and self.gap(pair, now) <= tolerance for pair in pairs
-        )
+        pairs = [pair for pair in self.turns if pair.link.up]
+        if (self.turns and not pairs) or any(pair.given is not None for pair in pairs):
+            return False
+        tolerance = self._holding.tolerance(now)
+        return all(self.gap(pair, now) <= tolerance for pair in pairs)
 
     def farthest(self, mass: Mass, now: float) -> float:
         """How far this is from what was last agreed with any neighbour."""

@@ -71,7 +71,8 @@ def test_both_ends_hold_the_same_whatever_is_lost(seed):
         )
         sender.keep(number, sent := applied(base, difference))
         if rng.random() >= loss:
-            heard = receiver.read(number, difference, is_early=False)
+            heard = applied(receiver.base_of(difference), difference)
+            receiver.receive(number, difference, heard, is_early=False)
             np.testing.assert_array_equal(heard.arrays["x"], sent.arrays["x"])
             based += base is not None
             if rng.random() >= loss_back:
