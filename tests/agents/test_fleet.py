@@ -90,7 +90,7 @@ def test_agents_and_the_coordinator_are_killed_and_come_back(fleet):
     fleet.restart("a1", "--listen", f"127.0.0.2:{free_port()}")
     eventually(lambda: list(rows_read(fleet).values()) == [3000] * 8)
     converge(fleet, names, shares)
-    eventually(lambda: fleet.status()["latest"]["disagreement_db"] < -60)
+    eventually(lambda: (fleet.latest("disagreement_db") or 0) < -60)
 
 
 def has_rows(fleet, names, expected):

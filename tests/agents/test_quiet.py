@@ -78,6 +78,7 @@ def test_a_file_s_last_rows_leave_with_its_last_block(monkeypatch):
     assert np.diff(sorted({0, *counts})).min() >= 100
 
 
+@pytest.mark.usefixtures("coarse_replay")
 @pytest.mark.parametrize("method", ["covariance", "atc"])
 def test_a_budget_caps_the_bytes_and_the_status_shows_what_is_lost(method):
     shares = uneven_rows(4, [8700] * 4, features=20)

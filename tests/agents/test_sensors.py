@@ -70,6 +70,7 @@ def test_agents_with_different_subsets_join_in_turn(subsets):
     assert not status_of(network)["drops"]
 
 
+@pytest.mark.usefixtures("coarse_replay")
 @pytest.mark.parametrize("seed", range(8))
 def test_each_row_counts_once_whatever_happens_while_the_model_widens(seed):
     rng, tables = np.random.default_rng(seed), shares()
@@ -180,6 +181,7 @@ def test_a_new_column_waits_for_the_coordinator_and_the_others_do_not():
     assert model_of(network, "a1").rows == pytest.approx(16_000, rel=1e-3)
 
 
+@pytest.mark.usefixtures("coarse_replay")
 @pytest.mark.parametrize("settings", [{"monitor": True}, {"robust": True}, {"half_life": "1h"}])
 def test_other_ways_of_learning_take_a_new_column(settings):
     table = readings(6000)

@@ -89,7 +89,7 @@ def fleet(tmp_path_factory):
         for seed, name in enumerate(["a", 'b"\\']):
             rows = write_rows(folder / f"{seed}.csv", list("wxyz"), 1000, seed)
             fleet.agent(name, "--source", rows, "--http", "127.0.0.1:0", folder=str(seed))
-        eventually(lambda: (fleet.status()["latest"] or {}).get("rows") == 2000)
+        eventually(lambda: fleet.latest("rows") == 2000)
         yield fleet
 
 

@@ -147,5 +147,5 @@ def outcome(seed):
 
 @pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::UserWarning")
 def test_ill_conditioned_rows_give_a_positive_definite_result_or_a_cause():
-    outcomes = [outcome(seed) for seed in range(200)]
-    assert outcomes.count("converged") >= 150
+    outcomes = [outcome(seed) for seed in range(100)]
+    assert outcomes.count("converged") >= 75

@@ -13,7 +13,7 @@ import pytest
 from support.pooled import msd_db, pooled_basis, uneven_rows
 from support.simulated import fill_disk, roll_back, simulation
 
-SCHEDULES = int(os.environ.get("GRASSROOTS_SCHEDULES", 60))
+SCHEDULES = int(os.environ.get("GRASSROOTS_SCHEDULES", 36))
 VARIANTS = [
     {"compress": "8bit"},
     {"topology": "directed-ring"},

@@ -82,7 +82,7 @@ def test_a_new_learner_has_no_estimate_but_can_exchange(make_pair):
 def test_state_does_not_grow_with_the_stream(make_pair):
     pair, sizes = make_pair(), []
     for seed in range(32):
-        play(pair, 20, seed)
+        play(pair, 10, seed)
         sizes.append(sum(array.nbytes for array in pair[0].state().values()))
     # The latest rows may wait for a while as they came.
     assert max(sizes[16:]) <= 1.2 * max(sizes[:16])

@@ -89,6 +89,10 @@ class Fleet:
         except GrassrootsError:
             return {"agents": [], "links": [], "refused": [], "alarms": [], "latest": None}
 
+    def latest(self, figure):
+        """Of the coordinator's last sample. One that has just started has none."""
+        return (self.status()["latest"] or {}).get(figure)
+
     def agents(self):
         return {agent["name"]: agent for agent in self.status()["agents"]}
 

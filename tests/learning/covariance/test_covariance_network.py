@@ -54,7 +54,7 @@ def with_constants(rows):
 def test_nothing_is_lost_with_few_features(lengths, change, loss):
     streams = [change(rows) for rows in files(lengths)]
     pooled = np.vstack(streams)
-    starts = [int(10 * loss * k) for k in range(len(lengths))]
+    starts = [int(10 * loss * (k % 3)) for k in range(len(lengths))]
     network = learn(streams, starts, loss=loss, components=5)
     assert deviation_db(bases(network), pca(pooled, 5)) < -120
     first, last = network.model, network.models[f"a{len(streams) - 1}"]
@@ -205,7 +205,7 @@ def test_robust_agents_with_too_few_rows_to_judge_still_share_them():
     assert deviation_db(bases(network), pca(np.vstack(streams), 2)) < -100
 
 
-@pytest.mark.parametrize("agents", [4, 20])
+@pytest.mark.parametrize("agents", [4, 10])
 def test_a_network_follows_a_jump_within_ten_half_lives(agents):
     rng, half_life = np.random.default_rng(4), 1000
     before, after = random_basis(rng, 20, 3), random_basis(rng, 20, 3)

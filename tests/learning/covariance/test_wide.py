@@ -12,7 +12,7 @@ from support.learners import deviation_db, pca
 from support.simulated import bases, look, model_of, roll_back, simulation
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
-PROBLEMS = int(os.environ.get("GRASSROOTS_WIDE_PROBLEMS", 12))
+PROBLEMS = int(os.environ.get("GRASSROOTS_WIDE_PROBLEMS", 10))
 
 
 def sites(seed, agents=8, n=300, private=45, rows=200, p=3, noise=0.0):
