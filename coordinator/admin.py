@@ -12,6 +12,9 @@ from grassroots.core.errors import NetworkError, SettingsError
 from grassroots.core.settings.base import Duration, Settings
 from grassroots.core.settings.faults import FAULTS_MAX, Fault
 
+# An agent that was heard within a heartbeat, and a margin for its delay, is still running.
+_ALIVE_BEATS = 1.3
+
 
 class _Mute(Settings):
     duration: Duration = Field(gt=0, alias="for")
@@ -28,7 +31,7 @@ def revoke(coordinator: Coordinator, now: float, name: str) -> str:
 def free(coordinator: Coordinator, now: float, name: str) -> str:
     member = coordinator.membership.named(name)
     contact = coordinator.contacts[member.key]
-    if member.present and now - contact.heard_at < 1.3 * member.heartbeat_s:
+    if member.present and now - contact.heard_at < _ALIVE_BEATS * member.heartbeat_s:
         raise NetworkError(f"{name} was heard a moment ago: stop it first, or revoke it")
     coordinator.remove(member, now, revoke=False)
     return f"The name {name} is free. Whoever takes it takes over its rows."

@@ -42,6 +42,8 @@ _LIVELY_SHARE = 0.25
 # A constant sensor's scale, as a share of its value: any real movement is then enormous.
 _CONSTANT_SCALE = 1e-9
 _STANDARD_MAX = 1e50
+# Of a newcomer's subspace, this share is the fleet's: its own few rows say little.
+_NEWCOMER_FLEET_SHARE = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,7 +195,10 @@ def borrow_baseline(rows: Array, fleet: Model, settings: Learning) -> Baseline:
     scale[~(np.diff(rows, axis=0) < 0).any(axis=0) & (own > 0)] = np.nan
     factor = np.nan_to_num(fleet.factor / np.where(scale > 0, theirs, np.nan)[:, None])
     subspace = blend(
-        np.nan_to_num(standardise(rows, mean, scale)), 0.9, factor, settings.components
+        np.nan_to_num(standardise(rows, mean, scale)),
+        _NEWCOMER_FLEET_SHARE,
+        factor,
+        settings.components,
     )
     # The first rows of a slow sensor may lie anywhere in its spread, which adds to its errors.
     slowness = 1 - np.fmin(own / scale, 1) ** 2

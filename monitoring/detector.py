@@ -38,6 +38,8 @@ _TOLERANCE_BLOCKS = 5
 # A review costs twice as much as its rows, so a mature machine that is quiet gets fewer.
 _QUIET_AFTER_BLOCKS, _QUIET_BLOCKS = 50, 5
 _VISIT_ROWS_MIN = 4
+# An alarm is still going on if it holds over this share of a review's rows.
+_LASTING_SHARE = 0.2
 # Accepting moves a sensor that is this share of its tolerance from the reference.
 _ACCEPTED = 0.25
 # A row's weight in the memory grows with its error up to this many scales, so that the rare rows
@@ -234,7 +236,7 @@ class Detector(Stored):
         lasting = np.partition(strain.sensors[:, SLOW], self._window, axis=0)[self._window]
         new, is_gradual = findings.notice(shares, survey, lasting, now)
         alarmed = self._recent.alarmed(max(self._visited, self._armed))
-        if alarms.mean() > 0.2 and len(alarmed) >= self._patience(strain) * self._block:
+        if alarms.mean() > _LASTING_SHARE and len(alarmed) >= self._patience(strain) * self._block:
             events += [self.alarm.clear(now - 1, "changed")] if self.alarm.on else []
             since, new, is_gradual = int(alarmed.born[0]), culprits(shares), False
         elif new.any() and alarms.mean() < 0.5 and not self.alarm.on:

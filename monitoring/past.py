@@ -22,7 +22,9 @@ _HISTORY_CELLS_MAX = 2**20
 _NEARER = 3
 # Or if it is within this share of the joint tolerance from it, so that it would raise no alarm.
 _WITHIN = 0.4
+# A mode's rows weigh this much more in the memory, so that the usual rows do not crowd them out.
 _MODE_WEIGHT = 10.0
+# Of a named mode's rows, one in this many is remembered: neighbours in time are alike.
 _NAMED_MODE_STRIDE = 4
 # A sensor that falls to this share of its level, as at a standstill, is moved in proportion.
 _NEAR_ZERO = 0.2

@@ -10,6 +10,7 @@ from grassroots.monitoring.channels import KINDS, LEVEL, NOISE, RELATION, SILENT
 from grassroots.monitoring.screening import quantile
 
 SLACK = np.array([2.5, 2.5, 2, 3, 1, 1])[:, None]
+"""For each kind of channel, how many times its surveyed size is tolerated."""
 """By kind of channel: the tolerance that a state needs, as a multiple of its size there."""
 
 

@@ -17,10 +17,12 @@ from grassroots.learning.covariance.widening import widen_summary
 from grassroots.learning.rows import padded
 
 EXACT_FEATURES_MAX = 2048
+# A wider agent keeps a sketch of 12 MiB, or less where a higher rank would be slow to merge.
 _SKETCH_CELLS = 3 * 2**20
 _SKETCH_RANK_MAX = 512
 # A sketch's gaps are filled from this many of its leading directions, which bounds the memory.
 _FILLING_RANK = 40
+# Rows wait to be folded in together, since a fold costs about as much for one as for many.
 _WAITING_ROWS_MIN = 64
 _WAITING_CELLS_MAX = 3 * 2**19
 

@@ -24,7 +24,9 @@ from grassroots.learning.covariance.summary import (
 _KNOWN_ROWS_MIN = 8
 # One that a whole batch lacks needs more: its filled cells would only echo the model's errors.
 _ABSENT_ROWS_PER_RANK = 30
+# While there is little model to fill from, a batch is filled from its own this many times.
 _FIRST_PASSES = 3
+# A sensor that is in a smaller share of the rows is sampled slowly, and not merely gappy.
 _SLOW_SHARE = 0.25
 # A wild reading says no more of the row's other cells than one this many deviations out.
 _EVIDENCE_MAX = 8

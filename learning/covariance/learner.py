@@ -33,9 +33,11 @@ from grassroots.learning.learner import Learner, Neighbour, count_components
 from grassroots.learning.points import Lie
 from grassroots.learning.rows import check_rows
 
-_BATCH_CELLS_MAX = 2**17
-_BATCH_ROWS_MIN = 16
+# A batch is worth its overhead from this many rows, and takes at most a megabyte.
+_BATCH_ROWS_MIN, _BATCH_CELLS_MAX = 16, 2**17
+# Up to here the whole matrix is a message of under 20 kB, so nothing is truncated.
 _DENSE_FEATURES_MAX = 64
+# Summaries that wait to be merged at once. It bounds their memory.
 _QUEUE_MAX = 8
 # Of a whole matrix in a message, once every column has gaps.
 _PAIR_BYTES = 29

@@ -19,11 +19,22 @@ from grassroots.learning.covariance.summary import (
 )
 from grassroots.learning.seeded import shared_noise
 
-_ITERATIONS_MAX = 4
-_SETTLED = 0.9
-_SCOUTS = 2
+# A truncation starts from the last factor, so it needs few iterations. It has settled once the
+# probes see this share of every row of the new one.
+_ITERATIONS_MAX, _SETTLED = 4, 0.9
+# Probes beyond the factor's own, and how far each of those is nudged, for directions that it lacks.
+_SCOUTS, _NUDGE = 2, 1e-3
+# A column that is larger than the others by more than this would leave them no digits in 32 bits.
 _EMPHASIS_MAX = 1e3
+# Coverages are rounded to this many levels, so that columns with alike gaps are handled together.
 _LEVELS_PER_DOUBLING = 32
+# Cholesky's way squares the condition number, which is exact enough up to this one.
+_CONDITION_MAX = 1e3
+# A column's squares add up to at most 1. Rounding is undone past the first, and a neighbour's
+# factor is refused past the second.
+_SQUARES_ROUNDED, _SQUARES_MAX = 1.001, 1.1
+# Beside a much larger component, 32 bits resolve a small one less finely: to this share of it.
+_BESIDE_LARGEST = 0.02
 # Each pattern of gaps whose conditional covariance is kept whole costs as much as r more rows.
 _JOINT_PATTERNS_MAX = 4
 _JOINT_CELLS_MAX = 2**19
@@ -38,11 +49,11 @@ def _orthonormalise(columns: Array) -> tuple[Array, Array]:
     """Q and the size of R's diagonal, from the QR decomposition of a tall matrix."""
     precise = columns.astype(float)
     gram = precise.T @ precise
-    # Cholesky's way is several times quicker, and exact enough while the columns are distinct.
+    # Cholesky's way is several times quicker.
     with suppress(np.linalg.LinAlgError):
         lower = np.linalg.cholesky(gram)
         inverse = np.linalg.inv(lower)
-        if (np.abs(inverse) * np.sqrt(gram.diagonal())).max() < 1e3:
+        if (np.abs(inverse) * np.sqrt(gram.diagonal())).max() < _CONDITION_MAX:
             return (precise @ inverse.T).astype(np.float32), lower.diagonal()
     axes, upper = np.linalg.qr(columns)
     return axes, np.abs(upper.diagonal())
@@ -86,7 +97,7 @@ class LowRank(Form):
         self.blank = np.zeros((rank, n), np.float32)
         self._leading = leading
         self._scaled, self._seed = scaled, seed
-        self._nudge = 1e-3 * _normalise(shared_noise("nudge", seed, rank, n))
+        self._nudge = _NUDGE * _normalise(shared_noise("nudge", seed, rank, n))
 
     def with_rank(self, rank: int) -> "LowRank":
         n = self.blank.shape[1]
@@ -140,7 +151,7 @@ class LowRank(Form):
         factor = self._truncate(stack, guide * emphasis)
         factor /= emphasis
         # Rounding must not build up, over a long stream, into a correlation above 1.
-        if (squares := np.einsum("ij,ij->j", factor, factor)).max() > 1.001:
+        if (squares := np.einsum("ij,ij->j", factor, factor)).max() > _SQUARES_ROUNDED:
             factor /= np.sqrt(np.maximum(squares, 1))
         return Summary(weight, columns, factor)
 
@@ -179,7 +190,7 @@ class LowRank(Form):
         return _FactorGaussian(self.loadings(summary) * np.sqrt(1 - shrinkage))
 
     def is_valid(self, spread: Array, variance: Array) -> bool:
-        return bool(np.einsum("ij,ij->j", spread, spread).max() < 1.1)
+        return bool(np.einsum("ij,ij->j", spread, spread).max() < _SQUARES_MAX)
 
     def bounded(self, spread: Array, variance: Array) -> Array:
         lengths = np.linalg.norm(spread.astype(float), axis=0)
@@ -199,8 +210,7 @@ class LowRank(Form):
         images = axes @ one.T @ one
         errors = np.linalg.norm(images - axes @ other.T @ other, axis=1)
         sizes = np.linalg.norm(images, axis=1)
-        # Beside a much larger component, 32 bits resolve a small one less finely.
-        return float((errors / (sizes + 0.02 * sizes.max() + 1e-5)).max())
+        return float((errors / (sizes + _BESIDE_LARGEST * sizes.max() + 1e-5)).max())
 
 
 class _FactorGaussian(Gaussian):

@@ -27,10 +27,17 @@ _KNOWN = np.sort([*_USUAL, *_USUAL_NEGATIVE])
 _USUAL_REACH, _MARKER_REACH, _SPIKE_REACH = 0.25, 20.0, 200.0
 # A heavy tail can reach a usual marker of its own sign, as dust does 999.
 _USUAL_ABOVE = 5.0
+# One of the readings' own sign must also be this many times the largest: a usual one, and another.
+_USUAL_TIMES, _MARKER_TIMES = 1.5, 5
+# Before a sensor has any range, a positive marker below this could well be its first reading.
+_USUAL_ALONE_MIN = 9999
+# Fewer readings, or fewer distinct ones, show no range to be far from.
 _READINGS_MIN = 8
-_RUN_MEAN_MAX = 3
-_SHARE_MAX = 0.4
+# A value that lasts this many rows on average, or fills this share of them, is a real level.
+_RUN_MEAN_MAX, _SHARE_MAX = 3, 0.4
+# Far values in a greater share of the rows than this are no spikes.
 _SPIKES_SHARE_MAX = 0.02
+# Of one sensor. A logger has few, and a sensor with more far values is only coarse.
 _MARKERS_MAX = 4
 # A row with a lone far value waits this many rows for the value to come again.
 _HELD_ROWS_MAX, _HELD_FOR_ROWS = 16, 5_000
@@ -171,19 +178,20 @@ class Screen:
             np.fmax.reduce(rest, initial=self._range[1, column]),
         )
         if low > high:
-            return "marker" if value in _USUAL and not 0 < value < 9999 else None
+            return "marker" if value in _USUAL and not 0 < value < _USUAL_ALONE_MIN else None
         width, size, distance = high - low, max(abs(low), abs(high)), max(low - value, value - high)
         is_opposite = value < 0 <= low or high <= 0 < value
         if distance > _USUAL_REACH * width:
             if value in _USUAL and (
-                is_opposite or (abs(value) > 1.5 * size and distance > _USUAL_ABOVE * width)
+                is_opposite
+                or (abs(value) > _USUAL_TIMES * size and distance > _USUAL_ABOVE * width)
             ):
                 return "marker"
             if value in _USUAL_NEGATIVE and is_opposite and width:
                 return "marker"
         if not (width and distance > _MARKER_REACH * width and self._rows > _READINGS_MIN):
             return None
-        if not (is_opposite or abs(value) > 5 * size):
+        if not (is_opposite or abs(value) > _MARKER_TIMES * size):
             return None
         count, runs = int(found.sum()), int(found[0] + (found[1:] & ~found[:-1]).sum())
         earlier, at = self._lone.get(column, (np.nan, -1))

@@ -23,9 +23,10 @@ SHARE, OFFSET, SQUARE, PRODUCT = range(4)
 # How far a column's variance may exceed that in a pair's rows before the pair's correlation is no
 # longer taken to hold for the rest. The first that leaves the correlations consistent is used.
 STRETCHES = (np.inf, 4.0, 1.5)
+# The least eigenvalue of correlations that are consistent but for sampling error.
 _CONSISTENT = -0.05
-_COMPLETION_WORK = 1e10
-_COMPLETION_TURNS_MAX = 50
+# Unknown pairs are filled in by turns, each of n³ operations, until they move by less than this.
+_COMPLETION_WORK, _COMPLETION_TURNS_MAX, _COMPLETED = 1e10, 50, 1e-4
 
 
 def summarise(rows: Array, weights: Array | None) -> Summary:
@@ -160,6 +161,6 @@ def _completed(matrix: Array, lacking: Array) -> Array:
         noise = max(values[~strong].mean(), 0) if not strong.all() else 0.0
         implied = vectors[:, strong] * (values[strong] - noise) @ vectors[:, strong].T
         change, matrix[lacking] = np.abs(implied - matrix)[lacking].max(), implied[lacking]
-        if change < 1e-4:
+        if change < _COMPLETED:
             break
     return matrix

@@ -26,7 +26,9 @@ from grassroots.learning.seeded import shared_noise
 
 # The components just beyond the last say how well that one is told apart from them.
 _SPARE_PROBES = 4
+# These find what truncation has wholly lost.
 _RANDOM_PROBES = 4
+# Each pass costs every agent two messages, and the root keeps all its probes.
 _PASSES_MAX = 40
 _PROBED_CELLS_MAX = 2**22
 # If what lies outside the summary could hide a component, this many passes are made to find it.
@@ -35,6 +37,8 @@ _SEARCH_PASSES = 5
 _COVERAGE_MIN = 0.998
 # Answers come in 32 bits.
 _RESOLUTION = 1e-6
+# Equal variances are taken to differ by this share, which keeps a bound finite.
+_GAP_MIN = 1e-9
 
 
 class Refined(NamedTuple):
@@ -165,17 +169,17 @@ class _Space:
         rival = min(variances[p], outside)
         # Each old axis is charged as the weakest new one that it has a real part in.
         own = np.where(along[:, :p] ** 2 > 0.01 / p, variances[:p], variances[0]).min(axis=1)
-        gains = np.maximum(1 - variances[p:-1] / own[:, None], 1e-9)
+        gains = np.maximum(1 - variances[p:-1] / own[:, None], _GAP_MIN)
         squares = ((along[:, p:] / gains) ** 2).sum() + (
-            (beyond / np.maximum(1 - rival / own, 1e-9)) ** 2
+            (beyond / np.maximum(1 - rival / own, _GAP_MIN)) ** 2
         ).sum()
         unheard = np.linalg.norm(
-            lost / np.maximum(variances[:p] - rival - 2 * lost, 1e-9 * variances[:p])
+            lost / np.maximum(variances[:p] - rival - 2 * lost, _GAP_MIN * variances[:p])
         )
         rounding = (
             _RESOLUTION
             * variances[p - 1]
-            / max(variances[p - 1] - variances[p], 1e-9 * variances[p - 1])
+            / max(variances[p - 1] - variances[p], _GAP_MIN * variances[p - 1])
         )
         return min(float(np.sqrt(squares) + unheard + rounding), error_max(p))
 
