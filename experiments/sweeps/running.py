@@ -21,11 +21,12 @@ from grassroots.experiments import local
 from grassroots.experiments.cores import pool
 from grassroots.experiments.outcome import Outcome
 from grassroots.experiments.sweeps.baselines import simulate_baseline, with_baselines
+from grassroots.experiments.sweeps.digests import file_digest
 from grassroots.experiments.sweeps.grid import make_grid
 from grassroots.experiments.sweeps.remote import on_dask
 from grassroots.experiments.sweeps.results import Results, check_against, clear_outputs
 from grassroots.experiments.sweeps.runs import Grid, Result, Run
-from grassroots.experiments.sweeps.store import Store, file_digest
+from grassroots.experiments.sweeps.store import Store
 from grassroots.learning.registry import adopt, registered
 
 Progress: TypeAlias = Callable[[int, int], None]

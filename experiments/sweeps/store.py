@@ -2,34 +2,22 @@
 
 import functools
 import hashlib
-import inspect
 import json
 from collections.abc import Iterable, Mapping
-from importlib.metadata import entry_points, version
+from importlib.metadata import version
 from pathlib import Path
 
-import cloudpickle
-
 from grassroots.coordinator.metrics import Sample
-from grassroots.core.errors import DataError
 from grassroots.core.files import write_atomically
+from grassroots.experiments.sweeps.digests import code_digest, file_digest
 from grassroots.experiments.sweeps.runs import Result, Run
-from grassroots.learning.registry import registered
-
-
-def file_digest(path: str) -> str:
-    try:
-        with Path(path).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise DataError(f"cannot read {path}: {error.strerror}") from error
 
 
 class Store:
     def __init__(self, folder: Path, runs: Iterable[Run]) -> None:
         self.folder, self.release = folder, version("grassroots")
         self._digests = {path: file_digest(path) for path in {p for r in runs for p in r.files}}
-        self._code = functools.cache(_code_digest)
+        self._code = functools.cache(code_digest)
 
     def inputs(self, run: Run) -> Mapping[str, str]:
         """What each of the run's files held when the sweep began."""
@@ -54,18 +42,3 @@ class Store:
 
     def _path(self, run: Run) -> Path:
         return self.folder / f"{self.key(run)}.json"
-
-
-def _code_digest(group: str, name: str) -> str:
-    """Editing a plug-in changes its results. Empty for what is built in."""
-    installed = entry_points(group=group)
-    code = registered()[group].get(name) or (name in installed.names and installed[name].load())
-    if not code:
-        return ""
-    # A pickle holds the code of a script's functions, but only the names of a module's.
-    digest = hashlib.sha256(cloudpickle.dumps(code))
-    for part in (code, *getattr(code, "__dict__", {}).values()):
-        module = inspect.getmodule(part)
-        if module and module.__name__ != "__main__" and getattr(module, "__file__", None):
-            digest.update(file_digest(str(module.__file__)).encode())
-    return digest.hexdigest()
