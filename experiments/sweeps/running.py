@@ -135,4 +135,6 @@ def _hushed() -> Iterator[None]:
 def _make(run: Run) -> Outcome:
     if run.baseline:
         return simulate_baseline(run)
-    return (local.run if run.live else local.simulate)(run.source, **dict(run.settings))
+    # A plan chooses some of the settings that were not given, so it must not get their defaults.
+    given = {name: getattr(run.settings, name) for name in run.settings.model_fields_set}
+    return (local.run if run.live else local.simulate)(run.source, **given)

@@ -49,7 +49,10 @@ class Run:
     def identity(self) -> str:
         data: Any = self.data.digest if isinstance(self.data, Held) else self.data
         data = data.model_dump() if isinstance(data, Generated) else data
-        causes = [data, self.settings.model_dump(mode="json"), self.live, self.baseline]
+        settings = self.settings.model_dump(mode="json")
+        if "lockstep" not in self.settings.model_fields_set:
+            settings["lockstep"] = "the plan's choice"
+        causes = [data, settings, self.live, self.baseline]
         return json.dumps(causes, sort_keys=True)
 
 

@@ -49,6 +49,16 @@ def test_each_line_is_a_sample_of_the_simulation_that_it_names(tmp_path):
     assert lines.bytes_sent.tolist() == [sample.bytes_sent for sample in alone.samples]
 
 
+def test_what_was_not_given_is_chosen_as_in_a_simulation(tmp_path):
+    sites = np.split(np.random.default_rng(0).standard_normal((900, 3)), [100, 600])
+    settings = {"components": 1, "half_life": 300, "reference": "pooled", "report": "10ms"}
+    scenario = {"default": {}, "free": {"lockstep": False}}
+    results = sweep(sites, out=tmp_path, jobs=1, scenario=scenario, **settings)
+    default, free = (group.results[0].samples for group in results.groups)
+    assert default == simulate(sites, **settings).samples != free
+    assert len(list((tmp_path / "runs").glob("*.json"))) == 2
+
+
 def test_dask_gives_the_same_numbers_as_local_cores(tmp_path):
     distributed = pytest.importorskip("distributed")
     sweep(DATA, out=tmp_path / "local", jobs=2, **SMALL, **FAULTS)
