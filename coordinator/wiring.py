@@ -60,7 +60,7 @@ class Wiring:
     def check_learner(self, learner: Learner) -> None:
         """Raise `SettingsError` if the learner would be wrong on this network."""
         topology, method = self._topology, learner.settings.method
-        if learner.conserves:
+        if learner.conserves or learner.tracks:
             learner.settings.refuse_top(method)
         if learner.tracks and (topology.changes or not topology.is_symmetric):
             raise SettingsError(

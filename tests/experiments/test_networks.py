@@ -178,8 +178,9 @@ def test_each_link_has_its_own_latency(setting):
         ({"topology": "ring,star", "switch_every": "2s"}, "", "number of rounds"),
         ({"topology": "directed-ring", "method": "deepca"}, "", "count alike"),
         ({"topology": "directed-ring", "rank": 3}, "", "--rank 6"),
+        ({"compress": "top-20%", "method": "tracking"}, "", "needs every entry"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_what_would_go_wrong_is_refused_with_the_cause(settings, text, cause):
     write("f", text)
