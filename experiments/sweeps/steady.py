@@ -33,6 +33,8 @@ _UNITS = {
     "switch_every": ("rounds", 1),
     "timeout": ("s", 1),
 }
+# Below 1 these are shares, which have no place on an axis of counts.
+_COUNTS_OR_SHARES = ("liars", "stragglers", "components")
 # How much of the room between two categories the lines' points are spread over.
 _DODGE = 0.4
 # Names that are longer than this together do not fit side by side under a column.
@@ -85,9 +87,12 @@ def _swept_scale(groups: Sequence[Group], axis: str) -> _Scale:
     title = style.title_of(axis.rpartition(".")[2]) if axis != "rounds" else "Rounds"
     values = {group: group.values[axis] for group in groups if axis in group.values}
     typed = _quantities({group: group.labels[axis] for group in values})
-    if typed and not (axis in _UNITS and _are_numbers(values.values())):
+    are_numbers = _are_numbers(values.values())
+    if axis in _COUNTS_OR_SHARES and len({value < 1 for value in values.values() if value}) > 1:
+        typed, are_numbers = None, False
+    if typed and not (axis in _UNITS and are_numbers):
         unit, places = typed
-    elif _are_numbers(values.values()):
+    elif are_numbers:
         unit, size = _UNITS.get(axis, ("", 1))
         places = {group: value * size for group, value in values.items()}
     else:

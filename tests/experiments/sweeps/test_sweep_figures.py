@@ -56,6 +56,11 @@ def test_a_share_is_drawn_as_it_was_typed():
     assert (plot.get_xlabel(), lines["Network"][:, 0].tolist()) == ("Liars (%)", [0, 25])
 
 
+def test_counts_and_shares_have_no_axis_in_common():
+    plot, _ = steady([group([0], liars=some) for some in (0, 1, 0.5)], "liars", against="liars")
+    assert [label.get_text() for label in plot.get_xticklabels()] == ["0", "1", "0.5"]
+
+
 def test_against_a_measure_numbers_share_a_line_and_names_do_not():
     groups = [group([-9] * 4, batch=1), group([-8], batch=4)]
     plot, lines = steady(groups, "batch", against="bytes-sent")
