@@ -3,6 +3,7 @@
 import math
 import sys
 from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -46,18 +47,23 @@ def sweep(file: Path, live: bool, **values: Any) -> None:
     over = f" over {', '.join(grid.axes).replace('_', '-')}" if grid.axes else ""
     beside = ", and their baselines" * place.baselines
     click.echo(f"{len(grid.runs):,} run{'s' * (len(grid.runs) > 1)}{over}{beside}")
-    for reason, count in grid.skipped.items():
-        click.echo(f"Left out {count:,}: {reason}")
+    _show_left_out(grid.skipped)
     try:
         with bar("Sweeping") as progress:
             results = run_grid(grid, place, progress)
     except KeyboardInterrupt:
         click.echo("Interrupted. The same command goes on from here.", err=True)
         sys.exit(INTERRUPTED)
+    _show_left_out(Counter(reason for _, reason in results.refused))
     if results.finished:
         _show(results)
         click.echo(f"The tables and the figures are in {place.out}")
     _show_failures(results)
+
+
+def _show_left_out(counts: Mapping[str, int]) -> None:
+    for reason, count in counts.items():
+        click.echo(f"Left out {count:,}: {reason}")
 
 
 def _show(results: "Results") -> None:

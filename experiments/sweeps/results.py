@@ -12,7 +12,7 @@ from grassroots.core.settings.commands import Experiment, Sweeping
 from grassroots.experiments.outcome import columns_of, measures_of
 from grassroots.experiments.sweeps.choices import spelled
 from grassroots.experiments.sweeps.groups import TOTALS, Group
-from grassroots.experiments.sweeps.runs import Grid, Point, Result, Run
+from grassroots.experiments.sweeps.runs import Failure, Grid, Point, Result, Run
 from grassroots.reports.files import write_table
 from grassroots.streams.formatting import spreadsheet_text
 
@@ -34,17 +34,31 @@ class Results:
     finished: list[tuple[int, Run, Result]]
     """With each run's number in the grid."""
     failed: list[tuple[Run, str]]
+    refused: list[tuple[Run, str]]
+    """The combinations that turned out not to go together, though each of their values can run."""
     reused: int
     """How many runs an earlier sweep had made."""
 
     @classmethod
     def gather(
-        cls, grid: Grid, sweeping: Sweeping, answers: Sequence[Result | str], reused: int
+        cls, grid: Grid, sweeping: Sweeping, answers: Sequence[Result | Failure], reused: int
     ) -> Self:
         pairs = list(zip(grid.runs, answers, strict=True))
         finished = [(n, run, a) for n, (run, a) in enumerate(pairs) if isinstance(a, Result)]
-        failed = [(run, answer) for run, answer in pairs if isinstance(answer, str)]
-        return cls(grid, sweeping, finished, failed, reused)
+        ran = [run for _, run, _ in finished if not run.baseline]
+        values, points = (
+            {pair for run in ran for pair in run.labels.items()},
+            {r.point for r in ran},
+        )
+        failed: list[tuple[Run, str]] = []
+        refused: list[tuple[Run, str]] = []
+        for run, answer in pairs:
+            if isinstance(answer, Failure):
+                # Without some of its seeds, a point's mean would be of the luckier ones.
+                can_be_spared = bool(ran) and run.point <= values and run.point not in points
+                is_left_out = answer.is_refusal and can_be_spared and not run.baseline
+                (refused if is_left_out else failed).append((run, answer.reason))
+        return cls(grid, sweeping, finished, failed, refused, reused)
 
     @cached_property
     def groups(self) -> list[Group]:

@@ -2,6 +2,7 @@
 
 import logging
 import pickle
+import traceback
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import closing, contextmanager
@@ -25,13 +26,14 @@ from grassroots.experiments.sweeps.digests import file_digest
 from grassroots.experiments.sweeps.grid import make_grid
 from grassroots.experiments.sweeps.remote import on_dask
 from grassroots.experiments.sweeps.results import Results, check_against, clear_outputs
-from grassroots.experiments.sweeps.runs import Grid, Result, Run
+from grassroots.experiments.sweeps.runs import Failure, Grid, Result, Run
 from grassroots.experiments.sweeps.store import Store
 from grassroots.learning.registry import adopt, registered
 
 Progress: TypeAlias = Callable[[int, int], None]
-Answer: TypeAlias = tuple[int, Result | str]
+Answer: TypeAlias = tuple[int, Result | Failure]
 """A run's number, and its result or why it failed."""
+_FRAMES_SHOWN = 4
 
 
 class _Task(NamedTuple):
@@ -59,7 +61,7 @@ def run_grid(grid: Grid, place: Sweeping, progress: Progress | None = None) -> R
     store = Store(place.out / "runs", grid.runs)
     with hold(store.folder):
         clear_outputs(place.out, grid)
-        answers: dict[int, Result | str] = {
+        answers: dict[int, Result | Failure] = {
             number: result for number, run in enumerate(grid.runs) if (result := store.load(run))
         }
         reused, plugins = len(answers), cloudpickle.dumps(registered())
@@ -105,9 +107,9 @@ def _on_cores(tasks: Sequence[_Task], jobs: int | None) -> Iterator[Answer]:
 
 def _perform(task: _Task) -> Answer:
     run = task.run
+    if (release := version("grassroots")) != task.release:
+        return task.number, Failure(f"a worker has Grassroots {release}, and not {task.release}")
     try:
-        if (release := version("grassroots")) != task.release:
-            raise SettingsError(f"a worker has Grassroots {release}, and not {task.release}")
         adopt(pickle.loads(task.plugins))
         # The last bits of a product depend on how many threads share it.
         with threadpool_limits(1), _hushed():
@@ -116,7 +118,11 @@ def _perform(task: _Task) -> Answer:
             if file_digest(path) != digest:
                 raise DataError(f"{path} changed during the sweep, or differs on a worker")
     except GrassrootsError as error:
-        return task.number, str(error)
+        return task.number, Failure(str(error), isinstance(error, SettingsError))
+    except Exception as error:
+        # Most likely a plug-in's, and its author needs to see where.
+        lines = traceback.format_exception(error, limit=-_FRAMES_SHOWN, chain=False)
+        return task.number, Failure("".join(lines).strip())
     return task.number, Result(outcome.summary["ending"], outcome.samples)
 
 

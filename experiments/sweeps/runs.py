@@ -65,6 +65,12 @@ class Grid:
     """How many combinations were left out, by reason."""
 
 
+class Failure(NamedTuple):
+    reason: str
+    is_refusal: bool = False
+    """Whether the run's settings do not go together, or do not suit its rows or its agents."""
+
+
 class Result(NamedTuple):
     ending: str
     """finished or timeout."""

@@ -155,6 +155,25 @@ def test_a_rule_registered_here_reaches_other_processes(tmp_path):
     assert together < alone - 10
 
 
+def test_a_network_that_a_method_refuses_is_left_out_unless_nothing_is_left(tmp_path):
+    def swept(topology):
+        settings = {"method": ["deepca", "atc"], "components": 1, "agents": 3, "rounds": 2}
+        results = sweep(DATA, out=tmp_path, jobs=1, topology=topology, **settings)
+        return len(results.finished), len(results.refused), len(results.failed)
+
+    assert swept(["ring", "directed-ring"]) == (3, 1, 0)
+    assert swept("directed-ring") == (1, 0, 1)
+
+
+def test_a_plugin_that_raises_stops_no_other_run(tmp_path):
+    registry.register_combiner("broken", lambda *arguments: 1 / 0)
+    results = sweep(DATA, out=tmp_path, jobs=1, **SMALL | {"combine": ["broken", "chordal"]})
+    ((_, reason),) = results.failed
+    assert "ZeroDivisionError" in reason
+    assert "in <lambda>" in reason
+    assert len(results.finished) == 1
+
+
 def test_a_killed_worker_is_reported(tmp_path):
     registry.register_combiner("fatal", lambda *arguments: os._exit(1))
     with pytest.raises(NetworkError, match="was killed"):
