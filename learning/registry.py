@@ -135,10 +135,11 @@ def find_combiner(name: str, options: Mapping[str, Any] | None = None) -> Combin
     return rule
 
 
-def option_names(method: str, combine: str) -> set[str]:
-    """The keys that `options` may have under this method and this rule."""
-    combines = method not in _OWN_COMBINATION
-    return _METHODS.option_names(method) | (_COMBINERS.option_names(combine) if combines else set())
+def option_names(method: str, combine: str | None = None) -> set[str]:
+    """The keys that `options` may have under this method, and this rule if one is given."""
+    if combine is None or method in _OWN_COMBINATION:
+        return _METHODS.option_names(method)
+    return _METHODS.option_names(method) | _COMBINERS.option_names(combine)
 
 
 def refuse(settings: Learning, *names: str) -> None:

@@ -67,8 +67,7 @@ def _labels_of(runs: Sequence[Run], axis: str) -> list[str]:
 
 def _unlinked(settings: Experiment) -> Experiment:
     kept = {name: value for name, value in settings if name not in _OF_THE_NETWORK}
-    # The chordal rule has no options, so these are the method's alone.
-    names = option_names(settings.method, "chordal")
+    names = option_names(settings.method)
     kept["options"] = {name: value for name, value in settings.options.items() if name in names}
     # With nobody to wait for, a whole run may be over between two reports.
     return Experiment.parse(kept | {"sample_every": settings.sample_every or 1})

@@ -10,6 +10,7 @@ from grassroots.core.errors import SettingsError
 from grassroots.core.settings.commands import Experiment
 from grassroots.core.settings.faults import Fault
 from grassroots.core.settings.generating import Generated
+from grassroots.core.settings.learning import Learning
 from grassroots.experiments.sweeps.choices import (
     RUNS_MAX,
     SCENARIO,
@@ -25,14 +26,8 @@ from grassroots.learning.registry import check_names, option_names
 # A round can take a millisecond, so the usual period would leave a curve a few points.
 _CLOSE_REPORT_S = 0.01
 # Where methods are compared, each goes without the others' tuning, so it runs once for all of it.
-_UNUSED = {
-    "covariance": ("step", "combine"),
-    "atc": ("rank", "block"),
-    "cta": ("rank", "block"),
-    "drsgd": ("rank", "block", "combine"),
-    "deepca": ("step", "combine", "rank", "block"),
-    **dict.fromkeys(("tracking", "mixture"), ("combine", "rank", "block")),
-}
+# A method has no use for a setting if it refuses this harmless value.
+_TUNING = {"step": 0.01, "combine": "chordal", "rank": 2, "block": 100}
 
 
 def make_grid(table: Mapping[str, Any], folder: Path) -> Grid:
@@ -77,15 +72,34 @@ def _settle(values: dict[str, Any], varied: set[str]) -> dict[str, Any]:
         str(values.get(name, Experiment.model_fields[name].default))
         for name in ("method", "combine")
     )
-    if (options := _inner(values, "options")) and varied & {"method", "combine"}:
-        unused.update(f"options.{name}" for name in options.keys() - option_names(method, rule))
+    options = _inner(values, "options")
     if "method" in varied:
-        unused.update(_UNUSED.get(method, ()))
+        unused.update(_others_tuning(method, options))
         if method == "covariance" and values.get("late") != "wait":
             unused.add("late")
+    if options and varied & {"method", "combine"}:
+        known = option_names(method, None if "combine" in unused else rule)
+        unused.update(f"options.{name}" for name in options.keys() - known)
     if "data.tails" in varied and values.get("data.tails", "gaussian") == "gaussian":
         unused.add("data.tail_shape")
     return {name: value for name, value in values.items() if name not in unused}
+
+
+def _others_tuning(method: str, options: Mapping[str, Any]) -> set[str]:
+    own = {name: options[name] for name in options.keys() & option_names(method)}
+
+    def takes(**tuning: Any) -> bool:
+        try:
+            check_names(
+                Learning.parse({"components": 2, "method": method, "options": own} | tuning)
+            )
+        except SettingsError:
+            return False
+        return True
+
+    if not takes():
+        return set()
+    return {name for name, value in _TUNING.items() if not takes(**{name: value})}
 
 
 def _make_run(values: Mapping[str, Any], labels: dict[str, str], inputs: Inputs) -> Run:

@@ -9,6 +9,9 @@ from hypothesis import strategies as st
 from grassroots.core.errors import GrassrootsError
 from grassroots.experiments import Generated
 from grassroots.experiments.sweeps.grid import make_grid
+from grassroots.geometry.euclidean import Euclidean
+from grassroots.learning import registry
+from grassroots.learning.diffusion import Diffusion
 
 
 def grid(folder=Path(), **table):
@@ -44,6 +47,27 @@ def test_a_method_runs_once_for_all_the_tuning_of_the_others():
     assert found[:2] == [("covariance", None, None), ("covariance", None, "wait")]
     assert (len(found), swept.skipped) == (6, {})
     assert len(grid(method=["drsgd", "atc"], combine=["chordal", "step"]).runs) == 3
+
+
+@pytest.mark.parametrize(
+    ("method", "used"),
+    [
+        ("cta", {"step", "combine", "options.trim"}),
+        ("drsgd", {"step"}),
+        ("deepca", set()),
+        ("tracking", {"step"}),
+        ("mixture", {"step"}),
+        ("diffusing", {"step", "combine", "options.trim"}),
+        ("tracker", {"step"}),
+    ],
+)
+def test_any_method_keeps_only_its_own_tuning(method, used, monkeypatch):
+    orders = {"diffusing": "atc", "tracker": "tracking"}
+    plugins = {name: Diffusion(Euclidean, np.add, order=order) for name, order in orders.items()}
+    monkeypatch.setattr(registry._METHODS, "registered", plugins)
+    tuning = {"step": [0.1, 0.2], "rank": [3, 4], "block": [5, 6], "options": {"trim": [0.1, 0.2]}}
+    swept = grid(method=[method, "covariance", "atc"], combine=["trimmed", "median"], **tuning)
+    assert (swept.runs[0].labels.keys() - {"method"}, swept.skipped) == (used, {})
 
 
 def test_the_gaussian_law_runs_once_for_all_the_shapes_of_the_others():
