@@ -20,6 +20,7 @@ from grassroots.core.columns import listing
 from grassroots.core.errors import DataError, NoRowsError, SettingsError
 from grassroots.core.limits import AGENTS_MAX
 from grassroots.core.settings.commands import Experiment
+from grassroots.core.settings.experiment import check_qualifiers
 from grassroots.core.settings.faults import Fault
 from grassroots.core.settings.generating import Generated
 from grassroots.core.settings.reading import Grouping, Reading
@@ -111,6 +112,10 @@ def make_plan(data: Any, settings: Experiment, scratch: Path) -> Plan:
     `data` is one source, several, several by name, or `Generated`. A source is a path or an array.
     """
     check_names(settings.learning)
+    check_qualifiers(settings.model_fields_set)
+    for fault in settings.faults:
+        # In a fault's table, `agents` names the liars.
+        check_qualifiers(fault.model_fields_set | {"liars"})
     reading = settings.only(Reading)
     origin: tuple[str, ...] | Generated
     dealt: tuple[str, ...] = ()

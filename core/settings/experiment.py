@@ -1,13 +1,33 @@
 """How a whole network is run on one machine, live or simulated, and what it is measured against."""
 
 import os
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
+from grassroots.core.errors import SettingsError
 from grassroots.core.limits import AGENTS_MAX
 from grassroots.core.settings.base import Duration, Settings
+
+QUALIFIED = {
+    "burst": "loss",
+    "tail": "jitter",
+    "lie": "liars",
+    "stragglers": "pause",
+    "pause_law": "pause",
+    "speed": "positions",
+}
+"""Each of these settings only says more about another."""
+
+
+def check_qualifiers(given: Collection[str]) -> None:
+    """Raise `SettingsError` if one of the settings of these names would have no effect."""
+    for name, needed in QUALIFIED.items():
+        if name in given and needed not in given:
+            spelled = name.replace("_", "-")
+            raise SettingsError(f"{spelled} does nothing without {needed}: give both, or neither")
 
 
 def _to_reference(value: Any) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 
 from grassroots.core.errors import SettingsError
 from grassroots.core.settings.commands import Experiment
+from grassroots.core.settings.experiment import QUALIFIED, check_qualifiers
 from grassroots.core.settings.faults import Fault
 from grassroots.core.settings.generating import Generated
 from grassroots.core.settings.learning import Learning
@@ -80,6 +81,7 @@ def _settle(values: dict[str, Any], varied: set[str]) -> dict[str, Any]:
     if options and varied & {"method", "combine"}:
         known = option_names(method, None if "combine" in unused else rule)
         unused.update(f"options.{name}" for name in options.keys() - known)
+    unused.update(name for name, needed in QUALIFIED.items() if needed in varied - values.keys())
     if "data.tails" in varied and values.get("data.tails", "gaussian") == "gaussian":
         unused.add("data.tail_shape")
     return {name: value for name, value in values.items() if name not in unused}
@@ -111,6 +113,7 @@ def _make_run(values: Mapping[str, Any], labels: dict[str, str], inputs: Inputs)
         raise SettingsError(f"live is true or false, not {live!r}")
     settings = _sampled(Experiment.parse(plain), live=live)
     check_names(settings.learning)
+    check_qualifiers(settings.model_fields_set)
     (settings, named), data = inputs.anchored(settings), _data(values, inputs)
     if "faults" in labels:
         labels["faults"] = _label([_describe(fault) for fault in settings.faults], 0)

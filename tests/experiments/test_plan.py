@@ -2,9 +2,9 @@
 
 import pytest
 
-from grassroots.core.errors import DataError
+from grassroots.core.errors import DataError, SettingsError
 from grassroots.core.settings.commands import Experiment
-from grassroots.experiments import simulate
+from grassroots.experiments import Generated, simulate
 from grassroots.experiments.plan import make_plan
 from grassroots.experiments.report import recipe
 
@@ -53,3 +53,18 @@ def test_a_note_names_its_file_unless_it_holds_for_all(agents, tmp_path):
 def test_an_address_names_its_agent_whole(tmp_path):
     plan = make_plan("tcp://127.0.0.1:5556", Experiment.parse({"components": 1}), tmp_path)
     assert list(plan.shares) == ["127.0.0.1:5556"]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"lie": "opposite"},
+        {"pause_law": "pareto"},
+        {"speed": 3},
+        {"delay": "1ms", "tail": 2},
+        {"loss": 0.1, "faults": [{"delay": "1ms", "burst": 4}]},
+    ],
+)
+def test_a_setting_that_would_have_no_effect_is_refused(settings):
+    with pytest.raises(SettingsError, match="does nothing without"):
+        simulate(Generated(), components=1, **settings)

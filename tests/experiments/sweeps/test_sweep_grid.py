@@ -75,6 +75,11 @@ def test_the_gaussian_law_runs_once_for_all_the_shapes_of_the_others():
     assert [run.data.tail_shape for run in runs] == [None, 3, 5]
 
 
+def test_a_scenario_without_liars_runs_once_for_all_their_lies():
+    runs = grid(lie=["random", "stuck"], scenario={"calm": {}, "attack": {"liars": 1}}).runs
+    assert [run.labels.get("lie") for run in runs] == [None, "random", "stuck"]
+
+
 def test_combinations_that_cannot_run_are_left_out_and_counted():
     swept = grid(method=["covariance", "atc"], robust=[False, True], seed=[0, 1])
     ((reason, count),) = swept.skipped.items()
@@ -155,6 +160,7 @@ def test_the_networks_own_files_are_found_and_listed(tmp_path):
         ({"loss": [0, 3]}, "loss: input should be less"),
         ({"los": [0, 0.1]}, "did you mean loss"),
         ({"loss": []}, "loss lists 0 values"),
+        ({"lie": ["random", "stuck"]}, "lie does nothing without liars"),
         ({"loss": [[0, 0.1]]}, "loss: input should be a valid number"),
         ({"live": "yes"}, "live is true or false"),
         ({"http": ":80"}, "no place in a sweep"),
