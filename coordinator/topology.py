@@ -103,19 +103,30 @@ def _read(path: Path) -> nx.Graph:
     return balanced(graph) if graph.is_directed() else graph
 
 
+def _is_numbered(graph: nx.Graph) -> bool:
+    return all(node.isdigit() for node in graph)
+
+
+def _pool_agents(graphs: Sequence[nx.Graph]) -> None:
+    """Give files that take turns each other's agents: a list of edges omits those that sit out."""
+    for graph, other in itertools.permutations([g for g in graphs if not g.graph["learned"]], 2):
+        if _is_numbered(graph) == _is_numbered(other):
+            graph.add_nodes_from(other)
+
+
 class _Rule:
     """One topology. A directed graph has its weights, and any other gets Metropolis weights."""
 
     def __init__(self, spec: str, seed: int, file: nx.Graph | None = None) -> None:
-        self._spec, self._seed, self._file = spec, seed, file
+        self._spec, self._seed, self.file = spec, seed, file
         self._shape = "" if file else spec.lower().replace("_", "-").removeprefix("random-")
         if file is None and self._shape != "auto" and self._shape not in _SHAPES:
             if not (spec and Path(spec).exists()):
                 names = ", ".join(["auto", *_SHAPES])
                 raise SettingsError(f"the topology {spec} is neither a file nor one of {names}")
-            self._file = _read(Path(spec))
+            self.file = _read(Path(spec))
         self.is_random = self._shape in _RANDOM
-        graph = self._file or nx.Graph()
+        graph = self.file or nx.Graph()
         arrows = nx.get_edge_attributes(graph, "weight") if graph.is_directed() else {}
         backs = [(weight, arrows.get((b, a), 0)) for (a, b), weight in arrows.items()]
         self.has_arrows = self._shape == "directed-ring" or not all(back for _, back in backs)
@@ -124,7 +135,7 @@ class _Rule:
     @property
     def size(self) -> int | None:
         """How many agents it is meant for, if it says."""
-        return len(self._file) if self._file and not self._file.graph["learned"] else None
+        return len(self.file) if self.file and not self.file.graph["learned"] else None
 
     def check(self, names: Collection[str], *, whole: bool = False) -> None:
         if self._shape in ("star", "complete") and len(names) > NEIGHBOURS_MAX + 1:
@@ -132,12 +143,12 @@ class _Rule:
                 f"a {self._shape} topology holds at most {NEIGHBOURS_MAX + 1} agents, "
                 f"because an agent has at most {NEIGHBOURS_MAX} neighbours"
             )
-        if self._file is not None:
-            placed = self._place(self._file, sorted(names, key=natural))
+        if self.file is not None:
+            placed = self._place(self.file, sorted(names, key=natural))
             if max(degree for _, degree in union([placed]).degree) > NEIGHBOURS_MAX:
                 raise SettingsError(f"{self._spec} gives an agent over {NEIGHBOURS_MAX} neighbours")
-            if whole and len(self._file) > len(names) and not self._file.graph["learned"]:
-                raise SettingsError(f"{self._spec} has {len(self._file)} agents, not {len(names)}")
+            if whole and len(self.file) > len(names) and not self.file.graph["learned"]:
+                raise SettingsError(f"{self._spec} has {len(self.file)} agents, not {len(names)}")
 
     def graph(
         self, names: Collection[str], present: Collection[str], hidden: Collection[str]
@@ -176,8 +187,8 @@ class _Rule:
         return graph
 
     def _fixed(self, names: Sequence[str]) -> nx.Graph:
-        if self._file is not None:
-            return self._place(self._file, names)
+        if self.file is not None:
+            return self._place(self.file, names)
         if len(names) < 2:
             return nx.empty_graph(names)
         graph = _SHAPES[self._shape](len(names), self._seed)
@@ -192,8 +203,7 @@ class _Rule:
             renamed = {node: spare.get(node.casefold(), node) for node in graph.nodes - set(names)}
             graph = nx.relabel_nodes(graph, renamed)
         absent = [name for name in names if name not in graph]
-        numbered = all(node.isdigit() for node in graph)
-        if absent and (numbered or (learned and len(absent) == len(names))):
+        if absent and (_is_numbered(graph) or (learned and len(absent) == len(names))):
             if len(names) > len(graph):
                 raise SettingsError(f"{self._spec} has {len(graph)} agents, not {len(names)}")
             places = dict(zip(sorted(graph, key=natural), names, strict=False))
@@ -221,6 +231,7 @@ class Topology:
             if len(parts) > TURNS_MAX:
                 raise SettingsError(f"at most {TURNS_MAX} topologies can take turns")
             self._rules = [_Rule(part, seed) for part in parts]
+            _pool_agents([rule.file for rule in self._rules if rule.file])
         if redraws and len(self._rules) == 1:
             if not self._rules[0].is_random:
                 raise SettingsError(

@@ -130,3 +130,13 @@ def test_agents_that_do_not_fit_are_named(tmp_path):
         Topology(str(tmp_path / "edges"), 0).check(names(3))
     with pytest.raises(SettingsError, match="at most 256 neighbours"):
         Topology("star", 0).check(names(300))
+
+
+@pytest.mark.parametrize("prefix", ["", "pump"])
+def test_files_that_take_turns_may_leave_out_the_agents_that_sit_out(prefix, tmp_path):
+    for k in range(3):
+        (tmp_path / str(k)).write_text(f"{prefix}{k} {prefix}{k + 1}\n")
+    topology = Topology(",".join(str(tmp_path / str(k)) for k in range(3)), 0)
+    topology.check(names(4), whole=True)
+    turns = [list(graph.edges) for graph in topology.graphs(names(4), names(4), ())]
+    assert turns == [[(f"pump{k}", f"pump{k + 1}")] for k in range(3)]
