@@ -24,6 +24,7 @@ from grassroots.core.mixture import Mixture
 from grassroots.core.settings.learning import Learning
 from grassroots.learning.learner import Neighbour, check_size
 from grassroots.learning.mixture import seeding
+from grassroots.learning.mixture.fits import Fits
 from grassroots.learning.mixture.space import Mixtures
 from grassroots.learning.options import Options
 from grassroots.learning.registry import Method, refuse
@@ -67,7 +68,7 @@ class MixtureLearner(TrackingLearner):
     """Points are in `units`, (2, n): each column's scale as a power of 2, and its centre in those.
     Being whole numbers, they are the same at every agent whatever is done to a message."""
 
-    manifold: Mixtures
+    manifold: Fits
     whole = ("idle", "stage", "units", "average", "tally", "sketched")
 
     def __init__(
@@ -77,7 +78,8 @@ class MixtureLearner(TrackingLearner):
         self._k, n = int(settings.components), len(feature_names)
         self._size = max(_SKETCH_PER_GAUSSIAN * self._k, _SKETCH_MIN)
         check_size(settings, self._size * (1 + n + n * n))
-        self.manifold, self._options = Mixtures(self._k, n), options
+        self.manifold, self._mixtures = Fits(self._k, n), Mixtures(self._k, n)
+        self._options = options
         self._sample = Sample(n, options.rows)
         # `sketched` is the rows and the neighbours at the last sketch, and the rounds since.
         self._kept = self._sample.empty() | {"sketched": np.array([0, 0, 0])}
@@ -91,6 +93,10 @@ class MixtureLearner(TrackingLearner):
             raise SettingsError(
                 f"{settings.method} needs a whole number of components, and learns their means"
             )
+
+    @property
+    def _space(self) -> Mixtures:
+        return self._mixtures
 
     @property
     def notes(self) -> list[str]:
@@ -157,7 +163,7 @@ class MixtureLearner(TrackingLearner):
         start = seeding.fit(sketch, self._k, self._options.ridge, self._rng())
         return {
             "stage": np.array([self._sent["stage"][0], _RANK_MAX - self.slot]),
-            "point": self.manifold.point_of(start),
+            "point": self._space.point_of(start),
             "units": units,
             "average": np.array([math.ceil(sketch.weights.sum())]),
         }
@@ -178,7 +184,7 @@ class MixtureLearner(TrackingLearner):
         }
 
     def _descended(self, alike: Sequence[Neighbour]) -> Arrays:
-        sent, manifold, rows = self._sent, self.manifold, self._kept["rows"]
+        sent, manifold, rows = self._sent, self._space, self._kept["rows"]
         point, (centre, scale) = sent["point"], _decoded(sent["units"])
         gradient, curvature = np.zeros_like(point), np.zeros(self._k + 1)
         if len(rows):
@@ -209,7 +215,7 @@ class MixtureLearner(TrackingLearner):
     def _shapes(self, message: Arrays) -> Shapes:
         if "point" not in message:
             return {"stage": (2,), **self._sketch_shapes()}
-        shapes = {"point": self.manifold.shape, "potential": self.manifold.shape, "stage": (2,)}
+        shapes = {"point": self._space.shape, "potential": self._space.shape, "stage": (2,)}
         units = 2, len(self.feature_names)
         return shapes | {"curvature": (self._k + 1,), "units": units, "average": (1,)}
 
@@ -230,13 +236,14 @@ class MixtureLearner(TrackingLearner):
         return self._sent if "point" in self._sent else self._kept
 
     def point(self) -> Array | None:
-        return self._fit.get("point")
+        fit = self._fit
+        return self.manifold.point_of(fit["point"], fit["units"]) if "point" in fit else None
 
     def mixture(self) -> Mixture | None:
         """In the rows' own units, and by falling weight."""
-        if (point := self.point()) is None:
+        if (point := self._fit.get("point")) is None:
             return None
-        found, (centre, scale) = self.manifold.mixture_at(point), _decoded(self._fit["units"])
+        found, (centre, scale) = self._space.mixture_at(point), _decoded(self._fit["units"])
         order = np.argsort(-found.weights)
         return Mixture(
             found.weights[order],
@@ -246,8 +253,8 @@ class MixtureLearner(TrackingLearner):
         )
 
     def estimate(self) -> Arrays | None:
-        mixture = self.mixture()
-        return None if mixture is None else {"point": self._fit["point"], **mixture.to_arrays()}
+        mixture, point = self.mixture(), self.point()
+        return None if mixture is None or point is None else {"point": point, **mixture.to_arrays()}
 
     def metrics(self) -> Mapping[str, float]:
         mixture, rows = self.mixture(), self._kept["rows"]

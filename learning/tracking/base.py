@@ -9,6 +9,7 @@ import numpy as np
 from grassroots.core.arrays import Array, Arrays, copied, nest, unnest
 from grassroots.core.errors import DataError, MessageError, SettingsError
 from grassroots.core.settings.learning import Learning
+from grassroots.geometry.manifold import Manifold
 from grassroots.learning.learner import Learner, Neighbour
 from grassroots.learning.points import Lie, false_point, is_point, nearest
 from grassroots.learning.registry import refuse
@@ -60,9 +61,14 @@ class TrackingLearner(Learner):
     @abstractmethod
     def _kept_shapes(self, kept: Arrays) -> Shapes: ...
 
+    @property
+    def _space(self) -> Manifold:
+        """Where a message's `point` lies."""
+        return self.manifold
+
     def _is_sound(self, message: Arrays) -> bool:
         """Whether arrays of the right shapes and of bounded size make sense."""
-        return "point" not in message or is_point(self.manifold, message["point"])
+        return "point" not in message or is_point(self._space, message["point"])
 
     def _is_past_patience(self, idle: int) -> bool:
         return self.settings.rounds is None and idle >= ROUNDS_MAX
@@ -114,14 +120,14 @@ class TrackingLearner(Learner):
     def repaired(self, message: Arrays) -> Arrays:
         self._check_arrays(message, {"idle": (1,), **self._shapes(message)})
         if "point" in message and not self._is_sound(message):
-            message = {**message, "point": nearest(self.manifold, message["point"])}
+            message = {**message, "point": nearest(self._space, message["point"])}
         self.check(message)
         return message
 
     def lie(self, kind: Lie, message: Arrays, rng: "np.random.Generator") -> Arrays:
         if "point" not in message:
             return super().lie(kind, message, rng)
-        return {**message, "point": false_point(kind, self.manifold, message["point"], rng)}
+        return {**message, "point": false_point(kind, self._space, message["point"], rng)}
 
     def agrees(self, first: Arrays, second: Arrays) -> bool:
         """An agent at rest leaves its message just as it is."""

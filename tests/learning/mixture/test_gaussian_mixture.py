@@ -9,6 +9,7 @@ from grassroots.core.errors import StorageError
 from grassroots.core.files import write_archive
 from grassroots.core.mixture import Mixture
 from grassroots.experiments import simulate
+from grassroots.learning.mixture.fits import Fits
 from grassroots.learning.mixture.seeding import sketch
 from support.pooled import save
 from support.shell import grassroots
@@ -58,6 +59,24 @@ def test_the_command_writes_the_weights_means_and_covariances(tmp_path):
     assert_allclose(mixture.weights, oracle.weights_, atol=0.01)
     assert_allclose(mixture.means, oracle.means_, atol=0.05)
     assert_allclose(mixture.covariances, oracle.covariances_, atol=0.05)
+
+
+def test_one_mixture_in_other_units_and_another_order_is_no_distance_away():
+    fits, roots = Fits(2, 2), np.array([0.6, 0.8])
+    means, covariances = np.array([[0.0, 1], [5, 3]]), np.array([np.eye(2), [[2, 1], [1, 3]]])
+    plain = fits.join(roots, means, covariances, np.zeros((2, 2)))
+    scale, units = np.array([4, 0.5]), np.array([[2, -1], [3, 7]])
+    moved = means[::-1] / scale - units[1], covariances[::-1] / np.outer(scale, scale)
+    other = fits.join(-roots[::-1], *moved, units)
+    shifted = fits.join(roots, means + np.array([[3, 4], [0, 0]]), covariances, np.zeros((2, 2)))
+    assert_allclose(fits.distance(plain, np.array([other, shifted])), [0, 5], atol=1e-12)
+
+
+def test_another_runs_mixture_serves_as_the_reference(tmp_path):
+    shares, settings = sites(0, 2, [60, 40, 80]), {"method": "mixture", "components": 3}
+    simulate(np.vstack(shares), out=tmp_path, **settings)
+    outcome = simulate(np.vstack(shares[::-1]), reference=tmp_path / "model.npz", **settings)
+    assert outcome.summary["msd_db"] < -20
 
 
 def test_a_constant_column_gaps_and_too_many_gaussians_do_no_harm():
