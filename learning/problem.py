@@ -28,7 +28,7 @@ class Problem:
         self.manifold, self.step = manifold, settings.step or step
         self._name, self._gradient, self._metrics = settings.method, gradient, metrics
         start = seeded_start(manifold, settings.seed) if start is None else start
-        self.start = np.array(start, dtype=float)
+        self.start = self._real("start", start).copy()
         if self.start.shape != manifold.shape or not manifold.contains(self.start):
             raise SettingsError(f"the start of {self._name} is not on its manifold")
         self.reference: Callable[[Array], Array] | None = None
@@ -36,7 +36,7 @@ class Problem:
             self.reference = lambda rows: reference(rows[~np.isnan(rows).any(axis=1)])
 
     def gradient(self, point: Array, rows: Array) -> Array:
-        gradient = np.asarray(self._gradient(point, rows), dtype=float)
+        gradient = self._real("gradient", self._gradient(point, rows))
         if gradient.shape != point.shape:
             raise SettingsError(
                 f"the gradient of {self._name} has shape {gradient.shape}, "
@@ -51,6 +51,14 @@ class Problem:
         if not is_point(self.manifold, point):
             raise self._divergence()
         return point
+
+    def _real(self, what: str, values: Array) -> Array:
+        if np.iscomplexobj(values):
+            raise SettingsError(
+                f"the {what} of {self._name} is complex, and agents exchange only real points: "
+                "give the real and imaginary parts as separate entries"
+            )
+        return np.asarray(values, dtype=float)
 
     def _divergence(self) -> DataError:
         return DataError(

@@ -28,7 +28,7 @@ from grassroots.protocol.messages import Message
 # Beyond two round trips, a round waits this long for a neighbour's own arithmetic.
 _DEADLINE_MARGIN_S = 0.01
 # Under top-k most of a neighbour's entries are old, and at full weight would hold an agent still.
-# So weights shrink with the share that is sent. A learner that tracks allows for age itself.
+# So weights shrink with the share that is sent.
 _DAMPING_PER_SHARE = 2
 # Leaving a link out sets a learner that tracks far back, so it first sits out any burst of loss.
 _LOST_AFTER_S = 60.0
@@ -72,7 +72,7 @@ class Latest(Exchange):
         self._size = 0
         self._encoded: tuple[tuple[Any, ...], bytes] = (), b""
         """The last estimate's fields and item, which the next neighbour is usually sent too."""
-        share = None if learner.tracks else self.settings.top_share
+        share = self.settings.top_share
         self._damping = min(_DAMPING_PER_SHARE * share, 1.0) if share else 1.0
         self._summed: list[Partner] = []
         """For a learner that tracks: those whose estimates its last round had."""

@@ -49,8 +49,9 @@ def guarded(name: str, rule: Combiner) -> Combiner:
         return rule
 
     def checked(manifold: Manifold, points: Array, weights: Array, ages: Array) -> Array:
-        point = np.array(rule(manifold, points, weights, ages), dtype=float)
-        fits = point.shape == own(manifold, points).shape and np.isfinite(point).all()
+        point = np.asarray(rule(manifold, points, weights, ages))
+        is_real, point = np.isrealobj(point), np.array(point.real, dtype=float)
+        fits = is_real and point.shape == own(manifold, points).shape and np.isfinite(point).all()
         if not (fits and manifold.contains(point)):
             raise SettingsError(f"the rule {name} returned what is not a point of the manifold")
         return point

@@ -80,6 +80,8 @@ def test_agents_find_the_mean_of_a_stream_of_points(manifold):
         (Diffusion(Euclidean(3), lambda point, rows: point * np.nan), DataError, "diverged"),
         (Diffusion(Euclidean(3), lambda point, rows: rows), SettingsError, r"shape \(1, 4\)"),
         (Diffusion(Sphere(3), lms, start=np.ones(3)), SettingsError, "not on its manifold"),
+        (Diffusion(Euclidean(3), lambda point, rows: point + 1j), SettingsError, "is complex"),
+        (Diffusion(Euclidean(3), lms, start=np.ones(3) * 1j), SettingsError, "is complex"),
     ],
 )
 def test_a_faulty_plugin_is_named(method, error, cause):
@@ -103,7 +105,10 @@ def test_a_rule_sees_each_state_weight_and_age():
     np.testing.assert_array_equal(own.point(), other.point())
 
 
-@pytest.mark.parametrize("fault", [lambda points: points, lambda points: points.mean(axis=0)])
+@pytest.mark.parametrize(
+    "fault",
+    [lambda points: points, lambda points: points.mean(axis=0), lambda points: points[0] + 1j],
+)
 def test_a_rule_that_leaves_the_manifold_is_named(fault):
     registry.register_combiner("flat", lambda manifold, points, weights, ages: fault(points))
     with pytest.raises(SettingsError, match=r"flat.*not a point"):
