@@ -17,11 +17,10 @@ from typing import Any
 
 from grassroots.core.errors import DataError
 from grassroots.core.settings.reading import Reading
-from grassroots.streams.base import BaseSource, Blocks
 from grassroots.streams.formats.chunks import COMPRESSIONS, chunks, holds, open_bytes
 from grassroots.streams.formats.lines import Chunks, Lines
 from grassroots.streams.limits import POLL_S
-from grassroots.streams.source import Position
+from grassroots.streams.source import Blocks, Position, Source
 from grassroots.streams.tables.cells import Batches
 from grassroots.streams.tables.reader import Reader
 from grassroots.streams.text import rewound
@@ -35,7 +34,7 @@ _COUNT_MAX = 1000
 """A number up to this in a file's name counts backwards, as log.2 does. A larger one is a date."""
 
 
-class GrowingFile(BaseSource):
+class GrowingFile(Source):
     live = True
 
     def __init__(self, path: Path, reading: Reading) -> None:
@@ -143,7 +142,7 @@ class _Tail(io.FileIO):
     Until then, `read` waits a moment at its end and gives None, as for any file without news.
     """
 
-    def __init__(self, path: Path, source: BaseSource) -> None:
+    def __init__(self, path: Path, source: Source) -> None:
         super().__init__(path)
         self._path, self._source = path, source
         self._last = b""

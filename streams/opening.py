@@ -6,28 +6,22 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from grassroots.core.arrays import Array
 from grassroots.core.errors import DataError
 from grassroots.core.settings.reading import Reading
 from grassroots.streams import spool
-from grassroots.streams.base import Part
 from grassroots.streams.following import GrowingFile
 from grassroots.streams.formats import arrays
 from grassroots.streams.formats.parquet import parquet_cells
+from grassroots.streams.live.urls import SOURCES, open_url
 from grassroots.streams.source import Block, Source, join
+from grassroots.streams.spool import Part
 from grassroots.streams.stored import StoredSource
 from grassroots.streams.text import TextSource, is_pipe
 
-__all__ = [
-    "Part",
-    "Table",
-    "blocks",
-    "is_feed",
-    "open_source",
-    "read_table",
-]
+__all__ = ["Part", "Table", "blocks", "is_feed", "open_source", "read_table"]
 
 _NUMPY, _WORKBOOKS = (".npy", ".npz"), (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _NOT_TABLES = (".zip", ".h5", ".hdf5", ".pkl", ".feather")
@@ -51,9 +45,7 @@ def open_source(spec: Any, reading: Reading, part: Part | None = None) -> Source
     if isinstance(spec, str | os.PathLike):
         text = os.fspath(spec)
         if "://" in text:
-            from grassroots.streams.live.opening import open_url
-
-            return open_url(text, reading)
+            return cast(Source, open_url(text, SOURCES, reading))
         return _open_file(None if text == "-" else Path(text), reading, part or {})
     if hasattr(spec, "__array__") or hasattr(spec, "columns"):
         origin = "the table" if hasattr(spec, "columns") else "the array"

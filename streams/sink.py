@@ -1,6 +1,5 @@
 """What an agent needs from a destination of scores and alarms."""
 
-import logging
 import sys
 import time
 from abc import ABC, abstractmethod
@@ -10,8 +9,7 @@ from typing import Any, Self
 from grassroots.core.arrays import Arrays
 from grassroots.core.throttle import Throttle
 from grassroots.streams.limits import WARNING_INTERVAL_S
-
-log = logging.getLogger("grassroots.streams")
+from grassroots.streams.source import log
 
 LINGER_S = 2.0
 UNSENT_ROWS_MAX = 20_000

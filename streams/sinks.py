@@ -1,6 +1,5 @@
 """The sinks for files and pipes, and the choice of a sink by its destination."""
 
-import logging
 import os
 import stat
 import threading
@@ -9,30 +8,22 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from grassroots.core.arrays import Arrays
 from grassroots.core.errors import StorageError
-from grassroots.streams.formatting import (
-    count_rows,
-    csv_header,
-    csv_rows,
-    json_record,
-    json_rows,
-)
+from grassroots.streams.formatting import count_rows, csv_header, csv_rows, json_record, json_rows
 from grassroots.streams.limits import LINE_BYTES_MAX, OUTBOX_BYTES
+from grassroots.streams.live.urls import SINKS, open_url
 from grassroots.streams.mailbox import Mailbox
 from grassroots.streams.sink import LINGER_S, Sink, may_wait
-
-log = logging.getLogger("grassroots.streams")
+from grassroots.streams.source import log
 
 
 def open_sink(dest: str | Path, *, append: bool = False) -> Sink:
     """`dest` is `-`, a path, or a ZeroMQ or MQTT address. `append` keeps what a file holds."""
     if "://" in str(dest):
-        from grassroots.streams.live.opening import open_url_sink
-
-        return open_url_sink(str(dest))
+        return cast(Sink, open_url(str(dest), SINKS))
     path = None if str(dest) == "-" else Path(dest)
     if path is None or path.is_fifo() or path.is_char_device():
         return PipeSink(path)

@@ -1,14 +1,23 @@
-"""What an agent needs from a source of rows."""
+"""A source of rows: its blocks, its life cycle, and what becomes of a bad line."""
 
+import logging
+import threading
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from grassroots.core.arrays import Array
+from grassroots.core.errors import DataError
+from grassroots.core.settings.reading import Reading
+from grassroots.core.throttle import Throttle
+from grassroots.streams.limits import WARNING_INTERVAL_S
+
+log = logging.getLogger("grassroots.streams")
 
 _TICK_S = 0.01
 
@@ -65,8 +74,8 @@ class Block:
 
     def around(self, scores: dict[str, Array]) -> dict[str, Array]:
         """The rows' scores, between their times and their labels."""
-        time = {} if self.times is None else {"time": self.times}
-        return time | scores | ({} if self.labels is None else {"label": self.labels})
+        times = {} if self.times is None else {"time": self.times}
+        return times | scores | ({} if self.labels is None else {"label": self.labels})
 
     def paced(self, rate: float) -> "Iterator[Block]":
         """The pieces of a replay at `rate` rows a second: each lasts a tick, or is one row."""
@@ -87,8 +96,24 @@ def join(blocks: Sequence[Block]) -> Block:
     return Block(rows, times, blocks[0].start, labels, modes, blocks[-1].columns, groups)
 
 
+def skip_rows(blocks: Iterable[Block], count: int) -> Iterator[Block]:
+    """The blocks without their first `count` rows."""
+    for block in blocks:
+        if count == 0:
+            yield block
+        elif count < len(block.rows):
+            yield block.part(count, len(block.rows))
+        count = max(0, count - len(block.rows))
+
+
+Blocks: TypeAlias = Generator[Block | None, None, None]
+
+
 class Source(ABC):
-    """Rows from a file or a feed. One thread reads it; any thread may close it."""
+    """Rows from a file or a feed. One thread reads it; any thread may close it.
+
+    Each kind is written as one generator, whose `with` blocks release what it holds.
+    """
 
     columns: tuple[str, ...]
     """The numeric columns of every block that names none. Known once `start` returns."""
@@ -113,20 +138,81 @@ class Source(ABC):
     lag_s: float = 0.0
     """How long the latest rows had waited to be read, if the source can tell."""
 
+    def __init__(self, origin: str, reading: Reading) -> None:
+        self.origin = origin
+        """What messages call the source. It holds no credentials."""
+        self.reading = reading
+        self.closed = threading.Event()
+        self._blocks: Blocks | None = None
+        self._busy = threading.Lock()
+        self._throttle = Throttle(WARNING_INTERVAL_S)
+
+    @abstractmethod
+    def generate(self, position: Position | None) -> Blocks:
+        """Set `columns`, yield None, then yield blocks. Every wait must heed `closed`."""
+
     def belong_to(self, folder: Path, key: str) -> None:  # noqa: B027
         """Before `start`: an agent's state folder and identity, for what outlives a restart."""
 
     def saved(self, position: Position) -> None:  # noqa: B027
         """A checkpoint holds every row before this place. Any thread may call it."""
 
-    @abstractmethod
     def start(self, position: Position | None = None) -> None:
         """Open the source, and block until its columns are known. Raises `DataError`."""
+        self._blocks = self.generate(position)
+        self._advance()
+        if not hasattr(self, "columns"):
+            raise DataError(f"{self.origin} was closed before its first row")
 
-    @abstractmethod
     def read(self) -> Block | None:
         """Block until there are rows, and return a bounded number of them. None at the end."""
+        while (block := self._advance()) is not None and not len(block.rows):
+            pass
+        return block
 
-    @abstractmethod
     def close(self) -> None:
         """Release everything. It never blocks, and may be called twice."""
+        self.closed.set()
+        # If the reading thread is inside the generator, it comes back here when it leaves.
+        if self._blocks is not None and self._busy.acquire(blocking=False):
+            try:
+                self._blocks.close()
+            finally:
+                self._busy.release()
+
+    def _advance(self) -> Block | None:
+        assert self._blocks is not None, "start comes before read"
+        try:
+            with self._busy:
+                return None if self.closed.is_set() else next(self._blocks, None)
+        except OSError as error:
+            raise DataError(f"cannot read {self.origin}: {error.strerror or error}") from error
+        finally:
+            if self.closed.is_set():
+                self.close()
+
+    def reject(self, place: str, problem: object) -> None:
+        """Refuse a bad line: a file can be mended and read again, but a feed has to go on."""
+        if not self.live:
+            raise self.refusal(place, problem)
+        self.skipped += 1
+        self.warn("skipped", f"skipped {place} ({self.skipped} so far): {problem}")
+
+    def refusal(self, place: str, problem: object) -> DataError:
+        return DataError(f"{self.origin}, {place}: {problem}")
+
+    def warn(self, kind: str, message: str) -> None:
+        if self._throttle.allows(kind, time.monotonic()):
+            log.warning("%s: %s", self.origin, message)
+
+    def remark(self, kind: str, message: str) -> None:
+        """Say what the rows have shown so far. Whoever reads the source tells it at the end."""
+        self.remarks = {**self.remarks, kind: message}
+        if self.live:
+            self.warn(kind, message)
+
+    def note(self, *notes: str) -> None:
+        self.notes = (*self.notes, *notes)
+
+    def note_replaced(self) -> None:
+        self.note("the file was replaced or cut short since the checkpoint: read from its start")

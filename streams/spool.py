@@ -8,13 +8,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from io import BufferedReader
 from pathlib import Path
+from typing import Any, TypeAlias
 
 from grassroots.core.errors import StorageError
 from grassroots.core.settings.reading import Reading
-from grassroots.streams.base import BaseSource, Blocks, Part, skip_rows
 from grassroots.streams.limits import block_rows
-from grassroots.streams.source import Block, Position
+from grassroots.streams.source import Block, Blocks, Position, Source, skip_rows
 
+Part: TypeAlias = dict[str, Any]
+"""One of the pieces that `split` cuts a file into. JSON can hold it."""
 PART: Part = {"spooled": True}
 """What tells `open_source` that a path is such a file. Only this program ever makes one."""
 
@@ -39,7 +41,7 @@ def append(path: Path, columns: Sequence[str], block: Block) -> int:
     return offset
 
 
-class SpoolSource(BaseSource):
+class SpoolSource(Source):
     """`part` may have the `start` of some rows, their `count`, and what their source said."""
 
     def __init__(self, path: Path, reading: Reading, part: Part) -> None:

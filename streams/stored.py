@@ -7,13 +7,12 @@ from dataclasses import replace
 from itertools import chain
 
 from grassroots.core.settings.reading import Reading
-from grassroots.streams.base import BaseSource, Blocks, skip_rows
-from grassroots.streams.source import Block, Position, join
+from grassroots.streams.source import Block, Blocks, Position, Source, join, skip_rows
 from grassroots.streams.tables.cells import Batches
 from grassroots.streams.tables.reader import Reader
 
 
-class StoredSource(BaseSource):
+class StoredSource(Source):
     """`batches` reads the table from its start, each time that it is called."""
 
     def __init__(self, origin: str, reading: Reading, batches: Callable[[], Batches]) -> None:
@@ -24,9 +23,7 @@ class StoredSource(BaseSource):
         return resumed_by_row(lambda: Reader(self).blocks(self._batches()), position, self)
 
 
-def resumed_by_row(
-    read: Callable[[], Blocks], position: Position | None, source: BaseSource
-) -> Blocks:
+def resumed_by_row(read: Callable[[], Blocks], position: Position | None, source: Source) -> Blocks:
     """What `read` generates, from the position on. Blocks that have no position are given one."""
     with closing(read()) as stream:
         if next(stream, False) is False:

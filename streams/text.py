@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import IO, Any
 
 from grassroots.core.settings.reading import Reading
-from grassroots.streams.base import BaseSource, Blocks
 from grassroots.streams.formats.chunks import chunks, holds, open_bytes
 from grassroots.streams.formats.lines import Chunks, Lines
-from grassroots.streams.source import Position
+from grassroots.streams.source import Blocks, Position, Source
 from grassroots.streams.stored import resumed_by_row
 from grassroots.streams.tables.reader import Reader
 
@@ -25,7 +24,7 @@ def is_pipe(path: Path | None) -> bool:
     return not (stat.S_ISREG(mode) or stat.S_ISDIR(mode))
 
 
-class TextSource(BaseSource):
+class TextSource(Source):
     """`path` is None for standard input."""
 
     def __init__(self, path: Path | None, reading: Reading) -> None:
@@ -54,7 +53,7 @@ class TextSource(BaseSource):
             yield from reader.blocks(lines.begin(chunks(file, self)), position and (position, rest))
 
 
-def rewound(file: IO[bytes], source: BaseSource, lines: Lines, mark: Any) -> Chunks:
+def rewound(file: IO[bytes], source: Source, lines: Lines, mark: Any) -> Chunks:
     """The chunks from a mark on, for `lines` that have seen the file's start."""
     header = None
     if "header" in mark:

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from grassroots.core.errors import DataError
-from grassroots.streams.base import BaseSource
 from grassroots.streams.limits import CHUNK_BYTES, LINE_BYTES_MAX, POLL_S
+from grassroots.streams.source import Source
 from grassroots.streams.tables.schema import ENCODING_HINT
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
@@ -60,7 +60,7 @@ def _utf8(text: str) -> bytes:
     return text.encode(errors=_LENIENT)
 
 
-def _pieces(file: IO[bytes], source: BaseSource, offset: int, errors: str) -> Iterator[str]:
+def _pieces(file: IO[bytes], source: Source, offset: int, errors: str) -> Iterator[str]:
     """The text from `offset` on. While a feed is silent, an empty piece comes every so often."""
     codec = codecs.lookup(source.reading.encoding)
     decoder = codec.incrementaldecoder(errors)
@@ -86,7 +86,7 @@ def _pieces(file: IO[bytes], source: BaseSource, offset: int, errors: str) -> It
         raise DataError(f"{source.origin} is damaged or cut short: {error}") from error
 
 
-def _span(file: IO[bytes], source: BaseSource, start: int, size: int) -> bytes:
+def _span(file: IO[bytes], source: Source, start: int, size: int) -> bytes:
     """It may begin and end within a character."""
     data, pieces = b"", _pieces(file, source, start, _LENIENT)
     while len(data) < size and (piece := next(pieces, None)) is not None:
@@ -94,7 +94,7 @@ def _span(file: IO[bytes], source: BaseSource, start: int, size: int) -> bytes:
     return data[:size]
 
 
-def holds(file: IO[bytes], source: BaseSource, mark: Any) -> bool:
+def holds(file: IO[bytes], source: Source, mark: Any) -> bool:
     """Whether the file still has the text that `mark` was made from."""
     if not isinstance(mark, dict) or "chunk" not in mark:
         return False
@@ -103,7 +103,7 @@ def holds(file: IO[bytes], source: BaseSource, mark: Any) -> bool:
 
 
 def chunks(
-    file: IO[bytes], source: BaseSource, offset: int = 0, line: int = 0
+    file: IO[bytes], source: Source, offset: int = 0, line: int = 0
 ) -> Iterator[Chunk | None]:
     """Whole lines, as soon as they are whole, and None while a feed is silent."""
     is_file, held, is_overlong = file.seekable(), "", False

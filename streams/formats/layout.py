@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 from grassroots.core.columns import quote
 from grassroots.core.errors import DataError
-from grassroots.streams.base import BaseSource
 from grassroots.streams.formats.splitting import (
     Record,
     find_separator,
@@ -21,6 +20,7 @@ from grassroots.streams.formats.splitting import (
     records,
     trimmed,
 )
+from grassroots.streams.source import Source
 from grassroots.streams.tables.notation import NUMERIC, Kind, Notation, is_fault, is_number
 from grassroots.streams.tables.roles import is_remark_name, is_time_name
 
@@ -52,7 +52,7 @@ class Layout(NamedTuple):
     notes: list[str]
 
 
-def find_layout(lines: Sequence[str], source: BaseSource) -> Layout | None:
+def find_layout(lines: Sequence[str], source: Source) -> Layout | None:
     """The layout of a table that begins with these lines, or None if they hold no row yet."""
     reading, notation = source.reading, Notation(source.reading)
     separator = reading.separator or find_separator(lines[reading.header or 0 :], notation)
@@ -80,7 +80,7 @@ def _describe(records: Sequence[Record]) -> str:
 
 
 class _Finder:
-    def __init__(self, found: Iterator[Record], source: BaseSource) -> None:
+    def __init__(self, found: Iterator[Record], source: Source) -> None:
         self.reading, self.origin = source.reading, source.origin
         self.kind = cache(Notation(source.reading).kind)
         self.records: list[Record] = []

@@ -11,9 +11,9 @@ from pydantic_core import from_json
 
 from grassroots.core.columns import quote
 from grassroots.core.limits import FEATURES_MAX
-from grassroots.streams.base import BaseSource
 from grassroots.streams.formats.chunks import Chunk
 from grassroots.streams.limits import NESTING_MAX
+from grassroots.streams.source import Source
 from grassroots.streams.tables.cells import BadRow, Cells
 from grassroots.streams.tables.notation import is_number, split_unit
 
@@ -88,7 +88,7 @@ def has_number(row: Row) -> bool:
 class Records:
     """Lays rows out as cells. The names are all that there have been, in the order they came."""
 
-    def __init__(self, source: BaseSource, unit: str = "line") -> None:
+    def __init__(self, source: Source, unit: str = "line") -> None:
         self._source, self._unit = source, unit
         self._names: dict[str, None] = {}
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from grassroots.streams.base import BaseSource
+from grassroots.streams.source import Source
 from grassroots.streams.tables.cells import BadRow
 from grassroots.streams.tables.notation import NUMERIC, Kind, Notation, is_number, split_unit
 
@@ -43,7 +43,7 @@ def split_cells(lines: Sequence[str], separator: str, first: int = 0) -> Iterato
 
 
 def records(
-    lines: Sequence[str], separator: str, source: BaseSource, first: int = 0
+    lines: Sequence[str], separator: str, source: Source, first: int = 0
 ) -> Iterator[Record]:
     """In a feed each line stands alone, so that one stray quote costs one line."""
     for start, piece in enumerate([[line] for line in lines] if source.live else [lines], first):

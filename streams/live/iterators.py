@@ -11,12 +11,11 @@ import numpy as np
 
 from grassroots.core.errors import DataError
 from grassroots.core.settings.reading import Reading
-from grassroots.streams.base import BaseSource, Blocks
 from grassroots.streams.formats.arrays import table_cells
 from grassroots.streams.formats.records import Records, Row, to_row
 from grassroots.streams.limits import BLOCK_CELLS
 from grassroots.streams.mailbox import Mailbox, arrivals
-from grassroots.streams.source import Position
+from grassroots.streams.source import Blocks, Position, Source
 from grassroots.streams.tables.cells import BadRow, Batches, Cells
 from grassroots.streams.tables.reader import Reader
 
@@ -28,7 +27,7 @@ Item = Row | Cells | BadRow
 """One row, several, or why an item was neither."""
 
 
-class IteratorSource(BaseSource):
+class IteratorSource(Source):
     """The iterator runs ahead by a bounded number of rows, so that a fast one is read in blocks."""
 
     def __init__(self, items: Iterable[Any] | AsyncIterable[Any], reading: Reading) -> None:

@@ -17,13 +17,12 @@ from typing import Any, NamedTuple
 from grassroots.core.errors import DataError
 from grassroots.core.limits import FEATURES_MAX
 from grassroots.streams import limits
-from grassroots.streams.base import BaseSource, Blocks
 from grassroots.streams.formats.chunks import Chunk
 from grassroots.streams.formats.lines import Lines
 from grassroots.streams.formats.records import POINT, Points, Records, json_rows
 from grassroots.streams.live.topics import Part, Topics, is_bare
 from grassroots.streams.mailbox import Mailbox, arrivals
-from grassroots.streams.source import Position
+from grassroots.streams.source import Blocks, Position, Source
 from grassroots.streams.tables.cells import BadRow, Batches, Cells
 from grassroots.streams.tables.reader import Reader
 
@@ -44,7 +43,7 @@ class Message(NamedTuple):
 
 
 class Inbox(Mailbox[Message]):
-    def __init__(self, source: BaseSource) -> None:
+    def __init__(self, source: Source) -> None:
         super().__init__(limits.INBOX_BYTES)
         self._source = source
 
@@ -71,7 +70,7 @@ class Inbox(Mailbox[Message]):
 
 
 def read_messages(
-    batches: Iterator[Sequence[Message]], source: BaseSource, position: Position | None = None
+    batches: Iterator[Sequence[Message]], source: Source, position: Position | None = None
 ) -> Blocks:
     """With a `position`, the batches begin at the message that it marks."""
     reader, topics = Reader(source), Topics(source, position.mark if position else {})
@@ -88,7 +87,7 @@ def read_messages(
 
 
 def _runs(
-    parts: Iterator[Part | None], topics: Topics, source: BaseSource
+    parts: Iterator[Part | None], topics: Topics, source: Source
 ) -> Iterator[tuple[Any, Part | None]]:
     """Each part with the form that is in force. Those of another are held until it is decided."""
     form: Any = None

@@ -11,7 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from grassroots.core.columns import fold, tidy_name
 from grassroots.core.limits import MAGNITUDE_MAX, NAME_CHARS_MAX
-from grassroots.streams.base import BaseSource
+from grassroots.streams.source import Source
 
 # Pages that give no type keep to these endings. node_exporter copies the kernel's names instead.
 _UNTYPED_COUNTER = re.compile(r"_(?:total|sum|count)$|^node_(?:netstat|vmstat)_(?!.*(?:Curr|nr_))")
@@ -38,7 +38,7 @@ class _Series(NamedTuple):
 
 
 class Metrics:
-    def __init__(self, source: BaseSource) -> None:
+    def __init__(self, source: Source) -> None:
         self._source, reading = source, source.reading
         self._asked, self._excluded = {*map(fold, reading.columns)}, {*map(fold, reading.exclude)}
         self._tags = {*map(fold, reading.tags.values())}

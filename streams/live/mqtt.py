@@ -18,7 +18,6 @@ from urllib.parse import unquote
 from grassroots.core.arrays import Arrays
 from grassroots.core.errors import NetworkError, SettingsError
 from grassroots.core.settings.reading import Reading
-from grassroots.streams.base import BaseSource, Blocks, log
 from grassroots.streams.formatting import json_record, json_rows
 from grassroots.streams.live.backlog import Backlog
 from grassroots.streams.live.messages import Inbox, Message, read_messages
@@ -26,7 +25,7 @@ from grassroots.streams.live.topics import is_tag
 from grassroots.streams.live.urls import Url
 from grassroots.streams.mailbox import batched
 from grassroots.streams.sink import LINGER_S, UNSENT_ROWS_MAX, Sink, may_wait
-from grassroots.streams.source import Position
+from grassroots.streams.source import Blocks, Position, Source, log
 
 _KEEPALIVE_S = 15
 _RETRY_S = (0.1, 5)
@@ -123,7 +122,7 @@ class _Broker:
         self.client.disconnect()
 
 
-class MqttSource(BaseSource):
+class MqttSource(Source):
     """A message is acknowledged once it is in the backlog, if an agent has given it one."""
 
     live = True

@@ -10,10 +10,9 @@ from urllib.parse import quote
 
 from grassroots.core.limits import MESSAGE_BYTES_MAX
 from grassroots.core.settings.reading import Reading
-from grassroots.streams.base import BaseSource, Blocks
 from grassroots.streams.live.metrics import Metrics
 from grassroots.streams.live.urls import Url
-from grassroots.streams.source import Position
+from grassroots.streams.source import Blocks, Position, Source
 from grassroots.streams.tables.cells import Batches, Cells
 from grassroots.streams.tables.clock import timestamp
 from grassroots.streams.tables.reader import Reader
@@ -24,7 +23,7 @@ _TIME = "time of reading"
 """No metric's name has a blank."""
 
 
-class PrometheusSource(BaseSource):
+class PrometheusSource(Source):
     live = True
 
     def __init__(self, url: Url, reading: Reading) -> None:

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from grassroots.core.columns import fold, unnamed
 from grassroots.core.limits import FEATURES_MAX
 from grassroots.core.settings.reading import Reading
-from grassroots.streams.base import BaseSource
 from grassroots.streams.formats.records import Points, has_number
+from grassroots.streams.source import Source
 from grassroots.streams.tables.cells import Batches, Cells
 from grassroots.streams.tables.clock import timestamp
 from grassroots.streams.tables.notation import is_number
@@ -53,7 +53,7 @@ def is_bare(topic: str, text: str, reading: Reading) -> bool:
 class Topics:
     """A device that is alone at first has plain names, and the marks keep them for it for good."""
 
-    def __init__(self, source: BaseSource, mark: Mapping[str, Any]) -> None:
+    def __init__(self, source: Source, mark: Mapping[str, Any]) -> None:
         self._source, self._plain = source, mark.get("plain")
         self.is_resumed = self._is_decided = "plain" in mark
         self._are_many: bool = mark.get("many", False)

@@ -1,11 +1,20 @@
 """Addresses of feeds and destinations, with their credentials kept out of every message."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pkgutil import resolve_name
+from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from grassroots.core.errors import SettingsError
 
 LOOPBACK = "127.0.0.1"
+SOURCES = {
+    ("tcp", "ipc"): "zeromq:ZeroMQSource",
+    ("mqtt", "mqtts"): "mqtt:MqttSource",
+    ("http", "https"): "prometheus:PrometheusSource",
+}
+SINKS = {("tcp", "ipc"): "zeromq:ZeroMQSink", ("mqtt", "mqtts"): "mqtt:MqttSink"}
 
 
 @dataclass(frozen=True)
@@ -46,3 +55,13 @@ def parse_url(text: str) -> Url:
     user, password = (part and unquote(part) for part in (parts.username, parts.password))
     path = parts.path.replace("%23", "#")
     return Url(parts.scheme, parts.hostname or LOOPBACK, port, path, parts.query, user, password)
+
+
+def open_url(text: str, kinds: Mapping[tuple[str, str], str], *options: object) -> Any:
+    """The source or the sink that an address names. Its library is imported only now."""
+    url = parse_url(text)
+    for schemes, kind in kinds.items():
+        if url.scheme in schemes:
+            return resolve_name(f"{__package__}.{kind}")(url, *options)
+    known = ", ".join(f"{scheme}://" for schemes in kinds for scheme in schemes)
+    raise SettingsError(f"{url.scheme}:// is not a kind of address that works here: use {known}")

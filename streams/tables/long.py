@@ -18,8 +18,8 @@ from grassroots.core.arrays import Array
 from grassroots.core.columns import listing, quote, suggestion
 from grassroots.core.errors import DataError
 from grassroots.core.limits import FEATURES_MAX
-from grassroots.streams.base import BaseSource
 from grassroots.streams.limits import BLOCK_CELLS
+from grassroots.streams.source import Source
 from grassroots.streams.tables.cells import Batches, Cells
 from grassroots.streams.tables.clock import Survey, all_seconds
 from grassroots.streams.tables.notation import split_unit
@@ -34,7 +34,7 @@ _STRAY_READINGS_MAX, _STRAY_RATIO = 3, 20
 
 
 class LongTable:
-    def __init__(self, source: BaseSource, table: Table) -> None:
+    def __init__(self, source: Source, table: Table) -> None:
         assert table.schema is not None
         self._source, self._table, schema = source, table, table.schema
         left = {"exclude": tuple(schema.absent["--exclude"]), "time_column": None}

@@ -7,8 +7,7 @@ import numpy as np
 
 from grassroots.core.columns import listing, locate, quote, rejoined
 from grassroots.core.errors import NoRowsError
-from grassroots.streams.base import BaseSource, Blocks, skip_rows
-from grassroots.streams.source import Block, Position
+from grassroots.streams.source import Block, Blocks, Position, Source, skip_rows
 from grassroots.streams.tables.cells import Batches, Cells
 from grassroots.streams.tables.long import LongTable
 from grassroots.streams.tables.notation import Notation
@@ -20,7 +19,7 @@ from grassroots.streams.tables.union import Union
 
 
 class Reader:
-    def __init__(self, source: BaseSource) -> None:
+    def __init__(self, source: Source) -> None:
         self.source, self._notation = source, Notation(source.reading)
         self.table = Table(source, source.reading, self._notation)
         """As it is written, which may be long."""

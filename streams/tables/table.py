@@ -12,14 +12,14 @@ from grassroots.core.columns import listing, quote
 from grassroots.core.errors import DataError
 from grassroots.core.settings.reading import Reading
 from grassroots.streams import limits
-from grassroots.streams.base import BaseSource
+from grassroots.streams.source import Source
 from grassroots.streams.tables.cells import Batches, Cells
 from grassroots.streams.tables.notation import Notation
 from grassroots.streams.tables.schema import Schema
 
 
 class Table:
-    def __init__(self, source: BaseSource, reading: Reading, notation: Notation) -> None:
+    def __init__(self, source: Source, reading: Reading, notation: Notation) -> None:
         self._source, self._reading, self.notation = source, reading, notation
         self.schema: Schema | None = None
         """None until `begin` has seen a row."""

@@ -8,8 +8,7 @@ import numpy as np
 
 from grassroots.core.columns import listing, locate
 from grassroots.core.limits import FEATURES_MAX, NAME_CHARS_MAX
-from grassroots.streams.base import BaseSource
-from grassroots.streams.source import Block
+from grassroots.streams.source import Block, Source
 from grassroots.streams.tables.tags import mode_number
 
 _BLANKS = {"times": "", "labels": np.nan, "modes": mode_number("")}
@@ -18,7 +17,7 @@ _BLANKS = {"times": "", "labels": np.nan, "modes": mode_number("")}
 class Union:
     """Gives every block the same columns and fields as the one before, and any new columns."""
 
-    def __init__(self, source: BaseSource, fields: Sequence[str]) -> None:
+    def __init__(self, source: Source, fields: Sequence[str]) -> None:
         self._source, self._fields = source, fields
         self._all = self._present = source.columns
         self._places: list[int | None] | None = None

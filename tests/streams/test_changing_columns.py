@@ -7,10 +7,9 @@ import numpy as np
 import pytest
 
 from grassroots.core.settings.reading import Reading
-from grassroots.streams.base import BaseSource
 from grassroots.streams.live.messages import Message, read_messages
 from grassroots.streams.opening import read_table
-from grassroots.streams.source import join
+from grassroots.streams.source import Source, join
 
 GAP = np.nan
 FIRST = "time,a,b\n" + "09:00,1,2\n" * 12
@@ -109,7 +108,7 @@ def test_a_whole_table_has_gaps_before_a_late_column():
     np.testing.assert_array_equal(table.rows[-2:], [[1, GAP], [2, 3]])
 
 
-class Scripted(BaseSource):
+class Scripted(Source):
     live = True
 
     def __init__(self, read, batches, **options):

@@ -7,9 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from grassroots.core.settings.reading import Reading
-from grassroots.streams.base import BaseSource
 from grassroots.streams.live.messages import Message, read_messages
-from grassroots.streams.source import Position
+from grassroots.streams.source import Position, Source
 
 WRITERS = {
     "objects": lambda rows: json.dumps([{"a": a, "b": b} for a, b in rows], indent=1),
@@ -19,7 +18,7 @@ WRITERS = {
 }
 
 
-class Replay(BaseSource):
+class Replay(Source):
     live = True
 
     def __init__(self, messages, cuts):
