@@ -52,6 +52,10 @@ class GrowingFile(Source):
 
     def generate(self, position: Position | None) -> Blocks:
         found = position and self._holder([self._path, *self._rotated()], position.mark)
+        if position and isinstance(mark := position.mark, dict) and "names" in mark:
+            # A header that came within a file is lost with that file.
+            key = mark["names"] if found or "header" not in mark else ""
+            self._lines.inherit(key, was_named=True)
         if not (position and found):
             if position:
                 self.note_replaced()

@@ -142,6 +142,8 @@ class Source(ABC):
         self.origin = origin
         """What messages call the source. It holds no credentials."""
         self.reading = reading
+        self.folder: Path | None = None
+        self.key = ""
         self.closed = threading.Event()
         self._blocks: Blocks | None = None
         self._busy = threading.Lock()
@@ -151,8 +153,9 @@ class Source(ABC):
     def generate(self, position: Position | None) -> Blocks:
         """Set `columns`, yield None, then yield blocks. Every wait must heed `closed`."""
 
-    def belong_to(self, folder: Path, key: str) -> None:  # noqa: B027
+    def belong_to(self, folder: Path, key: str) -> None:
         """Before `start`: an agent's state folder and identity, for what outlives a restart."""
+        self.folder, self.key = folder, key
 
     def saved(self, position: Position) -> None:  # noqa: B027
         """A checkpoint holds every row before this place. Any thread may call it."""

@@ -36,7 +36,7 @@ class Delimited:
         self._has_named_rows = False
         """Whether a row that begins with `mean` is only the readings of a sensor of that name."""
         self.header: dict[str, Any] = {}
-        """For the marks: where the latest header is, if it is not the first."""
+        """For the marks: what the first header is kept under, and where any later one is."""
 
     def cells(self, chunk: Chunk) -> Iterator[Cells]:
         mark = chunk.mark and chunk.mark | self.header
@@ -79,7 +79,7 @@ class Delimited:
                 self.rename(cells)
                 if chunk.mark:
                     where = [chunk.mark["offset"], chunk.mark["line"]]
-                    self.header = {"header": where, "below": line - chunk.mark["line"]}
+                    self.header |= {"header": where, "below": line - chunk.mark["line"]}
             elif is_comment(cells) or trimmed(cells) in self.layout.preamble:
                 continue
             elif chunk.is_unfinished and self._is_cut(cells):
@@ -109,7 +109,8 @@ class Delimited:
         """A logger's remark may name a sensor too, so one shared name is seldom enough."""
         old = {name.casefold() for name in self.layout.names or () if name}
         new = {name.casefold() for name in cells if name}
-        if is_comment(cells) or (trimmed(cells) in self.layout.preamble and not self.header):
+        is_first_again = trimmed(cells) in self.layout.preamble and "header" not in self.header
+        if is_comment(cells) or is_first_again:
             return False
         if self.layout.separator == BLANK:
             return len(new & old) >= max(2, len(new) / 2)

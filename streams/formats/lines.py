@@ -3,6 +3,7 @@
 import math
 import re
 import time
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
@@ -13,6 +14,7 @@ from grassroots.core.errors import DataError, NoRowsError
 from grassroots.streams import limits
 from grassroots.streams.formats.chunks import Chunk
 from grassroots.streams.formats.delimited import Delimited
+from grassroots.streams.formats.headers import recall, remember
 from grassroots.streams.formats.layout import Layout, find_layout
 from grassroots.streams.formats.records import POINT, Points, Records, json_rows
 from grassroots.streams.formats.splitting import split_cells
@@ -36,6 +38,18 @@ class Lines:
         self._format: Delimited | Records | None = None
         self._layout: Layout | None = None
         """The one that the latest text began with."""
+        self._was_named = False
+
+    @property
+    def layout(self) -> Layout | None:
+        """The one in force."""
+        return self._format.layout if isinstance(self._format, Delimited) else None
+
+    def inherit(self, key: str, before: float = math.inf, *, was_named: bool = False) -> None:
+        """Before `begin`: rows without a header of their own go on under one that was kept."""
+        if self._source.reading.header != 0:
+            layout, self._was_named = recall(self._source, key, before), was_named
+            self._format = layout and Delimited(layout, self._reader)
 
     def begin(self, chunks: Chunks) -> Batches:
         """The cells of a text, from its start."""
@@ -70,9 +84,9 @@ class Lines:
         """Before going on from a mark, under the header that was in force there."""
         if isinstance(self._format, Delimited) and self._layout:
             self._format = Delimited(self._layout, self._reader)
+            self._format.header = {k: mark[k] for k in ("names", "header", "below") if k in mark}
             for _, cells in split_cells([header or ""], self._layout.separator):
                 self._format.rename(cells)
-                self._format.header = {key: mark[key] for key in ("header", "below") if key in mark}
 
     def _recognise(self, lines: Sequence[str], *, is_early: bool, is_late: bool) -> bool:
         """`is_early` while more lines may outvote these, and `is_late` once they are overdue."""
@@ -93,12 +107,20 @@ class Lines:
         if layout and not layout.names and isinstance(before, Delimited):
             is_alike = layout.separator == before.layout.separator
             layout = before.layout._replace(first_line=layout.first_line) if is_alike else layout
+        elif layout and not layout.names and self._was_named:
+            raise DataError(
+                f"{source.origin} goes on under the header of an earlier file, which this agent "
+                "has not kept: put that line at its top, or give --header 0"
+            )
         elif layout and is_early and not (is_late or layout.names):
             first = next(split_cells(lines[layout.first_line :], layout.separator)).cells[0]
             layout = None if self._reader.table.notation.kind(first) is Kind.WORD else layout
         if layout:
             source.note(*layout.notes if before is None else ())
             self._layout, self._format = layout, Delimited(layout, self._reader)
+            if source.reading.follow and layout.names:
+                key = self._format.header["names"] = f"{zlib.crc32(ascii(layout.names).encode()):x}"
+                remember(source, key, layout)
         return layout is not None
 
     def _no_rows(self, lines: Sequence[str]) -> DataError:

@@ -18,6 +18,7 @@ from grassroots.core.errors import DataError
 from grassroots.core.limits import FEATURES_MAX
 from grassroots.streams import limits
 from grassroots.streams.formats.chunks import Chunk
+from grassroots.streams.formats.headers import remember
 from grassroots.streams.formats.lines import Lines
 from grassroots.streams.formats.records import POINT, Points, Records, json_rows
 from grassroots.streams.live.topics import Part, Topics, is_bare
@@ -170,15 +171,21 @@ class _Decoder:
             yield Cells(("value",), [values], range(len(values)), mark=chunk.mark)
         elif kind is Lines:
             if topic not in self._texts:
-                # Under a wildcard the schema is not this topic's, and must not guide its decoding.
-                lines = Lines(Reader(self._source) if topic else self._reader)
                 waiting: deque[Chunk] = deque()
-                chunks = iter(lambda: waiting.popleft() if waiting else None, ...)
-                self._texts[topic] = waiting, lines.begin(chunks)
+                self._texts[topic] = waiting, self._text_cells(topic, waiting)
             self._texts[topic][0].append(chunk)
             yield from self._delimited(topic)
         else:
             yield from self._formats.setdefault((topic, kind), kind(self._source)).cells(chunk)
+
+    def _text_cells(self, topic: str, waiting: deque[Chunk]) -> Batches:
+        # Under a wildcard the schema is not this topic's, and must not guide its decoding.
+        lines, names = Lines(Reader(self._source) if topic else self._reader), None
+        lines.inherit(topic, (waiting[0].mark or {}).get("offset", math.inf))
+        for cells in lines.begin(iter(lambda: waiting.popleft() if waiting else None, ...)):
+            if cells and lines.layout and names != (names := lines.layout.names) and names:
+                remember(self._source, topic, lines.layout, (cells.mark or {}).get("offset", 0))
+            yield cells
 
     def _delimited(self, topic: str) -> Iterator[Cells]:
         try:

@@ -11,7 +11,6 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from itertools import chain
-from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
@@ -130,8 +129,6 @@ class MqttSource(Source):
     def __init__(self, url: Url, reading: Reading) -> None:
         super().__init__(str(url), reading)
         self._broker, self._inbox = _Broker(url, self.warn, "client"), Inbox(self)
-        self._session = self._broker.options.get("client", "")
-        self._folder: Path | None = None
         self._backlog: Backlog | None = None
         self._latest: deque[tuple[int, str, bytes]] = deque(maxlen=_IN_FLIGHT_MAX)
         """Those whose acknowledgement the broker may have missed."""
@@ -141,10 +138,11 @@ class MqttSource(Source):
             raise SettingsError(f"{url}: + stands for one whole level of a topic, # for the last")
         self._named_from = min(wild, default=len(levels) - 1 if reading.period else None)
 
-    def belong_to(self, folder: Path, key: str) -> None:
+    def _session(self) -> str:
         # Every broker takes 23 letters and digits. Another topic must not inherit the subscription.
-        digest = hashlib.sha256(f"{key} {self._broker.topic}".encode()).hexdigest()
-        self._session, self._folder = self._session or f"grassroots{digest[:13]}", folder
+        digest = self.folder and hashlib.sha256(f"{self.key} {self._broker.topic}".encode())
+        own = f"grassroots{digest.hexdigest()[:13]}" if digest else ""
+        return self._broker.options.get("client") or own
 
     def saved(self, position: Position) -> None:
         if self._backlog and position.is_fleeting:
@@ -152,14 +150,14 @@ class MqttSource(Source):
 
     def generate(self, position: Position | None) -> Blocks:
         position = position if position and position.is_fleeting else None
-        self._backlog = Backlog(self._folder / "backlog") if self._folder else None
+        self._backlog = Backlog(self.folder / "backlog") if self.folder else None
         first, unsaved = position.mark["offset"] if position else 0, []
         for number, (mid, payload, topic, at) in self._backlog.records() if self._backlog else ():
             self._latest.append((mid, topic, payload))
             unsaved += [Message(payload, topic, at, number)] * (number >= first)
         if position and first not in (message.number for message in unsaved[:1]):
             position = Position(position.mark | {"readings": 0}, 0)
-        self._broker.open(self._session, on_message=self._receive)
+        self._broker.open(self._session(), on_message=self._receive)
         with closing(self._broker), closing(self._inbox):
             yield from read_messages(chain(batched(unsaved), self._batches()), self, position)
 

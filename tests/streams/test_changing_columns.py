@@ -2,14 +2,16 @@
 
 import json
 import time
+from contextlib import closing
 
 import numpy as np
 import pytest
 
+from grassroots.core.errors import DataError
 from grassroots.core.settings.reading import Reading
 from grassroots.streams.live.messages import Message, read_messages
-from grassroots.streams.opening import read_table
-from grassroots.streams.source import Source, join
+from grassroots.streams.opening import open_source, read_table
+from grassroots.streams.source import Position, Source, join
 
 GAP = np.nan
 FIRST = "time,a,b\n" + "09:00,1,2\n" * 12
@@ -127,3 +129,28 @@ def test_messages_of_text_get_another_header():
     messages = [[Message(text.encode())] for text in (FIRST, *SECOND.split())]
     whole = Scripted(read_messages, messages).whole()
     assert (whole.columns, whole.rows[-1].tolist()) == (("a", "b", "c"), [3, 4, 5])
+
+
+def resumed(path, position, state, count):
+    """The next rows of a followed file, with their columns and the place after them."""
+    with closing(open_source(path, Reading(follow=True))) as source:
+        source.belong_to(state, "key")
+        source.start(position and Position(*json.loads(json.dumps(position))))
+        found = [source.read() for _ in range(count)]
+    return source.columns, join(found).rows.tolist(), found[-1].position(len(found[-1].rows))
+
+
+@pytest.mark.parametrize("is_deleted", [False, True])
+def test_a_restart_keeps_a_header_that_was_rotated_away(tmp_path, monkeypatch, is_deleted):
+    monkeypatch.setattr("grassroots.streams.following._ROTATION_GRACE_S", 0.01)
+    (log := tmp_path / "log.csv").write_text("b,a\n1,2\n")
+    *_, place = resumed(log, None, tmp_path, 1)
+    log.rename(old := tmp_path / "log.csv.1")
+    log.write_text("3,4\n")
+    if not is_deleted:
+        *_, place = resumed(log, place, tmp_path, 1)
+        append(log, "3,4\n")
+    old.unlink()
+    assert resumed(log, place, tmp_path, 1)[:2] == (("b", "a"), [[3, 4]])
+    with pytest.raises(DataError, match="under the header of an earlier file"):
+        resumed(log, place, tmp_path / "lost", 1)

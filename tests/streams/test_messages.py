@@ -3,9 +3,11 @@
 import json
 from itertools import pairwise
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from grassroots.core.errors import StorageError
 from grassroots.core.settings.reading import Reading
 from grassroots.streams.live.messages import Message, read_messages
 from grassroots.streams.source import Position, Source
@@ -54,3 +56,30 @@ def test_each_row_comes_once(kind, sizes, cuts, data):
     last = data.draw(st.integers(0, len(rows) - 1))
     place = Position(*json.loads(json.dumps(found[last][1])))
     assert [row for row, _ in Replay(messages, cuts[1]).rows(place)] == rows[last + 1 :]
+
+
+@pytest.mark.parametrize("topic", ["", "pump"])
+@pytest.mark.parametrize("cuts", [range(9), {1}, {2, 5}])
+def test_a_header_that_was_sent_once_outlives_a_restart(tmp_path, monkeypatch, topic, cuts):
+    monkeypatch.setattr("grassroots.streams.limits.FEED_WAIT_S", 0)
+    texts = ["a,b", "1,2", "3,4", "5,6", "b,a", "8,7", "10,9"]
+    messages = [Message(text.encode(), topic, number=n) for n, text in enumerate(texts, 1)]
+
+    def named(position=None):
+        (source := Replay(messages, cuts)).belong_to(tmp_path, "key")
+        rows = source.rows(position)
+        return [(dict(zip(source.columns, row, strict=True)), place) for row, place in rows]
+
+    rows, places = zip(*named(), strict=True)
+    assert list(rows) == [{"a": a, "b": a + 1} for a in range(1, 10, 2)]
+    for done, place in enumerate(places[:-1], 1):
+        assert [row for row, _ in named(place)] == list(rows[done:])
+
+
+def test_a_damaged_header_is_named(tmp_path):
+    (source := Replay([Message(b"a,b" + b"\n1,2" * 3)], ())).belong_to(tmp_path, "key")
+    source.rows()
+    next((tmp_path / "headers").iterdir()).write_text("[[")
+    (source := Replay([Message(b"1,2")], ())).belong_to(tmp_path, "key")
+    with pytest.raises(StorageError, match="delete it"):
+        source.rows()
