@@ -23,8 +23,8 @@ from grassroots.streams.tables.cells import Cells
 _HEADER_BYTES_MAX = 64 * FEATURES_MAX
 
 
-def table_cells(table: Any, origin: str, before: int = 0) -> Iterator[Cells]:
-    """An array, a DataFrame or vectors by name, in batches. It has `before` rows before it."""
+def table_cells(table: Any, origin: str, before: int = 0, whole: int = 0) -> Iterator[Cells]:
+    """An array, a DataFrame or vectors by name, after `before` of a file's `whole` rows."""
     names, columns = _columns(table, origin)
     is_matrix = isinstance(columns, np.ndarray)
     if any(column.dtype.kind == "c" for column in ([columns] if is_matrix else columns)):
@@ -33,7 +33,7 @@ def table_cells(table: Any, origin: str, before: int = 0) -> Iterator[Cells]:
     for start in range(0, length, size):
         rows = slice(start, start + size)
         batch = columns[:, rows] if is_matrix else [column[rows] for column in columns]
-        yield Cells(names, batch, range(before + 1, before + length + 1)[rows], "row")
+        yield Cells(names, batch, range(before + 1, before + length + 1)[rows], "row", length=whole)
 
 
 def _columns(table: Any, origin: str) -> tuple[tuple[str, ...] | None, Any]:
@@ -88,7 +88,8 @@ def matlab_cells(path: Path, sheet: str | None) -> Iterator[Cells]:
     if longest > max((len(arrays[name]) for name in matrices), default=0) and not sheet:
         return table_cells({k: v for k, v in vectors.items() if len(v) == longest}, str(path))
     shapes = {name: array.shape for name, array in arrays.items()}
-    return table_cells(arrays[choose(shapes, matrices, sheet, path)], str(path))
+    matrix = arrays[choose(shapes, matrices, sheet, path)]
+    return table_cells(matrix, str(path), whole=len(matrix))
 
 
 @contextmanager
@@ -148,4 +149,4 @@ def numpy_cells(path: Path, sheet: str | None, rows: slice = slice(None)) -> Ite
                 batch = np.stack([read(j * length + first, count) for j in range(width)], axis=1)
             else:
                 batch = read(first * width, count * width).reshape(count, *shape[1:])
-            yield from table_cells(batch, str(path), first)
+            yield from table_cells(batch, str(path), first, length)

@@ -10,10 +10,13 @@ from grassroots.core.errors import DataError
 from grassroots.streams.formats.arrays import table_cells
 from grassroots.streams.limits import CHUNK_BYTES, block_rows
 from grassroots.streams.tables.cells import Cells
+from grassroots.streams.tables.clock import seconds
 from grassroots.streams.tables.roles import is_time_name
 
 _SUFFIXES = (".parquet", ".pq", ".parq", "")
-_NUMERIC = re.compile("u?int|float|double")
+_NUMERIC, _DATED = re.compile("u?int|float|double"), re.compile("timestamp|date")
+_DATE_S_MIN = 5e8
+"""A smaller number is a time elapsed, which may begin anew in each part."""
 
 
 def parquet_cells(path: Path) -> Iterator[Cells]:
@@ -24,7 +27,7 @@ def parquet_cells(path: Path) -> Iterator[Cells]:
     try:
         files = [f for f in path.rglob("[!._]*") if f.is_file() and f.suffix in _SUFFIXES]
         row = 0
-        for name in sorted(files if path.is_dir() else [path], key=_in_order):
+        for name in _in_order(files, parquet.ParquetFile) if path.is_dir() else [path]:
             folders = name.relative_to(path).parent.parts
             keys = dict(unquote(part).split("=", 1) for part in folders if "=" in part)
             with name.open("rb") as raw:
@@ -36,22 +39,36 @@ def parquet_cells(path: Path) -> Iterator[Cells]:
                 aside += [key for key, cell in keys.items() if cell.isdecimal()]
                 roles = {name: "id" for name in aside if not is_time_name(name)}
                 for batch in file.iter_batches(block_rows(len(schema)), use_threads=False):
-                    columns = {key: [cell] * len(batch) for key, cell in keys.items()}
-                    for cells in table_cells(
-                        columns | dict(_flat(batch.schema, batch.columns)), str(path), row
-                    ):
+                    columns: Any = {key: [cell] * len(batch) for key, cell in keys.items()}
+                    columns |= _flat(batch.schema, batch.columns)
+                    for cells in table_cells(columns, str(path), row):
                         yield cells._replace(roles=roles)
                     row += len(batch)
     except ArrowException as error:
         raise DataError(f"{path} is damaged or is not Parquet: {error}") from error
 
 
-def _in_order(path: Path) -> list[Any]:
+def _in_order(files: list[Path], open_file: Any) -> list[Path]:
+    """By folder, and then by their first dates if all have one, since names may be random."""
+    starts = {name: _first_date(open_file, name) for name in files}
+    starts = {} if None in starts.values() else starts
+    return sorted(files, key=lambda f: (_natural(f.parent), starts.get(f), _natural(f)))
+
+
+def _first_date(open_file: Any, path: Path) -> float | None:
+    with path.open("rb") as raw:
+        file = open_file(raw, buffer_size=CHUNK_BYTES, pre_buffer=False)
+        fields = file.schema_arrow
+        names = [f.name for f in fields if is_time_name(f.name) or _DATED.match(str(f.type))]
+        for batch in file.iter_batches(1, columns=names, use_threads=False):
+            times = (seconds(str(column[0])) for column in batch.columns)
+            return next((one for one, other in times if one == other > _DATE_S_MIN), None)
+    return 0.0
+
+
+def _natural(path: Path) -> list[Any]:
     """So that part-2 comes before part-10."""
-    return [
-        int(piece) if index % 2 else piece
-        for index, piece in enumerate(re.split(r"(\d+)", str(path)))
-    ]
+    return [int(p) if i % 2 else p for i, p in enumerate(re.split(r"(\d+)", str(path)))]
 
 
 def _flat(fields: Any, columns: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:

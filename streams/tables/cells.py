@@ -34,6 +34,8 @@ class Cells(NamedTuple):
     """Whether later records may bring more names, as JSON objects do."""
     is_wide: bool = False
     """Whether it is known not to be a long table."""
+    length: int = 0
+    """How many records the whole file has, if it says so."""
     mark: Any = None
     """Where the source can be reopened: at these cells, or at the first that share the mark."""
 

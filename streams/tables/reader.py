@@ -15,6 +15,7 @@ from grassroots.streams.tables.parsing import parse_numbers, parse_times, stray_
 from grassroots.streams.tables.schema import Schema
 from grassroots.streams.tables.table import Table
 from grassroots.streams.tables.tags import BadTag, Tags
+from grassroots.streams.tables.totals import without_totals
 from grassroots.streams.tables.union import Union
 
 
@@ -50,7 +51,8 @@ class Reader:
             batches = long.rows(batches, mark.get("readings", 0)) if long else batches
             source.skipped = 0
         yield None
-        yield from skip_rows(self._parse(table, batches, self._union), skipped)
+        found = self._parse(table, batches, self._union)
+        yield from skip_rows(without_totals(found, source) if table.is_sheet else found, skipped)
 
     def _announce(self, schema: Schema, *, is_resumed: bool) -> Union:
         source, first, asked = self.source, self.table.schema, self.source.reading.columns

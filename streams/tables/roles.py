@@ -8,6 +8,7 @@
 | `counter`, `id`, `text`, `ignored` | is left out |
 """
 
+import math
 import re
 import statistics
 from collections.abc import Sequence
@@ -20,8 +21,11 @@ Sample = Sequence[Sequence[str]]
 
 _PLAIN_LINES = re.compile(r"(?:[-+]?\d++(?:[.,]\d++)?(?:[eE][-+]?\d++)?\n)++", re.A)
 _EPOCH = re.compile(r"[12]\d{9}(?:\d{3}){0,3}(?:[.,]\d*)?")
+_SERIAL_DAY = re.compile(r"(?:3[6-9]|4\d|5[0-4])\d{3}(?:[.,]\d+)?")
+"""From 1998 to 2050."""
 _HEX = re.compile(r"(?:0x)?[\da-f]+", re.I)
 _IDENTIFIER = re.compile(rf"{_HEX.pattern}|\d+(?:[,;| ]\d+)+", re.I)
+_PATH = re.compile(r"[^\W\d][\w-]*(?:\.\w|\{)")
 _SHORT_HEX = re.compile(r"\d+E\d+")
 EVIDENCE_ROWS = 10
 """Fewer even steps than this could be chance."""
@@ -91,6 +95,11 @@ def is_remark_name(name: str) -> bool:
 
 def is_annotation_name(name: str) -> bool:
     return is_remark_name(name) or bool(_STATUS.search(words(name)))
+
+
+def are_paths(cells: Sequence[str]) -> bool:
+    """Without a header, only cells such as `web1.cpu.idle` can show that a column names sensors."""
+    return all(map(_PATH.match, cells))
 
 
 def guess_role(name: str | None, is_first: bool, cells: Sequence[str], notation: Notation) -> str:
@@ -175,6 +184,24 @@ def _numeric_role(name: str | None, is_first: bool, cells: Sequence[str]) -> str
     # An unnamed clock ticks evenly, or else reads as a date of these years.
     is_ticking = mostly(0.999, 1.001) if name else mostly(0, 100) if is_epoch else mostly(0.9, 1.1)
     return "time" if is_first and is_ticking and len(steps) >= (4 if is_epoch else 20) else "sensor"
+
+
+def is_hidden_time(name: str | None, cells: Sequence[str], *, is_keyed: bool) -> bool:
+    """Whether numbers are Unix times or a spreadsheet's days. Beside a key, they may be uneven."""
+    is_epoch = all(map(_EPOCH.fullmatch, cells))
+    if not (is_epoch or all(map(_SERIAL_DAY.fullmatch, cells))) or _TOTAL.search(words(name or "")):
+        return False
+    times = [float(cell.replace(",", ".")) for cell in cells]
+    steps = [b - a for a, b in pairwise(times) if a != b]
+    usual, slack = statistics.median_low(steps or [0]), 0.02 if is_epoch else 0.1
+    even = sum(abs(step - usual) <= slack * abs(usual) for step in steps)
+    is_even = even >= max(4, _MOSTLY * len(steps))
+    if is_epoch:
+        return is_even or is_keyed
+    # Any other number is seldom a whole count of seconds.
+    is_whole = all(abs(math.remainder(time * 86_400, 1)) < 0.05 for time in times)
+    is_fine = 2 * sum(len(cell) > len("45000.123") for cell in cells) > len(cells)
+    return is_fine and (is_even or (is_whole and len(steps) >= EVIDENCE_ROWS))
 
 
 def calendar(names: Sequence[str], sample: Sample) -> dict[str, int]:

@@ -234,7 +234,7 @@ def _guess(
     if header is None and not any(sample):
         return ["sensor"] * len(sample)
     names: Sequence[str | None] = header or [None] * len(sample)
-    dated = guessing.calendar(header or (), sample).values()
+    dated = list(guessing.calendar(header or (), sample).values())
     roles = [
         known.get(name or "") or guessing.guess_role(name, index == 0, cells, notation)
         for index, (name, cells) in enumerate(zip(names, sample, strict=True))
@@ -244,6 +244,13 @@ def _guess(
     for index, name in enumerate(names):
         if not (name or any(sample[index])) and (header or index > end):
             roles[index] = "padding"
+    is_keyed = not header and roles.count("sensor") == 2 and any(map(guessing.are_paths, sample))
+    for index in () if dated or "time" in roles else reversed(range(len(roles))):
+        name, cells = names[index], sample[index]
+        is_open = roles[index] == "sensor" and name not in known
+        if is_open and guessing.is_hidden_time(name, cells, is_keyed=is_keyed):
+            dated.append(index)
+            break
     return ["time" if index in dated else role for index, role in enumerate(roles)]
 
 

@@ -10,6 +10,7 @@ from grassroots.streams.tables.roles import (
     EVIDENCE_ROWS,
     Sample,
     any_word,
+    are_paths,
     is_annotation_name,
     words,
 )
@@ -44,7 +45,10 @@ def find_long(names: Sequence[str], roles: Sequence[str], sample: Sample) -> dic
     times = _tuples(sample, [index for index, role in kinds.items() if role == "time"])
     keys = [index for index, role in kinds.items() if role == "key"]
     if not (is_given := bool(keys)):
-        keys = _keys(names, kinds, sample, times)
+        unnamed = [index for index in kinds if names[index] == f"column {index + 1}"]
+        paths = [i for i in unnamed if kinds[i] == "text" and are_paths(sample[i])]
+        keys = sorted({*paths, *_keys(names, kinds, sample, times)})
+        is_given = bool(paths) and "time" in roles
     groups, rank = _tuples(sample, keys), min(map(key_rank, (names[i] for i in keys)), default=0)
     is_sure = rank < len(_SURE_KEYS.split()) and is_value_name(names[values[0]])
     for index in (index for index, role in kinds.items() if role == "sensor" and index not in keys):

@@ -14,8 +14,11 @@ from grassroots.core.settings.reading import Reading
 from grassroots.streams import limits
 from grassroots.streams.source import Source
 from grassroots.streams.tables.cells import Batches, Cells
-from grassroots.streams.tables.notation import Notation
+from grassroots.streams.tables.notation import Kind, Notation
 from grassroots.streams.tables.schema import Schema
+
+_CHANNELS_MAX, _TURNED_RATIO = 64, 50
+"""A matrix without names that has so few rows, and is so much wider, likely lies on its side."""
 
 
 class Table:
@@ -23,11 +26,13 @@ class Table:
         self._source, self._reading, self.notation = source, reading, notation
         self.schema: Schema | None = None
         """None until `begin` has seen a row."""
+        self.is_sheet = False
+        """Whether it is a finished file of delimited text, which a person may have worked on."""
 
     def begin(self, batches: Batches) -> Batches:
         """Make the schema, and give back all the batches. A feed's first are late, but not lost."""
         head: list[Cells] = []
-        until, count = math.inf, 0
+        until, count, is_whole = math.inf, 0, False
         for cells in batches:
             if cells and cells.places:
                 head.append(cells)
@@ -37,10 +42,26 @@ class Table:
                     break
             if self._source.live and time.monotonic() >= until:
                 break
+        else:
+            is_whole = True
         if head:
+            self.is_sheet = head[0].unit == "line" and not (self._source.live or head[0].is_open)
             self.schema = self._guess(head)
+            self._check_turn(self.schema, count if is_whole and self.is_sheet else head[0].length)
             self._source.roles = {**self._source.roles, **self.schema.judged}
         return chain(head, batches)
+
+    def _check_turn(self, schema: Schema, length: int) -> None:
+        """Refuse a file of `length` rows, if that is known, that seems to have a sensor in each."""
+        if self._reading.header is not None or self._source.roles:
+            return
+        width, kinds = len(schema.sensors), map(self.notation.kind, schema.columns)
+        is_flat = not schema.header and 1 < length <= min(_CHANNELS_MAX, width / _TURNED_RATIO)
+        if is_flat or (width > 2 and all(kind is Kind.TIME for kind in kinds)):
+            raise DataError(
+                f"{self._source.origin} seems to have a sensor in each row, and {width:,} moments "
+                "as columns: save it transposed. If not, give its --header (0 for none)"
+            )
 
     def _is_sure(self, head: Sequence[Cells], count: int) -> bool:
         """Whether a feed has shown its columns. In one row a sensor may be absent, or say ERR."""

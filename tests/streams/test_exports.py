@@ -286,3 +286,88 @@ def test_a_folder_of_parquet_is_read_in_order_without_its_index(tmp_path):
 def test_a_damaged_file_is_named(read, name):
     with pytest.raises(DataError, match=f"{name} is damaged"):
         read(bytes(range(256)) * 4, name)
+
+
+def test_parts_with_random_names_are_read_in_the_order_of_time(tmp_path):
+    for part, name in enumerate(["9f", "0c", "e1", "47"]):
+        FRAME.assign(at=TIMES)[10 * part : 10 * part + 10].to_parquet(tmp_path / f"{name}.parquet")
+    assert_clean(read_table(tmp_path, Reading()))
+
+
+def test_a_time_elapsed_does_not_order_the_parts(tmp_path):
+    for part in range(4):
+        frame = FRAME[10 * part : 10 * part + 10].assign(time=np.arange(10) + 1 / (part + 2))
+        frame.to_parquet(tmp_path / f"run-{part}.parquet")
+    assert_clean(read_table(tmp_path, Reading()))
+
+
+def line_of(values):
+    return ",".join(f"{value:.2f}" for value in values)
+
+
+@pytest.mark.parametrize("end", ["", "\n"])
+@pytest.mark.parametrize(
+    ("text", "why"),
+    [
+        (HEADER + BODY + "," + line_of(ROWS.sum(0)), "is the sum"),
+        (HEADER + BODY + "," + line_of(ROWS.mean(0)), "has no time"),
+        (FRAME.to_csv(index=False) + line_of([*ROWS.sum(0)[:2], 1000]), "is the sum"),
+    ],
+)
+def test_a_last_row_of_totals_without_a_label_is_refused(read, text, why, end):
+    with pytest.raises(DataError, match=f"its last row: it {why}"):
+        read(text + end)
+
+
+def test_a_row_that_only_looks_like_totals_is_read(read):
+    assert len(read("a,b\n" + "0,0\n" * 20 + "1,1\n1,1\n").rows) == 22
+    assert len(read(HEADER + BODY + ",1,2,3\n" + BODY[: BODY.index("\n")]).rows) == COUNT + 2
+    assert len(read(HEADER + "09:00,1,2,3\n,4,5,6\n" * 20).rows) == 40
+
+
+@pytest.mark.parametrize(
+    ("name", "save"),
+    [
+        ("a.npy", np.save),
+        ("a.mat", lambda path, rows: scipy.io.savemat(path, {"data": rows})),
+        ("a.txt", np.savetxt),
+    ],
+)
+def test_a_matrix_with_a_sensor_in_each_row_is_refused(tmp_path, name, save):
+    save(path := tmp_path / name, np.tile(ROWS, (5, 1)).T)
+    with pytest.raises(DataError, match="a sensor in each row, and 200 moments"):
+        read_table(path, Reading())
+    assert read_table(path, Reading(header=0)).rows.shape == (3, 200)
+
+
+def test_a_header_of_times_is_refused(read):
+    with pytest.raises(DataError, match="save it transposed"):
+        read(FRAME.set_axis(TIMES).T.to_csv())
+
+
+@pytest.mark.parametrize("order", [1, 0])
+@pytest.mark.parametrize("form", ["pump.{0} {1} {2}", "{0},{2},{1}"])
+def test_a_long_table_needs_no_header(read, form, order):
+    places = sorted(np.ndindex(ROWS.shape), key=lambda place: place[order])
+    lines = (form.format(NAMES[j], ROWS[i, j], 1_800_000_000 + 60 * i) for i, j in places)
+    table = read("\n".join(lines) + "\n", columns=[form[:5].strip("{0},") + n for n in NAMES])
+    np.testing.assert_array_equal(table.rows, ROWS)
+
+
+UNEVEN = np.cumsum(RANDOM.integers(10, 5000, COUNT))
+
+
+@pytest.mark.parametrize(
+    ("cells", "is_time"),
+    [
+        ((46082.4 + STEPS / 1440).round(5), True),
+        (46082 + UNEVEN / 86_400, True),
+        (1_800_000_000_000 + 1000 * STEPS, True),
+        (46082 + UNEVEN / 7919, False),
+        (46082 + STEPS / 4, False),
+        (1_800_000_000 + UNEVEN, False),
+    ],
+)
+def test_a_time_is_known_by_its_numbers_under_any_name(read, cells, is_time):
+    table = read(FRAME.assign(Logged=cells).to_csv(index=False))
+    assert table.columns == (NAMES if is_time else (*NAMES, "Logged"))
