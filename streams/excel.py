@@ -5,6 +5,7 @@ import datetime
 import io
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -36,13 +37,9 @@ class ExcelSource(TextSource):
                 sheets = {name: get(name).to_python(False) for name in book.sheet_names}
         except CalamineError as error:
             raise DataError(f"{self.origin} is damaged or is not a workbook: {error}") from error
-        sizes = {
-            n: sum(type(c) is float for row in rows for c in row) for n, rows in sheets.items()
-        }
+        sizes = {name: sum(type(c) is float for c in chain(*rows)) for name, rows in sheets.items()}
         sizes = sizes if any(sizes.values()) else {name: len(rows) for name, rows in sheets.items()}
-        tables = [
-            name for name, size in sizes.items() if size >= _RIVAL_SHARE * max(sizes.values())
-        ]
+        tables = [name for name in sizes if sizes[name] >= _RIVAL_SHARE * max(sizes.values())]
         shapes = {name: f"({len(rows):,} rows)" for name, rows in sheets.items()}
         rows = sheets[choose(shapes, tables, self.reading.sheet, self._book)]
         columns = [self._texts(column) for column in zip(*rows, strict=True)]
@@ -55,6 +52,5 @@ class ExcelSource(TextSource):
             if type(cell) is float:
                 yield str(cell).removesuffix(".0").replace(".", self.reading.decimal or ".")
             else:  # The library gives midnight as a day.
-                yield " ".join(str(cell).split()) + " 00:00:00" * (
-                    has_clock and type(cell) is datetime.date
-                )
+                is_midnight = has_clock and type(cell) is datetime.date
+                yield " ".join(str(cell).split()) + " 00:00:00" * is_midnight

@@ -23,7 +23,6 @@ from grassroots.streams.limits import POLL_S
 from grassroots.streams.source import Blocks, Position, Source
 from grassroots.streams.tables.cells import Batches
 from grassroots.streams.tables.reader import Reader
-from grassroots.streams.text import rewound
 
 _IDLE_POLL_S = 0.02
 _BUSY_POLL_S = 0.001
@@ -62,11 +61,10 @@ class GrowingFile(Source):
             yield from self._reader.blocks(self._successors(is_rotated=False))
             return
         with _Tail(found, self) if found == self._path else open_bytes(found) as file:
-            rest = self._lines.go_on(self._whole(rewound(file, self, self._lines, position.mark)))
+            rest = self._lines.go_on(self._whole(self._lines.resume(file, position.mark)))
             batches = chain(rest, self._successors(is_rotated=True))
-            yield from self._reader.blocks(
-                self._lines.begin(chunks(file, self)), (position, batches)
-            )
+            first = self._lines.begin(chunks(file, self))
+            yield from self._reader.blocks(first, (position, batches))
 
     def _successors(self, *, is_rotated: bool) -> Batches:
         while not self.closed.is_set():
@@ -87,9 +85,8 @@ class GrowingFile(Source):
         """The names are looked up anew for each file, since they may rotate again meanwhile."""
         while holder := self._holder(self._rotated(), self._last):
             with open_bytes(holder) as file:
-                yield from self._lines.go_on(
-                    self._whole(chunks(file, self, *self._end), is_final=True)
-                )
+                rest = chunks(file, self, *self._end)
+                yield from self._lines.go_on(self._whole(rest, is_final=True))
             holder = self._holder(self._rotated(), self._last) or holder
             with suppress(OSError):
                 self._done = max(self._done, _age(holder))

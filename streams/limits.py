@@ -12,6 +12,8 @@ SAMPLE_ROWS = 1000
 """How many of the first rows decide what each column is."""
 SAMPLE_CELLS = 5_000
 """Wide tables are judged on fewer rows."""
+EVIDENCE_ROWS = 10
+"""Fewer even steps than this could be chance."""
 FEED_SAMPLE_ROWS = 10
 """How many rows of a feed are waited for, if fewer leave its columns in doubt."""
 FEED_WAIT_S = 3.0

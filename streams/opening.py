@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import AsyncIterable, Iterable, Iterator
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, cast
 
 from grassroots.core.arrays import Array
 from grassroots.core.errors import DataError
@@ -86,7 +86,7 @@ def _open_file(path: Path | None, reading: Reading, part: Part) -> Source:
     return (GrowingFile if reading.follow else TextSource)(path, reading)
 
 
-class blocks:
+class blocks(AbstractContextManager["blocks"]):
     """A started source to loop over: `with blocks(spec, reading) as rows: for block in rows`."""
 
     def __init__(
@@ -102,9 +102,6 @@ class blocks:
     def __iter__(self) -> Iterator[Block]:
         with closing(self):
             yield from iter(self.source.read, None)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

@@ -2,9 +2,10 @@
 
 import sys
 import time
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Mapping
-from typing import Any, Self
+from contextlib import AbstractContextManager
+from typing import Any
 
 from grassroots.core.arrays import Arrays
 from grassroots.core.throttle import Throttle
@@ -15,7 +16,7 @@ LINGER_S = 2.0
 UNSENT_ROWS_MAX = 20_000
 
 
-class Sink(ABC):
+class Sink(AbstractContextManager["Sink"]):
     def __init__(self, name: str) -> None:
         self.name = name
         """What messages call the destination. It holds no credentials."""
@@ -34,9 +35,6 @@ class Sink(ABC):
     @abstractmethod
     def close(self) -> None:
         """Send what is left, if the destination takes it. It may be called twice."""
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

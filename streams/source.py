@@ -201,6 +201,10 @@ class Source(ABC):
         self.skipped += 1
         self.warn("skipped", f"skipped {place} ({self.skipped} so far): {problem}")
 
+    def reject_all(self, unit: str, places: Iterable[int], problem: object) -> None:
+        for place in places:
+            self.reject(f"{unit} {place}", problem)
+
     def refusal(self, place: str, problem: object) -> DataError:
         return DataError(f"{self.origin}, {place}: {problem}")
 

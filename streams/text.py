@@ -4,13 +4,12 @@ import os
 import stat
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from grassroots.core.settings.reading import Reading
 from grassroots.streams.formats.chunks import chunks, holds, open_bytes
-from grassroots.streams.formats.lines import Chunks, Lines
+from grassroots.streams.formats.lines import Lines
 from grassroots.streams.source import Blocks, Position, Source
 from grassroots.streams.stored import resumed_by_row
 from grassroots.streams.tables.reader import Reader
@@ -49,15 +48,5 @@ class TextSource(Source):
                 self.note_replaced()
                 position = None
             lines = Lines(reader := Reader(self))
-            rest = lines.go_on(rewound(file, self, lines, position and position.mark))
+            rest = lines.go_on(lines.resume(file, position and position.mark))
             yield from reader.blocks(lines.begin(chunks(file, self)), position and (position, rest))
-
-
-def rewound(file: IO[bytes], source: Source, lines: Lines, mark: Any) -> Chunks:
-    """The chunks from a mark on, for `lines` that have seen the file's start."""
-    header = None
-    if "header" in mark:
-        after = (chunk.lines for chunk in chunks(file, source, *mark["header"]) if chunk)
-        header = next(islice(chain.from_iterable(after), mark.get("below", 0), None), None)
-    lines.rewind(header, mark)
-    yield from chunks(file, source, mark["offset"], mark["line"])

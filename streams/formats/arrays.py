@@ -68,20 +68,17 @@ def matlab_cells(path: Path, sheet: str | None) -> Iterator[Cells]:
     """The only matrix, or else the longest vectors, also from within a structure."""
     from scipy.io import loadmat
 
-    try:
-        with path.open("rb") as file:
+    with path.open("rb") as file:
+        try:
             found = loadmat(file, simplify_cells=True)
-    except NotImplementedError:
-        raise DataError(f"{path} is in MATLAB's -v7.3 format: save it with -v7") from None
-    except FileNotFoundError:
-        raise
-    except Exception as error:  # SciPy's reader has no one type of error.
-        raise DataError(f"{path} is damaged or is not a MATLAB file: {error}") from error
+        except NotImplementedError:
+            raise DataError(f"{path} is in MATLAB's -v7.3 format: save it with -v7") from None
+        except Exception as error:  # SciPy's reader has no one type of error.
+            raise DataError(f"{path} is damaged or is not a MATLAB file: {error}") from error
     for name in [name for name, value in found.items() if isinstance(value, dict)]:
         found |= {f"{name}.{field}": value for field, value in found.pop(name).items()}
-    arrays = {
-        k: v for k, v in found.items() if isinstance(v, np.ndarray) and v.dtype.kind in "biufc"
-    }
+    arrays = {name: value for name, value in found.items() if isinstance(value, np.ndarray)}
+    arrays = {name: array for name, array in arrays.items() if array.dtype.kind in "biufc"}
     matrices = [name for name, array in arrays.items() if array.ndim == 2]
     vectors = {name: array for name, array in arrays.items() if array.ndim == 1}
     longest = max(map(len, vectors.values()), default=0)

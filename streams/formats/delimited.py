@@ -60,8 +60,6 @@ class Delimited:
         schema, layout = self._table.schema, self.layout
         if not schema or (schema.header, len(schema.names)) != (layout.names, layout.width):
             return None
-        if not schema.sensors:
-            return None
         if self._loader is None or self._loader.schema is not schema:
             self._loader = Loader(layout, schema)
         return self._loader.load(chunk, self._table.notation.decimal)

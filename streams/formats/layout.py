@@ -22,7 +22,7 @@ from grassroots.streams.formats.splitting import (
 )
 from grassroots.streams.source import Source
 from grassroots.streams.tables.notation import NUMERIC, Kind, Notation, is_fault, is_number
-from grassroots.streams.tables.roles import is_remark_name, is_time_name
+from grassroots.streams.tables.roles import is_remark_name, is_time_name, steps_between
 
 _RUN_MIN, _RUN_MAX = 5, 30
 """How many lines in a row are believed to be the table's, and how many are looked at."""
@@ -228,8 +228,5 @@ class _Finder:
 
 
 def _is_ordered(cells: Sequence[str]) -> bool:
-    try:
-        steps = [b - a for a, b in pairwise(float(cell.replace(",", ".")) for cell in cells)]
-    except ValueError:
-        return False
-    return min(steps) > 0 or max(steps) < 0
+    steps = steps_between(cells)
+    return bool(steps and (min(steps) > 0 or max(steps) < 0))

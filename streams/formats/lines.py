@@ -6,13 +6,13 @@ import time
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import chain
-from typing import Any
+from itertools import chain, islice
+from typing import IO, Any
 
 from grassroots.core.columns import quote
 from grassroots.core.errors import DataError, NoRowsError
 from grassroots.streams import limits
-from grassroots.streams.formats.chunks import Chunk
+from grassroots.streams.formats.chunks import Chunk, chunks
 from grassroots.streams.formats.delimited import Delimited
 from grassroots.streams.formats.headers import recall, remember
 from grassroots.streams.formats.layout import Layout, find_layout
@@ -51,11 +51,11 @@ class Lines:
             layout, self._was_named = recall(self._source, key, before), was_named
             self._format = layout and Delimited(layout, self._reader)
 
-    def begin(self, chunks: Chunks) -> Batches:
+    def begin(self, stream: Chunks) -> Batches:
         """The cells of a text, from its start."""
         source, head, lines = self._source, list[Chunk](), list[str]()
         until, size = math.inf, 0
-        for chunk in chunks:
+        for chunk in stream:
             if chunk:
                 head.append(chunk)
                 lines += [""] * (chunk.line - len(lines)) + chunk.lines
@@ -74,19 +74,23 @@ class Lines:
                 if source.closed.is_set() or source.reading.follow:
                     return
                 raise self._no_rows(lines)
-        yield from self.go_on(chain(head, chunks))
+        yield from self.go_on(chain(head, stream))
 
-    def go_on(self, chunks: Chunks) -> Batches:
-        for chunk in chunks:
+    def go_on(self, stream: Chunks) -> Batches:
+        for chunk in stream:
             yield from self._format.cells(chunk) if chunk and self._format else [None]
 
-    def rewind(self, header: str | None, mark: dict[str, Any]) -> None:
-        """Before going on from a mark, under the header that was in force there."""
-        if isinstance(self._format, Delimited) and self._layout:
+    def resume(self, file: IO[bytes], mark: Any) -> Chunks:
+        """After `begin`: the chunks from a mark on, under the header that was in force there."""
+        if self.layout and self._layout:
             self._format = Delimited(self._layout, self._reader)
             self._format.header = {k: mark[k] for k in ("names", "header", "below") if k in mark}
-            for _, cells in split_cells([header or ""], self._layout.separator):
+            after = chunks(file, self._source, *mark["header"]) if "header" in mark else ()
+            lines = chain.from_iterable(chunk.lines for chunk in after if chunk)
+            header = next(islice(lines, mark.get("below", 0), None), "")
+            for _, cells in split_cells([header], self._layout.separator):
                 self._format.rename(cells)
+        yield from chunks(file, self._source, mark["offset"], mark["line"])
 
     def _recognise(self, lines: Sequence[str], *, is_early: bool, is_late: bool) -> bool:
         """`is_early` while more lines may outvote these, and `is_late` once they are overdue."""

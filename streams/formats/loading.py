@@ -33,7 +33,7 @@ class Loader:
         self._sensors, numeric = np.sort(schema.sensors), {*schema.sensors}
         self._is_in_order = schema.sensors == sorted(numeric)
         self._texts = {*schema.times, *schema.watched, *schema.keys, *schema.tags.values()}
-        self._is_usable = numeric.isdisjoint(self._texts)
+        self._is_usable = bool(numeric) and numeric.isdisjoint(self._texts)
         self._can_lift = layout.separator.isascii() and layout.separator != BLANK
         self._is_lifting = False
         # A field for every cell, because NumPy counts a row's cells only if it reads them all.
@@ -51,11 +51,8 @@ class Loader:
         places: Any = range(chunk.line + 1, chunk.line + len(lines) + 1)
         if not all(lines):
             places, lines = list(compress(places, lines)), list(filter(None, lines))
-        if (
-            not self._is_usable
-            or decimal == self._layout.separator
-            or not any(map(str.strip, lines))
-        ):
+        is_blank = not any(map(str.strip, lines))
+        if is_blank or not self._is_usable or decimal == self._layout.separator:
             return None
         if (self._is_lifting or self._sensors[0]) and _NOT_A_ROW.search(f"\n{chunk.text}"):
             return None

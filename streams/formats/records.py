@@ -57,27 +57,12 @@ def json_rows(text: str) -> list[Row]:
     try:
         value = from_json(text)
     except ValueError as error:
-        raise BadRow(
-            f"{quote(text)} is not valid JSON ({str(error).partition(' at ')[0]})"
-        ) from None
+        reason = str(error).partition(" at ")[0]
+        raise BadRow(f"{quote(text)} is not valid JSON ({reason})") from None
     if text.rfind("{") == 0 and "[" not in text:
         return [value]
     is_many = isinstance(value, list) and all(isinstance(row, dict | list) for row in value)
     return list(map(to_row, value)) if is_many else [to_row(value)]
-
-
-def point_rows(text: str) -> list[Row]:
-    """A reading for each field of a line of line protocol. Raises `BadRow`."""
-    from line_protocol_parser import LineFormatError, parse_line
-
-    if text.startswith(("#", "CREATE DATABASE")):
-        return []
-    try:
-        point = parse_line(text)
-    except (LineFormatError, ValueError) as error:
-        raise BadRow(f"{quote(text)} is not in line protocol ({error})") from None
-    series = {"_time": point["time"], "_measurement": point["measurement"], **point["tags"]}
-    return [series | {"_field": field, "_value": value} for field, value in point["fields"].items()]
 
 
 def has_number(row: Row) -> bool:
@@ -96,24 +81,15 @@ class Records:
         return {}
 
     def tabulate(self, rows: Iterable[Numbered], mark: Any = None) -> Iterator[Cells]:
-        for is_named, run in groupby(
-            rows, lambda pair: isinstance(pair[1], dict) or [len(pair[1])]
-        ):
-            pairs: list[Any] = [pair for pair in run if is_named is not True or self._admits(pair)]
+        for width, run in groupby(rows, lambda r: None if isinstance(r[1], dict) else len(r[1])):
+            pairs: list[Any] = [pair for pair in run if width is not None or self._admits(pair)]
             places, some = [place for place, _ in pairs], [row for _, row in pairs]
-            if is_named is not True and some[0]:
+            if width:
                 yield Cells(None, list(zip(*some, strict=True)), places, self._unit, mark=mark)
-            elif is_named is True and some:
+            elif width is None and some:
                 names = tuple(self._names)
-                yield Cells(
-                    names,
-                    _columns(some, names),
-                    places,
-                    self._unit,
-                    roles=self.roles(),
-                    is_open=True,
-                    mark=mark,
-                )
+                cells = Cells(names, _columns(some, names), places, self._unit)
+                yield cells._replace(roles=self.roles(), is_open=True, mark=mark)
 
     def _admits(self, pair: tuple[int, Any]) -> bool:
         place, row = pair
@@ -121,35 +97,28 @@ class Records:
             # A greeting such as {"status": "online"} says nothing about the columns.
             if row.keys().isdisjoint(self._names) and not (has_number(row) or self.roles()):
                 if self._names:
-                    self._source.reject(
-                        f"{self._unit} {place}", f"{quote(row)} has none of the columns"
-                    )
+                    problem = f"{quote(row)} has none of the columns"
+                    self._source.reject(f"{self._unit} {place}", problem)
                 return False
             if len(self._names) <= 2 * FEATURES_MAX:
                 self._names |= dict.fromkeys(row)
         return bool(self._names)
 
-    def parse(self, text: str) -> list[Row]:
+    def parse(self, text: str, is_unfinished: bool) -> list[Row]:
         return json_rows(text)
 
     def cells(self, chunk: Chunk) -> Iterator[Cells]:
         rows: list[Numbered] = []
         for number, line in enumerate(chunk.lines, chunk.line + 1):
             try:
-                rows += (
-                    [(number, row) for row in self.parse(text)] if (text := line.strip()) else ()
-                )
-                if chunk.is_unfinished:
-                    self.check_whole(rows)
+                if text := line.strip():
+                    rows += [(number, row) for row in self.parse(text, chunk.is_unfinished)]
             except BadRow as error:
                 if chunk.is_unfinished and self._names:
                     self._source.remark("cut", f"passed over line {number}, which was cut short")
                     return
                 self._source.reject(f"line {number}", error)
         yield from self.tabulate(rows, chunk.mark)
-
-    def check_whole(self, rows: Sequence[Numbered]) -> None:
-        """Raises `BadRow` if a last line was cut short, and parses all the same."""
 
 
 class Points(Records):
@@ -161,16 +130,21 @@ class Points(Records):
         keys = dict.fromkeys(self._names, "key")
         return keys | {"_time": "time", "_field": "key", "_value": "value"}
 
-    def parse(self, text: str) -> list[Row]:
-        rows: list[Any] = point_rows(text)
-        self._time_digits = self._time_digits or sum(
-            len(str(row["_time"] or "")) for row in rows[:1]
-        )
-        return rows
+    def parse(self, text: str, is_unfinished: bool) -> list[Row]:
+        """A reading for each field."""
+        from line_protocol_parser import LineFormatError, parse_line
 
-    def check_whole(self, rows: Sequence[Any]) -> None:
-        if rows and len(str(rows[-1][1]["_time"] or "")) < self._time_digits:
+        if text.startswith(("#", "CREATE DATABASE")):
+            return []
+        try:
+            point = parse_line(text)
+        except (LineFormatError, ValueError) as error:
+            raise BadRow(f"{quote(text)} is not in line protocol ({error})") from None
+        self._time_digits = self._time_digits or len(str(point["time"] or ""))
+        if is_unfinished and len(str(point["time"] or "")) < self._time_digits:
             raise BadRow("its time is cut short")
+        series = {"_time": point["time"], "_measurement": point["measurement"], **point["tags"]}
+        return [series | {"_field": key, "_value": value} for key, value in point["fields"].items()]
 
 
 def _columns(rows: Sequence[dict[str, Any]], names: tuple[str, ...]) -> list[Any]:

@@ -59,24 +59,18 @@ class IteratorSource(Source):
         for batch in arrivals(self._inbox, self.closed):
             for _, run in groupby(batch, _form):
                 items: list[Any] = list(run)
-                if isinstance(items[0], Cells):
+                is_cells = isinstance(first := items[0], Cells)
+                size = sum(len(item.places) for item in items) if is_cells else len(items)
+                places, count = range(count + 1, count + size + 1), count + size
+                if is_cells:
                     parts = [item.columns for item in items]
-                    columns = (
-                        np.hstack(parts)
-                        if items[0].names is None
-                        else list(map(np.concatenate, zip(*parts, strict=True)))
-                    )
-                    places = range(count + 1, count + len(columns[0]) + 1)
-                    yield Cells(items[0].names, columns, places, "row")
-                elif isinstance(items[0], BadRow):
-                    for place, item in zip(
-                        places := range(count + 1, count + len(items) + 1), items, strict=True
-                    ):
-                        self.reject(f"row {place}", item)
+                    vectors = first.names and list(map(np.concatenate, zip(*parts, strict=True)))
+                    columns = vectors or np.hstack(parts)
+                    yield Cells(first.names, columns, places, "row")
+                elif isinstance(first, BadRow):
+                    self.reject_all("row", places, first)
                 else:
-                    places = range(count + 1, count + len(items) + 1)
                     yield from records.tabulate(zip(places, items, strict=True))
-                count += len(places)
             yield None
 
     def _pump(self) -> None:

@@ -78,7 +78,8 @@ def read_messages(
     runs = groupby(_runs(_Decoder(reader).parts(batches), topics, source), itemgetter(0))
     for index, (form, run) in enumerate(runs):
         parts = map(itemgetter(1), run)
-        cells = topics.readings(parts) if form == _READINGS else topics.rows(parts)
+        rows = (part and topics.marked(part.cells) for part in parts)
+        cells = topics.readings(parts) if form == _READINGS else rows
         if index:
             yield from filter(None, reader.blocks(cells))
         elif position:
@@ -115,8 +116,7 @@ def _runs(
             if form in (_READINGS, part.form):
                 yield form, part
             else:
-                for line in part.cells.places:
-                    source.reject(f"line {line}", "it is not of the form of the other rows")
+                source.reject_all("line", part.cells.places, "it is not of the other rows' form")
         held = []
 
 

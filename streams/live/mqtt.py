@@ -51,9 +51,7 @@ class _Broker:
     def _tls_context(self) -> ssl.SSLContext:
         ca, cert, key = map(self.options.get, ("ca", "cert", "key"))
         if "" in (ca, cert, key) or (key and not cert):
-            raise SettingsError(
-                f"{self.url}: ca, cert and key each name a file, and key needs cert"
-            )
+            raise SettingsError(f"{self.url}: ca, cert and key each name a file; key needs cert")
         try:
             context = ssl.create_default_context(cafile=ca)
             if cert:

@@ -46,11 +46,10 @@ class PrometheusSource(Source):
                 self.reject("a reading", getattr(error, "strerror", None) or error)
                 row = {}
             if row:
-                cells = [[timestamp(at or time.time())], *([value] for value in row.values())]
+                columns = [[timestamp(at or time.time())], *([value] for value in row.values())]
                 roles, count = dict.fromkeys(row, "sensor") | {_TIME: "time"}, count + 1
-                yield Cells(
-                    (_TIME, *row), cells, [count], "row", roles=roles, is_open=True, is_wide=True
-                )
+                cells = Cells((_TIME, *row), columns, [count], "row", roles=roles)
+                yield cells._replace(is_open=True, is_wide=True)
             yield None
 
     def _fetch(self) -> bytes:

@@ -73,9 +73,6 @@ class Topics:
         """Whether it has only words, such as `online`, where there has never been a number."""
         return bool(part.topic) and next(self._melt(part), None) is None
 
-    def rows(self, parts: Iterator[Part | None]) -> Batches:
-        return (part and self._marked(part.cells) for part in parts)
-
     def readings(self, parts: Iterator[Part | None]) -> Batches:
         points, numbers, heard = Points(self._source, "reading"), count(1), []
         for part in parts:
@@ -83,13 +80,13 @@ class Topics:
                 heard.append(part)
             elif heard:
                 readings = chain.from_iterable(map(self._melt, heard))
-                mark = self._marked(heard[0].cells).mark
+                mark = self.marked(heard[0].cells).mark
                 yield from points.tabulate(zip(numbers, readings, strict=False), mark)
                 heard = []
             else:
                 yield None
 
-    def _marked(self, cells: Cells) -> Cells:
+    def marked(self, cells: Cells) -> Cells:
         if cells.mark:
             cells.mark.update(plain=self._plain, many=self._are_many)
         return cells

@@ -49,9 +49,7 @@ def parse_url(text: str) -> Url:
         port = parts.port
     except ValueError:
         hint = "in a password, write / and ? as %2F and %3F"
-        raise SettingsError(
-            f"the address is not of the form scheme://host:port/path: {hint}"
-        ) from None
+        raise SettingsError(f"the address is not like scheme://host:port/path: {hint}") from None
     user, password = (part and unquote(part) for part in (parts.username, parts.password))
     path = parts.path.replace("%23", "#")
     return Url(parts.scheme, parts.hostname or LOOPBACK, port, path, parts.query, user, password)

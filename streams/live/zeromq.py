@@ -52,9 +52,8 @@ class _Endpoint:
         except zmq.ZMQError as error:
             socket.context.destroy(0)
             verb = "listen on" if self._binds else "connect to"
-            raise NetworkError(
-                f"cannot {verb} {address}: {zmq.strerror(error.errno or 0)}"
-            ) from None
+            reason = zmq.strerror(error.errno or 0)
+            raise NetworkError(f"cannot {verb} {address}: {reason}") from None
         if self._binds and self.url.host not in (LOOPBACK, "localhost", "::1", ""):
             log.warning("%s is open to all who can reach it, without encryption", address)
         return socket

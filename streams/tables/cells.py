@@ -39,6 +39,9 @@ class Cells(NamedTuple):
     mark: Any = None
     """Where the source can be reopened: at these cells, or at the first that share the mark."""
 
+    def place(self, row: int) -> str:
+        return f"{self.unit} {self.places[row]}"
+
     def values(self, index: int, stop: int | None = None) -> Sequence[Any]:
         """One column as Python's values. It is blank if only later records have it."""
         if index >= len(self.columns):

@@ -56,13 +56,10 @@ class LongTable:
     def rows(self, batches: Batches, skipped: int = 0) -> Batches:
         """`skipped` is how many of the first readings to pass over."""
         source, series = self._source, self._series
-        pivots: dict[str, Pivot] = defaultdict(
-            lambda: Pivot(source.reading.period, is_live=source.live)
-        )
+        pivots = defaultdict[str, Pivot](lambda: Pivot(source.reading.period, is_live=source.live))
         heard_at = math.inf
-        for readings in (
-            self._as_they_come(batches, skipped) if source.live else self._sorted(batches)
-        ):
+        parts = self._as_they_come(batches, skipped) if source.live else self._sorted(batches)
+        for readings in parts:
             if readings is None:
                 if time.monotonic() - heard_at > pivots[""].patience_s:
                     yield from map(self._cells, pivots[""].close(series.lasting))
@@ -130,9 +127,7 @@ class LongTable:
         series.admit({*np.flatnonzero(is_sensor).tolist(), *series.tags})
         self._reject_problems()
         if not series.names:
-            raise DataError(
-                f"{source.origin} is a long table, and none of its readings is a number"
-            )
+            raise DataError(f"{source.origin} is a long table in which no reading is a number")
         if series.columns.max() < 0:
             hint = suggestion((source.reading.columns or ("",))[0], series.names)
             raise DataError(f"{source.origin} has no sensor that the options choose ({hint})")
@@ -146,11 +141,9 @@ class LongTable:
                 self._source.reject(place, problem)
 
     def _read(self, cells: Cells, schema: Schema) -> Readings:
-        source, codes = self._source, self._series.codes(cells, schema)
-        numbers = cells.numbers or read_plain(cells, schema, self._table.notation)
-        matrix, problems = parse_numbers(
-            cells._replace(numbers=numbers), schema, self._table.notation
-        )
+        source, notation = self._source, self._table.notation
+        codes, numbers = self._series.codes(cells, schema), read_plain(cells, schema, notation)
+        matrix, problems = parse_numbers(numbers, schema, notation)
         values = matrix[np.arange(len(matrix)), np.isnan(matrix).argmin(axis=1)]
         rows = (numbers.odd_at // matrix.shape[1]).tolist()
         odd = {row: str(cell).strip() for row, cell in zip(rows, numbers.odd, strict=True) if cell}
@@ -161,9 +154,7 @@ class LongTable:
             problems.pop(row, None)
         times = parse_times(cells, schema) or [""] * len(codes)
         for row, problem in problems.items():
-            self._problems.setdefault(
-                codes.item(row), (f"{cells.unit} {cells.places[row]}", problem)
-            )
+            self._problems.setdefault(codes.item(row), (cells.place(row), problem))
         np.add.at(self._counts, codes[~np.isnan(values)], 1)
         # Without times, the lines' own order is that of time.
         seconds = all_seconds(times) if any(times) else np.column_stack([cells.places] * 2) * 1.0
@@ -176,7 +167,7 @@ class LongTable:
         is_bad[f"its sensor is past the limit of {FEATURES_MAX:,}"] = codes == FEATURES_MAX
         for problem, where in is_bad.items():
             for row in np.flatnonzero(where).tolist():
-                source.reject(f"{cells.unit} {cells.places[row]}", problem)
+                source.reject(cells.place(row), problem)
                 codes[row] = FEATURES_MAX
         return readings
 
@@ -184,9 +175,8 @@ class LongTable:
         """Each sensor has the one unit, or none, that most of its first readings have."""
         units = {row: unit for row, cell in odd.items() if (unit := split_unit(cell)[1])}
         counts = np.bincount(codes[~np.isnan(values)], minlength=len(self._counts)) if units else ()
-        for (code, unit), count in Counter(
-            (codes.item(r), u) for r, u in units.items()
-        ).most_common():
+        votes = Counter((codes.item(row), unit) for row, unit in units.items())
+        for (code, unit), count in votes.most_common():
             is_usual = 2 * count > counts[code] + self._counts[code]
             self._units.setdefault(code, unit if is_usual else "no unit")
         return {
@@ -204,14 +194,9 @@ class LongTable:
             words = np.array([*self._words, ""], object)
             columns[index] = words[np.nan_to_num(columns[index], nan=-1).astype(int)]
         mark = rows.readings["mark"][first] if "mark" in rows.readings else None
+        names, before = (*self._carried.values(), *series.names), self._row
         self._row += len(lasts)
-        return Cells(
-            (*self._carried.values(), *series.names),
-            columns,
-            range(self._row - len(lasts) + 1, self._row + 1),
-            "row",
-            roles={self._carried["times"]: "time"} if "times" in self._carried else {},
-            is_open=self._source.live,
-            is_wide=True,
-            mark=mark and mark | {"readings": int(rows.readings["count"][first])},
-        )
+        roles = {self._carried["times"]: "time"} if "times" in self._carried else {}
+        cells = Cells(names, columns, range(before + 1, self._row + 1), "row", roles=roles)
+        mark = mark and mark | {"readings": int(rows.readings["count"][first])}
+        return cells._replace(is_open=self._source.live, is_wide=True, mark=mark)

@@ -26,16 +26,15 @@ _TIME_CHARS_MAX = 80
 """An array of text is as wide as its longest cell, and no time is longer than this."""
 
 
-def parse_numbers(cells: Cells, schema: Schema, notation: Notation) -> tuple[Array, Problems]:
+def parse_numbers(numbers: Numbers, schema: Schema, notation: Notation) -> tuple[Array, Problems]:
     """The (m, n) readings, with NaN for a gap or a bad cell."""
-    rows, odd_at, odd = cells.numbers or read_plain(cells, schema, notation)
+    rows, odd_at, odd = numbers
     problems: Problems = {}
 
     def complain(at: int, cell: object, problem: object) -> float:
         row, column = divmod(at, rows.shape[1])
-        problems.setdefault(
-            row, f"{quote(cell)} in column {quote(schema.columns[column])} {problem}"
-        )
+        name = quote(schema.columns[column])
+        problems.setdefault(row, f"{quote(cell)} in column {name} {problem}")
         return np.nan
 
     if odd:
@@ -57,6 +56,8 @@ def parse_numbers(cells: Cells, schema: Schema, notation: Notation) -> tuple[Arr
 
 
 def read_plain(cells: Cells, schema: Schema, notation: Notation) -> Numbers:
+    if cells.numbers:
+        return cells.numbers
     columns, sensors = cells.columns, schema.sensors
     if isinstance(columns, np.ndarray) and columns.dtype.kind in "biuf":
         is_all = len(sensors) == len(columns) and sensors == sorted(sensors)

@@ -68,10 +68,9 @@ class Pivot:
     def _rows(self, parts: Sequence[Readings], lasting: Array, *, closes: bool) -> Iterator[Rows]:
         readings = concatenate(parts)
         earlier, later, rank = links(readings["column"])
-        same = ["seconds"] if self._period else ["seconds", "value"]
-        is_repeat = np.all(
-            [readings[field][earlier] == readings[field][later] for field in same], 0
-        )
+        is_repeat = readings["seconds"][earlier] == readings["seconds"][later]
+        if not self._period:
+            is_repeat &= readings["value"][earlier] == readings["value"][later]
         if is_repeat.any():
             self.repeats += 0 if self._period else int(is_repeat.sum())
             readings = take(readings, np.delete(np.arange(len(rank)), earlier[is_repeat]))
@@ -96,9 +95,8 @@ class Pivot:
         counts = np.nan_to_num(sensors["count"][columns]) + rank
         means = np.abs(times - sensors["first"][columns]) / np.where(counts, counts, np.nan)
         usual = np.fmax(np.fmax(intervals, means), self._period or np.nan)
-        is_regular = bool(self._period) | (
-            (counts > _REGULAR_AFTER) & (np.abs(intervals - means) <= means / 2)
-        )
+        is_even = (counts > _REGULAR_AFTER) & (np.abs(intervals - means) <= means / 2)
+        is_regular = is_even | bool(self._period)
         expiry = np.where(is_regular & ~lasting[columns], times + _HOLD_INTERVALS * usual, np.inf)
         heard = (readings["value"], times, expiry, sensors["first"][columns], counts + 1)
         states = np.rec.fromarrays(heard, _SENSOR)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -11,10 +12,10 @@ from grassroots.streams.source import Block, Blocks, Position, Source, skip_rows
 from grassroots.streams.tables.cells import Batches, Cells
 from grassroots.streams.tables.long import LongTable
 from grassroots.streams.tables.notation import Notation
-from grassroots.streams.tables.parsing import parse_numbers, parse_times, stray_numbers
+from grassroots.streams.tables.parsing import parse_numbers, parse_times, read_plain, stray_numbers
 from grassroots.streams.tables.schema import Schema
 from grassroots.streams.tables.table import Table
-from grassroots.streams.tables.tags import BadTag, Tags
+from grassroots.streams.tables.tags import Tags
 from grassroots.streams.tables.totals import without_totals
 from grassroots.streams.tables.union import Union
 
@@ -24,7 +25,7 @@ class Reader:
         self.source, self._notation = source, Notation(source.reading)
         self.table = Table(source, source.reading, self._notation)
         """As it is written, which may be long."""
-        self._tags, self._gap_count = Tags(source.reading), 0
+        self._tags, self._gap_count = Tags(source), 0
         self._union: Union | None = None
 
     def blocks(self, batches: Batches, resumed: tuple[Position, Batches] | None = None) -> Blocks:
@@ -63,12 +64,9 @@ class Reader:
         source.columns, source.texts = schema.columns, schema.texts
         if late := schema.absent["--columns"]:
             names = rejoined(asked, schema.names)
-            found = zip(names, locate(schema.columns, names), strict=True)
-            source.columns = tuple(
-                name if at is None else schema.columns[at]
-                for name, at in found
-                if at is not None or name in late
-            )
+            found = dict(zip(names, locate(schema.columns, names), strict=True))
+            named = {name: schema.columns[at] for name, at in found.items() if at is not None}
+            source.columns = tuple(named.get(n, n) for n in names if n in named or n in late)
         source.note(*chain(first.notes if first and first is not schema else (), schema.notes))
         source.no_labels = (first and first.no_labels) or schema.no_labels
         tags = [tag for tag in source.reading.tags if tag in schema.tags or is_pivoted_feed]
@@ -78,8 +76,7 @@ class Reader:
         start = Position(None, 0)
         for cells, schema in filter(None, table.fitted(batches)):
             if not schema.sensors:
-                for place in cells.places:
-                    self.source.reject(f"{cells.unit} {place}", "it has none of the columns")
+                self.source.reject_all(cells.unit, cells.places, "it has none of the columns")
                 continue
             if cells.mark is not start.mark:
                 start = Position(cells.mark, 0)
@@ -89,25 +86,21 @@ class Reader:
             yield union.fit(block, schema.columns)
 
     def _block(self, cells: Cells, schema: Schema, start: Position | None) -> Block:
-        source = self.source
-        rows, problems = parse_numbers(cells, schema, self._notation)
+        source, notation = self.source, self._notation
+        rows, problems = parse_numbers(read_plain(cells, schema, notation), schema, notation)
         for row, problem in stray_numbers(cells, schema).items():
             if source.live:
                 source.warn("unread", problem)  # The rest of a live row is still worth having.
             else:
                 problems.setdefault(row, problem)
         for row in sorted(problems):
-            source.reject(f"{cells.unit} {cells.places[row]}", problems[row])
-        tags = {}
+            source.reject(cells.place(row), problems[row])
+        fields: dict[str, Any] = {}
         for field, index in schema.tags.items():
             texts = ["" if row in problems else cell for row, cell in enumerate(cells.texts(index))]
-            try:
-                tags[field] = self._tags.read(field, texts)
-            except BadTag as error:
-                raise source.refusal(f"{cells.unit} {cells.places[error.row]}", error) from None
+            fields[field] = self._tags.read(field, texts, cells)
         times = parse_times(cells, schema)
-        fields = tags if times is None else tags | {"times": np.array(times, str)}
-        block = Block(rows, start=start, columns=None, **fields)
+        block = Block(rows, None if times is None else np.array(times, str), start, **fields)
         return block.take(np.delete(range(len(rows)), [*problems]), start) if problems else block
 
     def _tell_gaps(self) -> None:

@@ -11,9 +11,12 @@
 import math
 import re
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import filterfalse, pairwise
 
+from grassroots.core.columns import tidy_name, unnamed
+from grassroots.streams.limits import EVIDENCE_ROWS
 from grassroots.streams.tables.notation import Kind, Notation, is_fault, split_unit
 
 Sample = Sequence[Sequence[str]]
@@ -27,8 +30,6 @@ _HEX = re.compile(r"(?:0x)?[\da-f]+", re.I)
 _IDENTIFIER = re.compile(rf"{_HEX.pattern}|\d+(?:[,;| ]\d+)+", re.I)
 _PATH = re.compile(r"[^\W\d][\w-]*(?:\.\w|\{)")
 _SHORT_HEX = re.compile(r"\d+E\d+")
-EVIDENCE_ROWS = 10
-"""Fewer even steps than this could be chance."""
 _MOSTLY = 0.8
 """A logger may restart its count, or miss a beat."""
 
@@ -97,12 +98,54 @@ def is_annotation_name(name: str) -> bool:
     return is_remark_name(name) or bool(_STATUS.search(words(name)))
 
 
+def steps_between(cells: Sequence[str]) -> list[float] | None:
+    with suppress(ValueError):
+        return [b - a for a, b in pairwise(float(cell.replace(",", ".")) for cell in cells)]
+    return None
+
+
 def are_paths(cells: Sequence[str]) -> bool:
     """Without a header, only cells such as `web1.cpu.idle` can show that a column names sensors."""
     return all(map(_PATH.match, cells))
 
 
-def guess_role(name: str | None, is_first: bool, cells: Sequence[str], notation: Notation) -> str:
+def guess_roles(
+    header: Sequence[str] | None, sample: Sample, known: Mapping[str, str], notation: Notation
+) -> list[str]:
+    if header is None and not any(sample):
+        return ["sensor"] * len(sample)
+    names: Sequence[str | None] = header or [None] * len(sample)
+    dated = list(calendar(header or (), sample).values())
+    roles = [
+        known.get(name or "") or _guess_role(name, index == 0, cells, notation)
+        for index, (name, cells) in enumerate(zip(names, sample, strict=True))
+    ]
+    # Spreadsheets and loggers begin or end their lines with separators.
+    end = max((index for index, cells in enumerate(sample) if any(cells)), default=0)
+    for index, name in enumerate(names):
+        if not (name or any(sample[index])) and (header or index > end):
+            roles[index] = "padding"
+    is_keyed = not header and roles.count("sensor") == 2 and any(map(are_paths, sample))
+    for index in () if dated or "time" in roles else reversed(range(len(roles))):
+        name, cells = names[index], sample[index]
+        is_open = roles[index] == "sensor" and name not in known
+        if is_open and _is_hidden_time(name, cells, is_keyed=is_keyed):
+            dated.append(index)
+            break
+    return ["time" if index in dated else role for index, role in enumerate(roles)]
+
+
+def column_names(header: Sequence[str] | None, roles: Sequence[str]) -> list[str]:
+    # Without a header only sensors are counted, so that a time column in front shifts no name.
+    numbered, names = iter(unnamed(len(roles))), []
+    for index, role in enumerate(roles):
+        is_sensor, name = role in ("sensor", "empty"), tidy_name(header[index]) if header else ""
+        spare = (f"x{index}" if header else next(numbered)) if is_sensor else f"column {index + 1}"
+        names.append(name or spare)
+    return names
+
+
+def _guess_role(name: str | None, is_first: bool, cells: Sequence[str], notation: Notation) -> str:
     if _PLAIN_LINES.fullmatch("\n".join(filled := list(filter(None, cells))) + "\n"):
         return _numeric_role(name, is_first, filled)
     label, kinds = words(name or ""), {cell: notation.kind(cell) for cell in set(cells)}
@@ -149,9 +192,7 @@ def _numeric_role(name: str | None, is_first: bool, cells: Sequence[str]) -> str
     is_time = bool(_TIME.search(label)) and name != "T"
     if not (is_whole or is_first or is_time):
         return "sensor"
-    try:
-        steps = [b - a for a, b in pairwise(float(cell.replace(",", ".")) for cell in cells)]
-    except ValueError:
+    if (steps := steps_between(cells)) is None:
         return "sensor"
     usual = statistics.median_low(filter(None, steps)) if any(steps) else 0
 
@@ -186,20 +227,19 @@ def _numeric_role(name: str | None, is_first: bool, cells: Sequence[str]) -> str
     return "time" if is_first and is_ticking and len(steps) >= (4 if is_epoch else 20) else "sensor"
 
 
-def is_hidden_time(name: str | None, cells: Sequence[str], *, is_keyed: bool) -> bool:
+def _is_hidden_time(name: str | None, cells: Sequence[str], *, is_keyed: bool) -> bool:
     """Whether numbers are Unix times or a spreadsheet's days. Beside a key, they may be uneven."""
     is_epoch = all(map(_EPOCH.fullmatch, cells))
     if not (is_epoch or all(map(_SERIAL_DAY.fullmatch, cells))) or _TOTAL.search(words(name or "")):
         return False
-    times = [float(cell.replace(",", ".")) for cell in cells]
-    steps = [b - a for a, b in pairwise(times) if a != b]
+    steps = list(filter(None, steps_between(cells) or ()))
     usual, slack = statistics.median_low(steps or [0]), 0.02 if is_epoch else 0.1
     even = sum(abs(step - usual) <= slack * abs(usual) for step in steps)
     is_even = even >= max(4, _MOSTLY * len(steps))
     if is_epoch:
         return is_even or is_keyed
     # Any other number is seldom a whole count of seconds.
-    is_whole = all(abs(math.remainder(time * 86_400, 1)) < 0.05 for time in times)
+    is_whole = all(abs(math.remainder(step * 86_400, 1)) < 0.1 for step in steps)
     is_fine = 2 * sum(len(cell) > len("45000.123") for cell in cells) > len(cells)
     return is_fine and (is_even or (is_whole and len(steps) >= EVIDENCE_ROWS))
 

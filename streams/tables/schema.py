@@ -6,16 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import chain, zip_longest
 
-from grassroots.core.columns import (
-    fold,
-    listing,
-    locate,
-    quote,
-    rejoined,
-    suggestion,
-    tidy_name,
-    unnamed,
-)
+from grassroots.core.columns import fold, listing, locate, quote, rejoined, suggestion
 from grassroots.core.errors import DataError
 from grassroots.core.limits import FEATURES_MAX, NAME_CHARS_MAX
 from grassroots.core.settings.reading import Reading
@@ -51,8 +42,8 @@ class Schema:
         if header is not None and all(name == str(index) for index, name in enumerate(header)):
             header = None  # What pandas calls columns that have no names.
         self.sample, self._reading = sample, reading
-        self.roles = _guess(header, sample, {**known, **first.roles}, notation)
-        self.names = _names(header, self.roles)
+        self.roles = guessing.guess_roles(header, sample, {**known, **first.roles}, notation)
+        self.names = guessing.column_names(header, self.roles)
         self.judged = dict(zip(header or (), self.roles, strict=False))
         self._options = self._named_by_options()
         self.absent = {
@@ -124,9 +115,8 @@ class Schema:
             if clocks:
                 parts = {part: index for part, index in parts.items() if part not in "hour minute"}
             ending = " {}" if clocks else ":00" * (list(parts)[-1] == "hour")
-            return [*parts.values(), *clocks], "".join(_DATE_PARTS[part] for part in parts).lstrip(
-                "- "
-            ) + ending
+            form = "".join(_DATE_PARTS[part] for part in parts).lstrip("- ")
+            return [*parts.values(), *clocks], form + ending
         dates = [index for index in whole if index not in clocks] or clocks or found
         # The start of a query stands still, and a date says more than the seconds since one.
         counts = {index: len({*self.sample[index]}) for index in dates}
@@ -151,31 +141,26 @@ class Schema:
         for option, absent in self.absent.items():
             # Labels and what is excluded may be missing from some files of a fleet.
             if absent and option not in ("--labels", "--exclude", *may_lack):
-                raise DataError(
-                    f"{origin} has no column {listing(absent)}, named in {option} "
-                    f"({suggestion(absent[0], self.names)})"
-                )
+                names, hint = listing(absent), suggestion(absent[0], self.names)
+                raise DataError(f"{origin} has no column {names}, named in {option} ({hint})")
         self._check_exclude(origin)
         if not self.sensors:
             raise DataError(f"{origin} has no numeric column to use among {listing(self.names)}")
-        check_width(len(self.sensors), origin)
+        if (width := len(self.sensors)) > FEATURES_MAX:
+            raise DataError(f"{origin} has {width:,} columns, and the limit is {FEATURES_MAX:,}")
         count = Counter(self.names)
         for name in (self.names[index] for index in (*self.sensors, *self.tags.values())):
-            if count[name] > 1:
-                raise DataError(
-                    f"{origin} has {count[name]} columns named {quote(name)}: rename them"
-                )
+            if (copies := count[name]) > 1:
+                raise DataError(f"{origin} has {copies} columns named {quote(name)}: rename them")
             if len(name) > NAME_CHARS_MAX:
                 raise DataError(f"{origin}: {quote(name)} is over {NAME_CHARS_MAX} characters long")
             if not name.isprintable() and re.search("[\udc80-\udcff]", name):
                 raise DataError(f"{origin}: the name {quote(name)} is not text: {ENCODING_HINT}")
 
     def _check_exclude(self, origin: str) -> None:
+        names = (self.names[index] for index, role in enumerate(self.roles) if role != "ignored")
+        kept = {fold(name): name for name in names} if self.absent["--exclude"] else {}
         for name in self.absent["--exclude"]:
-            kept = {
-                fold(self.names[i]): self.names[i]
-                for i in self._having(*{*self.roles} - {"ignored"})
-            }
             close = difflib.get_close_matches(fold(name), kept, n=1, cutoff=_TYPO_LIKENESS)
             # So are `label` for `fault_label`, and `a b` for the two columns `a` and `b`.
             words = {*guessing.words(fold(name)).split()}
@@ -192,9 +177,7 @@ class Schema:
         """The schema in words."""
         names, used, asked = self.names, {*self.sensors}, self._reading.columns
         if self.keys:
-            keys, others = (
-                self._having(*roles) for roles in (["key"], _LEFT_OUT.keys() - self.tags)
-            )
+            keys, others = self._having("key"), self._having(*_LEFT_OUT.keys() - self.tags)
             rest = listing(names[index] for index in others if index not in self.times)
             return [
                 f"a long table: sensors are named by {listing(names[i] for i in keys)}, and their "
@@ -218,51 +201,3 @@ class Schema:
             return None
         hint = suggestion(absent[0], self.names)
         return f"--labels names what is not a column: {listing(absent)} ({hint})"
-
-
-def check_width(width: int, origin: str) -> None:
-    if width > FEATURES_MAX:
-        raise DataError(f"{origin} has {width:,} columns, and the limit is {FEATURES_MAX:,}")
-
-
-def _guess(
-    header: Sequence[str] | None,
-    sample: guessing.Sample,
-    known: Mapping[str, str],
-    notation: Notation,
-) -> list[str]:
-    if header is None and not any(sample):
-        return ["sensor"] * len(sample)
-    names: Sequence[str | None] = header or [None] * len(sample)
-    dated = list(guessing.calendar(header or (), sample).values())
-    roles = [
-        known.get(name or "") or guessing.guess_role(name, index == 0, cells, notation)
-        for index, (name, cells) in enumerate(zip(names, sample, strict=True))
-    ]
-    # Spreadsheets and loggers begin or end their lines with separators.
-    end = max((index for index, cells in enumerate(sample) if any(cells)), default=0)
-    for index, name in enumerate(names):
-        if not (name or any(sample[index])) and (header or index > end):
-            roles[index] = "padding"
-    is_keyed = not header and roles.count("sensor") == 2 and any(map(guessing.are_paths, sample))
-    for index in () if dated or "time" in roles else reversed(range(len(roles))):
-        name, cells = names[index], sample[index]
-        is_open = roles[index] == "sensor" and name not in known
-        if is_open and guessing.is_hidden_time(name, cells, is_keyed=is_keyed):
-            dated.append(index)
-            break
-    return ["time" if index in dated else role for index, role in enumerate(roles)]
-
-
-def _names(header: Sequence[str] | None, roles: Sequence[str]) -> list[str]:
-    # Without a header only sensors are counted, so that a time column in front shifts no name.
-    numbered = iter(unnamed(len(roles)))
-    return [
-        (tidy_name(header[index]) if header else "")
-        or (
-            f"column {index + 1}"
-            if role not in ("sensor", "empty")
-            else (f"x{index}" if header else next(numbered))
-        )
-        for index, role in enumerate(roles)
-    ]

@@ -78,10 +78,8 @@ class Series:
         self._admitted |= codes
         new = dict(sorted(self.named(codes).items(), key=lambda pair: pair[1]))
         names, reading = list(new.values()), self._reading
-        asked, excluded = (
-            {*locate(names, rejoined(option, names))}
-            for option in (reading.columns, reading.exclude)
-        )
+        asked = {*locate(names, rejoined(reading.columns, names))}
+        excluded = {*locate(names, rejoined(reading.exclude, names))}
         for index, code in enumerate(new):
             if code in self.tags or (index not in excluded and (index in asked or not asked)):
                 self.columns[code] = len(self.names) + index

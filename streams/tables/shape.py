@@ -6,24 +6,16 @@ by repeating their times, or else only the names can, as when a file lists one s
 
 from collections.abc import Sequence
 
-from grassroots.streams.tables.roles import (
-    EVIDENCE_ROWS,
-    Sample,
-    any_word,
-    are_paths,
-    is_annotation_name,
-    words,
-)
+from grassroots.streams.limits import EVIDENCE_ROWS
+from grassroots.streams.tables.roles import Sample, any_word, are_paths, is_annotation_name, words
 
 _WIDTH_MAX = 200
 """Of a long table, whose other columns only describe a reading."""
 _VALUE = any_word(r"\w*value \w*wert val ^v$ valeur valor ^state$ ^reading$ ^result$ ^avg$ ^mean$")
 _SUMMARY = any_word("^min$ ^max$ ^minimum$ ^maximum$ ^count$ ^sum$ ^std$")
 _SURE_KEYS = "^field$ entity tag~?name var~?name variable series parameter metric measure"
-_OTHER_KEYS = (
-    "tag(?:id|path|index)? param signal channel topic (?:data)?point item(?:id)? register key "
-)
-_OTHER_KEYS += "quantity type sensor(?:id)? name measurement id$"
+_OTHER_KEYS = "tag(?:id|path|index)? param signal channel topic (?:data)?point item(?:id)? "
+_OTHER_KEYS += "register key quantity type sensor(?:id)? name measurement id$"
 _KEYS = [any_word(word) for word in f"{_SURE_KEYS} {_OTHER_KEYS}".split()]
 _OWNER = any_word("host device site location room node machine station instance address region")
 
@@ -98,11 +90,8 @@ def _keys(
     wholes = [i for i in few if kinds[i] == "sensor" and all(map(str.isalnum, sample[i]))]
     plain = [index for index in texts if not is_annotation_name(names[index])]
     keys = [i for i in plain if key_rank(names[i]) < len(_KEYS) - (i not in few)]
-    keys = (
-        keys
-        or [i for i in wholes if key_rank(names[i]) < len(_KEYS)]
-        or [i for i in plain if i in few]
-    )
+    keys = keys or [i for i in wholes if key_rank(names[i]) < len(_KEYS)]
+    keys = keys or [i for i in plain if i in few]
     keys += [index for index in plain if _OWNER.search(words(names[index])) and index not in keys]
 
     def repeats(indices: Sequence[int]) -> int:

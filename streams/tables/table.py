@@ -94,6 +94,7 @@ class Table:
 
     def fitted(self, batches: Batches) -> Iterator[tuple[Cells, Schema] | None]:
         """Each batch with its schema, which changes when the names do."""
+        source = self._source
         for cells in batches:
             if cells is None or self.schema is None or not cells.places:
                 yield None
@@ -103,10 +104,7 @@ class Table:
                 self.schema = self._revise(cells, self.schema)
                 yield cells, self.schema
             else:
-                for place in cells.places:
-                    self._source.reject(
-                        f"{cells.unit} {place}", "it is not of the first row's form"
-                    )
+                source.reject_all(cells.unit, cells.places, "it is not of the first row's form")
 
     def _revise(self, cells: Cells, before: Schema) -> Schema:
         """Known columns keep their roles. Only a feed can gain a sensor: a file can be mended."""
@@ -119,13 +117,13 @@ class Table:
                 return self._revise(cells, before)
             row = next(row for row, cell in enumerate(cells.texts(index)) if cell)
             raise source.refusal(
-                f"{cells.unit} {cells.places[row]}",
+                cells.place(row),
                 f"{quote(name)} was not in the first rows, so it is not a column: "
                 "name all the columns in --columns, or --exclude it",
             )
         if bool(schema.keys) != bool(before.keys):
             raise source.refusal(
-                f"{cells.unit} {cells.places[0]}",
+                cells.place(0),
                 f"{listing(schema.names)} cannot follow {listing(before.names)}, since only one of "
                 "them is a long table",
             )

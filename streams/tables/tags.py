@@ -11,9 +11,9 @@ import numpy as np
 
 from grassroots.core.arrays import Array
 from grassroots.core.columns import fold, quote, tidy_name
-from grassroots.core.settings.reading import Reading
 from grassroots.streams.limits import MODES_MAX
-from grassroots.streams.tables.cells import BadRow
+from grassroots.streams.source import Source
+from grassroots.streams.tables.cells import BadRow, Cells
 from grassroots.streams.tables.notation import Notation
 
 _ABSENT = {"nan", "<NA>", "NaT"}
@@ -21,13 +21,6 @@ _ABSENT = {"nan", "<NA>", "NaT"}
 _HEALTHY = "false no n normal healthy ok good benign"
 _FAULTY = "true yes y anomaly anomalous abnormal fault faulty failure attack bad"
 _LABELS = dict.fromkeys(_HEALTHY.split(), 0.0) | dict.fromkeys(_FAULTY.split(), 1.0)
-
-
-class BadTag(BadRow):
-    """It stops even a feed: to skip the rows of one label or mode would be to skip an incident."""
-
-    row = 0
-    """Among those that were read together."""
 
 
 def mode_number(cell: str) -> float:
@@ -45,26 +38,28 @@ def group_name(cell: str) -> str:
 
 
 class Tags:
-    def __init__(self, reading: Reading) -> None:
-        self._reading, self._notation = reading, Notation(reading)
-        self._modes: set[float] = set()
+    def __init__(self, source: Source) -> None:
+        self._source, self._reading = source, source.reading
+        self._notation, self._modes = Notation(source.reading), set[float]()
 
-    def read(self, field: str, cells: Sequence[str]) -> Array:
-        """What the cells mean, as this field of a `Block`. Raises `BadTag`."""
+    def read(self, field: str, texts: Sequence[str], cells: Cells) -> Array:
+        """What a column of the cells means, as this field of a `Block`.
+
+        A bad one stops even a feed: to skip the rows of a label or mode is to skip an incident.
+        """
         meaning: Any = {"labels": self._label, "modes": self._mode, "groups": group_name}[field]
         values = {}
-        for cell in dict.fromkeys(cells):
+        for text in dict.fromkeys(texts):
             try:
-                values[cell] = meaning(cell)
-            except BadTag as error:
-                error.row = cells.index(cell)
-                raise
-        return np.array([values[cell] for cell in cells], object if field == "groups" else float)
+                values[text] = meaning(text)
+            except BadRow as error:
+                raise self._source.refusal(cells.place(texts.index(text)), error) from None
+        return np.array([values[text] for text in texts], object if field == "groups" else float)
 
     def _mode(self, cell: str) -> float:
         self._modes.add(mode := mode_number(cell))
         if len(self._modes) > MODES_MAX:
-            raise BadTag(
+            raise BadRow(
                 f"with {quote(cell)}, column {quote(self._reading.mode_column)} has more than "
                 f"{MODES_MAX} values, the limit for --mode-column: each mode needs a baseline of "
                 "its own, so name a column of a few states, and leave a measurement as a sensor"
@@ -86,7 +81,7 @@ class Tags:
         # −1 means faulty in some data sets, healthy in others, and unknown in yet others.
         if number > 0 and number.is_integer():
             return 1.0
-        raise BadTag(
+        raise BadRow(
             f"{quote(cell)} in column {quote(self._reading.labels)} is not a clear label: write 0, "
             "no or normal for a healthy row, and 1, 2, …, yes or fault for a faulty one; if it "
             "means unlabelled, name it in --missing"

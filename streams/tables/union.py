@@ -45,10 +45,8 @@ class Union:
         if left := [name for name, now, before in found if now is None and before is not None]:
             remark("left", f"absent, and read as gaps: {listing(left)}")
         new = [] if self._source.reading.columns else sorted({*range(len(present))} - {*places})
-        fit = [
-            i for i in new if len(present[i]) <= NAME_CHARS_MAX and present.index(present[i]) == i
-        ]
-        fit = fit[: FEATURES_MAX - len(self._all)]
+        short = (index for index in new if len(present[index]) <= NAME_CHARS_MAX)
+        fit = [i for i in short if present.index(present[i]) == i][: FEATURES_MAX - len(self._all)]
         if beyond := listing(present[index][:NAME_CHARS_MAX] for index in {*new} - {*fit}):
             remark("limit", f"left out, past the limits on columns and their names: {beyond}")
         if added := tuple(present[index] for index in fit):
