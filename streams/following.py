@@ -176,8 +176,7 @@ class _Tail(io.FileIO):
 
     def _is_replaced(self) -> bool:
         """Until something is written to the new file, the writer may still be at the old one."""
-        try:
+        with suppress(FileNotFoundError):
             named = self._path.stat()
-        except FileNotFoundError:
-            return False
-        return named.st_size > 0 and not os.path.samestat(named, os.fstat(self.fileno()))
+            return named.st_size > 0 and not os.path.samestat(named, os.fstat(self.fileno()))
+        return False

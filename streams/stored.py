@@ -1,7 +1,7 @@
 """Finished tables that are not text, and how any finished table is resumed by counting its rows."""
 
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from itertools import chain
@@ -38,17 +38,14 @@ def resumed_by_row(read: Callable[[], Blocks], position: Position | None, source
         if not position or (held and _mark(join(held).part(0, size), row) == mark):
             yield None
             skipped = position.rows if position else 0
-            yield from _marked(skip_rows(chain(held, blocks), skipped), row + skipped)
+            row += skipped
+            for block in skip_rows(chain(held, blocks), skipped):
+                yield block if block.start else replace(block, start=Position(_mark(block, row), 0))
+                row += len(block.rows)
             return
     source.notes = ()
     source.note_replaced()
     yield from resumed_by_row(read, None, source)
-
-
-def _marked(blocks: Iterable[Block], row: int) -> Iterator[Block]:
-    for block in blocks:
-        yield block if block.start else replace(block, start=Position(_mark(block, row), 0))
-        row += len(block.rows)
 
 
 def _mark(block: Block, row: int) -> dict[str, int]:

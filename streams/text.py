@@ -2,7 +2,7 @@
 
 import os
 import stat
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import IO
@@ -16,11 +16,10 @@ from grassroots.streams.tables.reader import Reader
 
 
 def is_pipe(path: Path | None) -> bool:
-    try:
+    with suppress(OSError):
         mode = (path.stat() if path else os.fstat(0)).st_mode
-    except OSError:
-        return False
-    return not (stat.S_ISREG(mode) or stat.S_ISDIR(mode))
+        return not (stat.S_ISREG(mode) or stat.S_ISDIR(mode))
+    return False
 
 
 class TextSource(Source):

@@ -101,9 +101,7 @@ def open_array(path: Path, sheet: str | None) -> Iterator[IO[bytes]]:
             members = {name.removesuffix(".npy"): name for name in archive.namelist()}
             headers = {name: read_header(archive.open(member)) for name, member in members.items()}
             shapes = {name: shape for name, (shape, _, _) in headers.items()}
-            tables = [
-                k for k, (shape, _, d) in headers.items() if len(shape) == (1 if d.names else 2)
-            ]
+            tables = [k for k, (shape, _, d) in headers.items() if len(shape) == 2 - bool(d.names)]
             with archive.open(members[choose(shapes, tables, sheet, path)]) as member:
                 yield member
     except DataError:

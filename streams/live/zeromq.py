@@ -124,11 +124,10 @@ class ZeroMQSink(Sink):
             self._events.popleft()
 
     def _send(self, topic: bytes, content: bytes) -> bool:
-        try:
+        with suppress(zmq.Again):
             self._socket.send_multipart((topic, content), zmq.NOBLOCK)
-        except zmq.Again:
-            return False
-        return True
+            return True
+        return False
 
     def close(self) -> None:
         if not self._socket.closed:

@@ -75,6 +75,11 @@ def _zone(name: str | None, offset_s: int | None) -> int:
     return offset_s or 3600 * bool(re.fullmatch(r"\w+DT|[CEW]EST|BST|MESZ", name or ""))
 
 
+def falls(texts: Sequence[str]) -> bool:
+    """Whether the first few times run backwards."""
+    return len(texts) > 5 and bool((np.diff(all_seconds(texts[:6]), axis=0) < 0).all(axis=0).any())
+
+
 def timestamp(unix_s: float) -> str:
     """For a reading that brings no time of its own."""
     return datetime.fromtimestamp(unix_s, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")

@@ -251,14 +251,11 @@ def calendar(names: Sequence[str], sample: Sample) -> dict[str, int]:
         for part in _CALENDAR_PARTS.get(name.lstrip("#").strip().lower(), ()):
             # HR is also a pulse, and mm is rain.
             cells = (cell.removesuffix(".0") for cell in sample[index] if part != "second")
-            fits = all(not c[:1].isdecimal() or _at_most(c, _CALENDAR[part][1]) for c in cells)
+            numbers, most = (cell for cell in cells if cell[:1].isdecimal()), _CALENDAR[part][1]
+            fits = all(n.isdecimal() and len(n) < 5 and int(n) <= most for n in numbers)
             if fits and found.setdefault(part, index) == index:
                 break
     if "hour" not in found:
         found.pop("minute", None)  # Then `min` is more likely a minimum.
     is_time = any(pair <= found.keys() for pair in _CALENDAR_PAIRS)
     return {part: found[part] for part in _CALENDAR if part in found and is_time}
-
-
-def _at_most(cell: str, most: int) -> bool:
-    return cell.isdecimal() and len(cell) < 5 and int(cell) <= most

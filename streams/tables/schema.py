@@ -12,6 +12,7 @@ from grassroots.core.limits import FEATURES_MAX, NAME_CHARS_MAX
 from grassroots.core.settings.reading import Reading
 from grassroots.streams.tables import roles as guessing
 from grassroots.streams.tables.cells import Cells
+from grassroots.streams.tables.clock import falls
 from grassroots.streams.tables.notation import ANY_UNIT, CLOCK, Notation, is_number, split_unit
 from grassroots.streams.tables.shape import find_long, key_rank
 
@@ -191,6 +192,8 @@ class Schema:
         said["units taken off"] = [f"{names[i]} ({unit})" for i, unit in self.units.items()]
         empty = [names[index] for index in self._having("empty") if index in used]
         said["kept, though empty in the first rows"] = empty + self.absent["--columns"]
+        stamps = [(names[index], self.sample[index]) for index in self.times[:1]]
+        said["newest first, and read in that order"] = [n for n, cells in stamps if falls(cells)]
         said["--exclude names what is not a column"] = self.absent["--exclude"]
         return [f"{what}: {listing(which)}" for what, which in said.items() if which]
 

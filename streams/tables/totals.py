@@ -22,13 +22,14 @@ def without_totals(blocks: Iterator[Block], source: Source) -> Iterator[Block]:
     for block in (block for block in blocks if len(block.rows)):
         if held:
             yield held
-        rows, times = block.rows[:, :_COLUMNS_MAX], () if block.times is None else block.times
+        rows, times = block.rows[:, :_COLUMNS_MAX], block.times
         if is_timed is None:  # Some tables give the time only now and then.
-            firsts = times[:-_SUMMARY_ROWS_MAX][:100]
+            firsts = () if times is None else times[:-_SUMMARY_ROWS_MAX][:100]
             is_timed = len(firsts) > 0 and all(map(_HAS_FIGURE, firsts))
         added = np.ones(len(rows)) @ rows
         sums = sums + (np.nansum(rows, axis=0) if np.isnan(added).any() else added)
-        why = "has no time, like a summary" if is_timed and not _HAS_FIGURE(times[-1]) else ""
+        is_untimed = is_timed and times is not None and not _HAS_FIGURE(times[-1])
+        why = "has no time, like a summary" if is_untimed else ""
         if _is_sum(rows[-1], sums, [*before, rows[:-1]]):
             why = "is the sum of the rows above"
         held, before = block if why else None, [rows]

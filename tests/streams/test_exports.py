@@ -371,3 +371,8 @@ UNEVEN = np.cumsum(RANDOM.integers(10, 5000, COUNT))
 def test_a_time_is_known_by_its_numbers_under_any_name(read, cells, is_time):
     table = read(FRAME.assign(Logged=cells).to_csv(index=False))
     assert table.columns == (NAMES if is_time else (*NAMES, "Logged"))
+
+
+def test_a_table_that_runs_backwards_is_named(read):
+    assert "newest first" in read(HEADER + "".join(BODY.splitlines(True)[::-1])).notes[-1]
+    assert read(HEADER + BODY).notes == ("left out as time: time",)
