@@ -6,10 +6,7 @@ goes on there, then through each file that was rotated later, and then at the na
 """
 
 import glob
-import io
-import os
 import re
-import time
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
@@ -23,12 +20,8 @@ from grassroots.streams.limits import POLL_S
 from grassroots.streams.source import Blocks, Position, Source
 from grassroots.streams.tables.cells import Batches
 from grassroots.streams.tables.reader import Reader
+from grassroots.streams.tail import Tail
 
-_IDLE_POLL_S = 0.02
-_BUSY_POLL_S = 0.001
-_TAIL_BYTES = 1024
-_ROTATION_GRACE_S = 0.5
-"""A writer may go on with the old file for a moment after it is renamed."""
 _COUNT_MAX = 1000
 """A number up to this in a file's name counts backwards, as log.2 does. A larger one is a date."""
 
@@ -60,7 +53,7 @@ class GrowingFile(Source):
                 self.note_replaced()
             yield from self._reader.blocks(self._successors(is_rotated=False))
             return
-        with _Tail(found, self) if found == self._path else open_bytes(found) as file:
+        with Tail(found, self) if found == self._path else open_bytes(found) as file:
             rest = self._lines.go_on(self._whole(self._lines.resume(file, position.mark)))
             batches = chain(rest, self._successors(is_rotated=True))
             first = self._lines.begin(chunks(file, self))
@@ -71,7 +64,7 @@ class GrowingFile(Source):
             if is_rotated:
                 yield from self._catch_up()
             try:
-                tail = _Tail(self._path, self)
+                tail = Tail(self._path, self)
             except FileNotFoundError:
                 self.warn("absent", "waiting for the file to appear")
                 self.closed.wait(POLL_S)
@@ -135,48 +128,3 @@ def _age(path: Path) -> tuple[int, int]:
     with suppress(FileNotFoundError):
         return path.stat().st_mtime_ns, number if number > _COUNT_MAX else -number
     return 0, 0
-
-
-class _Tail(io.FileIO):
-    """A file that ends only once it is rotated or the source is closed.
-
-    Until then, `read` waits a moment at its end and gives None, as for any file without news.
-    """
-
-    def __init__(self, path: Path, source: Source) -> None:
-        super().__init__(path)
-        self._path, self._source = path, source
-        self._last = b""
-        self._read_at = time.monotonic()
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
-        self._last = b""
-        return super().seek(offset, whence)
-
-    def read(self, size: int | None = -1, /) -> Any:
-        began = moved = time.monotonic()
-        while not self._source.closed.is_set():
-            # The last bytes are read again: a file may have been emptied and filled further.
-            super().seek(-len(self._last), os.SEEK_CUR)
-            data = super().read(len(self._last) + (size or 0))
-            if not data.startswith(self._last):
-                break
-            if fresh := data[len(self._last) :]:
-                self._last, self._read_at = data[-_TAIL_BYTES:], time.monotonic()
-                return fresh
-            now = time.monotonic()
-            if not self._is_replaced():
-                if now > began + POLL_S:
-                    return None
-                moved = now
-            elif now > moved + _ROTATION_GRACE_S:
-                break
-            self._source.closed.wait(min(_BUSY_POLL_S + (now - self._read_at) / 10, _IDLE_POLL_S))
-        return b""
-
-    def _is_replaced(self) -> bool:
-        """Until something is written to the new file, the writer may still be at the old one."""
-        with suppress(FileNotFoundError):
-            named = self._path.stat()
-            return named.st_size > 0 and not os.path.samestat(named, os.fstat(self.fileno()))
-        return False

@@ -25,7 +25,7 @@ OUTBOX_BYTES = 2**22
 """Of scores that wait to be sent."""
 WARNING_INTERVAL_S = 10.0
 POLL_S = 0.1
-"""How soon a source that is waiting sees that it was closed."""
+"""How often to look for what nothing will announce, such as a file that is yet to appear."""
 
 
 def block_rows(width: int) -> int:

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterator
 from typing import Generic, TypeVar
 
-from grassroots.streams.limits import POLL_S
+from grassroots.streams.source import Source
 
 Item = TypeVar("Item")
 _BATCH_ITEMS_MAX = 2000
@@ -48,9 +48,10 @@ class Mailbox(Generic[Item]):
             self._changed.notify_all()
 
 
-def arrivals(inbox: Mailbox[Item], closed: threading.Event) -> Iterator[list[Item]]:
+def arrivals(inbox: Mailbox[Item], source: Source) -> Iterator[list[Item]]:
     """What has arrived each time the reader comes back, even nothing, until either side closes."""
-    while not closed.is_set() and (items := inbox.take(POLL_S)) is not None:
+    source.waiting.interrupt = inbox.close
+    while not source.closed.is_set() and (items := inbox.take(source.waiting.next_s())) is not None:
         yield from batched(items)
 
 

@@ -16,6 +16,7 @@ from grassroots.core.errors import DataError
 from grassroots.core.settings.reading import Reading
 from grassroots.core.throttle import Throttle
 from grassroots.streams.limits import WARNING_INTERVAL_S
+from grassroots.streams.waiting import Waiting
 
 log = logging.getLogger("grassroots.streams")
 
@@ -144,7 +145,7 @@ class Source(ABC):
         self.reading = reading
         self.folder: Path | None = None
         self.key = ""
-        self.closed = threading.Event()
+        self.closed, self.waiting = threading.Event(), Waiting()
         self._blocks: Blocks | None = None
         self._busy = threading.Lock()
         self._throttle = Throttle(WARNING_INTERVAL_S)
@@ -176,6 +177,7 @@ class Source(ABC):
     def close(self) -> None:
         """Release everything. It never blocks, and may be called twice."""
         self.closed.set()
+        self.waiting.interrupt()
         # If the reading thread is inside the generator, it comes back here when it leaves.
         if self._blocks is not None and self._busy.acquire(blocking=False):
             try:

@@ -144,4 +144,4 @@ def numpy_cells(path: Path, sheet: str | None, rows: slice = slice(None)) -> Ite
                 batch = np.stack([read(j * length + first, count) for j in range(width)], axis=1)
             else:
                 batch = read(first * width, count * width).reshape(count, *shape[1:])
-            yield from table_cells(batch, str(path), first, length)
+            yield from table_cells(batch, str(path), first)

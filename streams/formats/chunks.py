@@ -1,17 +1,17 @@
 """Text from a file, an archive or a pipe, cut into chunks of whole lines."""
 
 import codecs
+import math
 import re
-import select
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from importlib import import_module
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from grassroots.core.errors import DataError
-from grassroots.streams.limits import CHUNK_BYTES, LINE_BYTES_MAX, POLL_S
+from grassroots.streams.limits import CHUNK_BYTES, LINE_BYTES_MAX
 from grassroots.streams.source import Source
 from grassroots.streams.tables.schema import ENCODING_HINT
 
@@ -60,20 +60,26 @@ def _utf8(text: str) -> bytes:
     return text.encode(errors=_LENIENT)
 
 
+def _bytes(file: IO[bytes], source: Source) -> Iterator[bytes]:
+    """A feed that is silent until a deadline gives none."""
+    with nullcontext() if file.seekable() else source.waiting.selecting() as select:
+        while not source.closed.is_set():
+            data = file.read(CHUNK_BYTES) if select is None or select(file, math.inf) else None
+            if data == b"":
+                return
+            yield data or b""
+
+
 def _pieces(file: IO[bytes], source: Source, offset: int, errors: str) -> Iterator[str]:
-    """The text from `offset` on. While a feed is silent, an empty piece comes every so often."""
+    """The text from `offset` on."""
     codec = codecs.lookup(source.reading.encoding)
     decoder = codec.incrementaldecoder(errors)
     skip = 0 if codec.name == "utf-8" else offset
     try:
-        if is_file := file.seekable():
+        if file.seekable():
             file.seek(offset - skip)
-        while not source.closed.is_set():
-            is_ready = is_file or select.select([file], [], [], POLL_S)[0]
-            data = file.read(CHUNK_BYTES) if is_ready else None
-            if data == b"":
-                return
-            text = decoder.decode(data or b"")
+        for data in _bytes(file, source):
+            text = decoder.decode(data)
             if skip:
                 data = _utf8(text)
                 text, skip = data[skip:].decode(errors=errors), max(0, skip - len(data))

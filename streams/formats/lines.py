@@ -61,7 +61,7 @@ class Lines:
                 lines += [""] * (chunk.line - len(lines)) + chunk.lines
                 size += len(chunk.text)
                 until = min(until, time.monotonic() + limits.FEED_WAIT_S)
-            if is_late := time.monotonic() >= until:
+            if is_late := source.waiting.has_come(self, until):
                 until = math.inf
             is_early = source.live and len(lines) < _DOUBTFUL_LINES_MAX
             if (chunk or is_late) and self._recognise(lines, is_early=is_early, is_late=is_late):

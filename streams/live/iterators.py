@@ -56,7 +56,7 @@ class IteratorSource(Source):
 
     def _batches(self) -> Batches:
         records, count = Records(self, "row"), 0
-        for batch in arrivals(self._inbox, self.closed):
+        for batch in arrivals(self._inbox, self):
             for _, run in groupby(batch, _form):
                 items: list[Any] = list(run)
                 is_cells = isinstance(first := items[0], Cells)

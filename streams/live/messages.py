@@ -65,9 +65,10 @@ class Inbox(Mailbox[Message]):
         self.put(message, len(message.payload) + _OVERHEAD_BYTES, None)
 
     def batches(self) -> Iterator[list[Message]]:
-        for batch in arrivals(self, self._source.closed):
+        for batch in arrivals(self, self._source):
             self._source.lag_s = time.time() - batch[0].at if batch else 0.0
             yield batch
+            self._source.lag_s = 0.0
 
 
 def read_messages(
@@ -101,7 +102,7 @@ def _runs(
             until = min(until, time.monotonic() + limits.FEED_WAIT_S)
         elif form and not part:
             yield form, None
-        is_late = form is None and (topics.is_resumed or time.monotonic() >= until)
+        is_late = form is None and (topics.is_resumed or source.waiting.has_come(topics, until))
         # The first device to speak may not be the only one.
         if not held or (form is None and held[0].topic and not is_late):
             continue
@@ -112,12 +113,14 @@ def _runs(
             if not (is_late or max(votes.values()) >= _CONVINCING_ROWS):
                 continue
             form = votes.most_common(1)[0][0]
-        for part in held:
-            if form in (_READINGS, part.form):
-                yield form, part
+        for one in held:
+            if form in (_READINGS, one.form):
+                yield form, one
             else:
-                source.reject_all("line", part.cells.places, "it is not of the other rows' form")
+                source.reject_all("line", one.cells.places, "it is not of the other rows' form")
         held = []
+        if not part:
+            yield form, None
 
 
 class _Decoder:

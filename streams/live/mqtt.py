@@ -46,6 +46,7 @@ class _Broker:
         self._tls = self._tls_context() if url.scheme == "mqtts" else None
         self.refusal: str | None = None
         """Why the broker turned us away, if it has never let us in."""
+        self.on_refusal: Callable[[], object] = lambda: None
         self.has_connected, self._is_closed = threading.Event(), False
 
     def _tls_context(self) -> ssl.SSLContext:
@@ -97,7 +98,7 @@ class _Broker:
 
     def _subscribed(self, _client: Any, _data: Any, _id: int, reasons: Any, _more: Any) -> None:
         if reasons[0].is_failure:
-            self.refusal = f"{self.url}: the broker refused the subscription"
+            self._give_up("the broker refused the subscription")
 
     def _failed(self, *_: Any) -> None:
         error = sys.exception()  # paho calls this while it handles it, and passes it no other way.
@@ -112,7 +113,11 @@ class _Broker:
     def _complain(self, problem: str, *, is_final: bool = False) -> None:
         self._warn(problem, problem)
         if is_final and not self.has_connected.is_set():
-            self.refusal = f"{self.url}: {problem}"
+            self._give_up(problem)
+
+    def _give_up(self, problem: str) -> None:
+        self.refusal = f"{self.url}: {problem}"
+        self.on_refusal()
 
     def close(self) -> None:
         self._is_closed = True
@@ -127,6 +132,7 @@ class MqttSource(Source):
     def __init__(self, url: Url, reading: Reading) -> None:
         super().__init__(str(url), reading)
         self._broker, self._inbox = _Broker(url, self.warn, "client"), Inbox(self)
+        self._broker.on_refusal = self._inbox.close
         self._backlog: Backlog | None = None
         self._latest: deque[tuple[int, str, bytes]] = deque(maxlen=_IN_FLIGHT_MAX)
         """Those whose acknowledgement the broker may have missed."""
@@ -160,10 +166,9 @@ class MqttSource(Source):
             yield from read_messages(chain(batched(unsaved), self._batches()), self, position)
 
     def _batches(self) -> Iterator[list[Message]]:
-        for batch in self._inbox.batches():
-            if self._broker.refusal:
-                raise NetworkError(self._broker.refusal)
-            yield batch
+        yield from self._inbox.batches()
+        if self._broker.refusal:
+            raise NetworkError(self._broker.refusal)
 
     def _receive(self, client: Any, _data: Any, received: Any) -> None:
         if self.closed.is_set():

@@ -4,7 +4,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Mapping
-from contextlib import closing, suppress
+from contextlib import suppress
 from typing import Any
 
 import zmq
@@ -13,7 +13,7 @@ from grassroots.core.arrays import Arrays
 from grassroots.core.errors import NetworkError, SettingsError
 from grassroots.core.settings.reading import Reading
 from grassroots.streams.formatting import json_record, json_rows
-from grassroots.streams.limits import LINE_BYTES_MAX, POLL_S
+from grassroots.streams.limits import LINE_BYTES_MAX
 from grassroots.streams.live.messages import Inbox, Message, read_messages
 from grassroots.streams.live.urls import LOOPBACK, Url
 from grassroots.streams.sink import UNSENT_ROWS_MAX, Sink
@@ -73,25 +73,28 @@ class ZeroMQSource(Source):
         kind, inbox = self._endpoint.kind, Inbox(self)
         # ZeroMQ gives up for good on a peer that passes its limit, so ours is met first.
         options = {zmq.MAXMSGSIZE: 16 * LINE_BYTES_MAX, zmq.RCVHWM: _UNREAD_MESSAGES_MAX[kind]}
-        socket = self._endpoint.open(options | {zmq.RCVTIMEO: int(1000 * POLL_S)})
+        socket = self._endpoint.open(options)
         if kind == "sub":
             socket.subscribe(self._topic)
         threading.Thread(target=self._receive, args=(socket, inbox), daemon=True).start()
-        with closing(inbox):
+        try:
             yield from read_messages(inbox.batches(), self)
+        finally:
+            inbox.close()
+            # This interrupts the receiver, and waits for it and for any name server.
+            threading.Thread(target=socket.context.term, daemon=True).start()
 
     def _receive(self, socket: zmq.Socket[bytes], inbox: Inbox) -> None:
-        with socket.context, socket:
+        with socket, suppress(zmq.ContextTerminated):
             while not inbox.is_closed:
-                with suppress(zmq.Again):
-                    frames = socket.recv_multipart()
-                    if self._topic and len(frames) == 1:
-                        frames = frames[0].split(b" ", 1)
-                    message = Message(frames[-1], at=time.time())
-                    # A subscription also brings every topic that begins alike.
-                    is_wanted = self._topic in (b"", frames[0])
-                    if is_wanted and (self._endpoint.kind == "pull" or inbox.admits(message)):
-                        inbox.deliver(message)
+                frames = socket.recv_multipart()
+                if self._topic and len(frames) == 1:
+                    frames = frames[0].split(b" ", 1)
+                message = Message(frames[-1], at=time.time())
+                # A subscription also brings every topic that begins alike.
+                is_wanted = self._topic in (b"", frames[0])
+                if is_wanted and (self._endpoint.kind == "pull" or inbox.admits(message)):
+                    inbox.deliver(message)
 
 
 class ZeroMQSink(Sink):

@@ -35,7 +35,7 @@ class Cells(NamedTuple):
     is_wide: bool = False
     """Whether it is known not to be a long table."""
     length: int = 0
-    """How many records the whole file has, if it says so."""
+    """How many records the whole file has, if its format often has a sensor in each instead."""
     mark: Any = None
     """Where the source can be reopened: at these cells, or at the first that share the mark."""
 
@@ -65,7 +65,7 @@ class Cells(NamedTuple):
 
 
 Batches: TypeAlias = Iterator[Cells | None]
-"""A silent feed gives None every so often, so that its reader can see the time."""
+"""A silent feed gives None when a deadline has come that its reader gave to `Waiting`."""
 
 
 class BadRow(ValueError):

@@ -61,7 +61,7 @@ class LongTable:
         parts = self._as_they_come(batches, skipped) if source.live else self._sorted(batches)
         for readings in parts:
             if readings is None:
-                if time.monotonic() - heard_at > pivots[""].patience_s:
+                if source.waiting.has_come(self, heard_at + pivots[""].patience_s):
                     yield from map(self._cells, pivots[""].close(series.lasting))
                 yield None
                 continue
@@ -76,6 +76,7 @@ class LongTable:
                     count = sum(pivot.repeats for pivot in pivots.values())
                     what = f"{count:,} readings were there twice, and count once"
                     source.remark("repeats", what)
+            source.waiting.end_by(self, heard_at + pivots[""].patience_s)
         for pivot in pivots.values():
             yield from map(self._cells, pivot.close(series.lasting))
 

@@ -18,7 +18,7 @@ from grassroots.streams.tables.notation import Kind, Notation
 from grassroots.streams.tables.schema import Schema
 
 _CHANNELS_MAX, _TURNED_RATIO = 64, 50
-"""A matrix without names that has so few rows, and is so much wider, likely lies on its side."""
+"""A MATLAB matrix that has so few rows, and is so much wider, likely lies on its side."""
 
 
 class Table:
@@ -32,7 +32,7 @@ class Table:
     def begin(self, batches: Batches) -> Batches:
         """Make the schema, and give back all the batches. A feed's first are late, but not lost."""
         head: list[Cells] = []
-        until, count, is_whole = math.inf, 0, False
+        until, count = math.inf, 0
         for cells in batches:
             if cells and cells.places:
                 head.append(cells)
@@ -40,14 +40,12 @@ class Table:
                 until = min(until, time.monotonic() + limits.FEED_WAIT_S)
                 if count >= limits.sample_rows(len(cells.columns)) or self._is_sure(head, count):
                     break
-            if self._source.live and time.monotonic() >= until:
+            if self._source.live and self._source.waiting.has_come(self, until):
                 break
-        else:
-            is_whole = True
         if head:
             self.is_sheet = head[0].unit == "line" and not (self._source.live or head[0].is_open)
             self.schema = self._guess(head)
-            self._check_turn(self.schema, count if is_whole and self.is_sheet else head[0].length)
+            self._check_turn(self.schema, head[0].length)
             self._source.roles = {**self._source.roles, **self.schema.judged}
         return chain(head, batches)
 

@@ -9,11 +9,12 @@ import pytest
 
 from grassroots.core.model import Model
 from grassroots.estimators import StreamingPCA
+from grassroots.streams.formats.headers import recall
 from grassroots.streams.live.backlog import Backlog
 from support.fleet import Fleet
 from support.pooled import msd_db, pooled_basis
 from support.shell import grassroots
-from support.stored import HALF, MESSAGE, NAMES, learn, rows
+from support.stored import HALF, HEADER, MESSAGE, NAMES, learn, rows, subscriber
 
 NETWORKS = sorted(Path(__file__).parent.glob("[0-9]*/*"))
 stored = pytest.mark.parametrize("network", NETWORKS, ids=lambda p: f"{p.parent.name}-{p.name}")
@@ -45,6 +46,12 @@ def test_a_backlog_keeps_its_messages():
     folders = sorted(Path(__file__).parent.glob("*/plain/a0/backlog"))
     found = [[message for _, message in Backlog(folder).records()] for folder in folders]
     assert found == [[MESSAGE]] * max(1, len(folders))
+
+
+def test_a_kept_header_is_recalled():
+    folders = sorted(Path(__file__).parent.glob("*/plain/a0/headers"))
+    found = [recall(subscriber(folder.parent), "pump") for folder in folders]
+    assert found == [HEADER] * max(1, len(folders))
 
 
 @stored

@@ -142,7 +142,7 @@ def resumed(path, position, state, count):
 
 @pytest.mark.parametrize("is_deleted", [False, True])
 def test_a_restart_keeps_a_header_that_was_rotated_away(tmp_path, monkeypatch, is_deleted):
-    monkeypatch.setattr("grassroots.streams.following._ROTATION_GRACE_S", 0.01)
+    monkeypatch.setattr("grassroots.streams.tail._ROTATION_GRACE_S", 0.01)
     (log := tmp_path / "log.csv").write_text("b,a\n1,2\n")
     *_, place = resumed(log, None, tmp_path, 1)
     log.rename(old := tmp_path / "log.csv.1")

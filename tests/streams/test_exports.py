@@ -325,16 +325,8 @@ def test_a_row_that_only_looks_like_totals_is_read(read):
     assert len(read(HEADER + "09:00,1,2,3\n,4,5,6\n" * 20).rows) == 40
 
 
-@pytest.mark.parametrize(
-    ("name", "save"),
-    [
-        ("a.npy", np.save),
-        ("a.mat", lambda path, rows: scipy.io.savemat(path, {"data": rows})),
-        ("a.txt", np.savetxt),
-    ],
-)
-def test_a_matrix_with_a_sensor_in_each_row_is_refused(tmp_path, name, save):
-    save(path := tmp_path / name, np.tile(ROWS, (5, 1)).T)
+def test_a_matlab_matrix_with_a_sensor_in_each_row_is_refused(tmp_path):
+    scipy.io.savemat(path := tmp_path / "a.mat", {"data": np.tile(ROWS, (5, 1)).T})
     with pytest.raises(DataError, match="a sensor in each row, and 200 moments"):
         read_table(path, Reading())
     assert read_table(path, Reading(header=0)).rows.shape == (3, 200)

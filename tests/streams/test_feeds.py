@@ -185,7 +185,7 @@ def rotate(path, how):
 def test_a_reader_that_is_behind_loses_no_rotated_row(tmp_path, listen, monkeypatch, how, restarts):
     monkeypatch.setattr("grassroots.streams.formats.chunks.CHUNK_BYTES", 100)
     # Nothing here writes to a file after rotating it.
-    monkeypatch.setattr("grassroots.streams.following._ROTATION_GRACE_S", 0.05)
+    monkeypatch.setattr("grassroots.streams.tail._ROTATION_GRACE_S", 0.05)
     path, rows = tmp_path / "log.csv", np.random.default_rng(0).normal(size=(1000, 2)).round(3)
     texts = ["a,b\n" + "".join(f"{a},{b}\n" for a, b in part) for part in np.split(rows, 5)]
     append(path, texts[0])

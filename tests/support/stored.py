@@ -14,7 +14,11 @@ from pathlib import Path
 import numpy as np
 from zmq.utils import z85
 
+from grassroots.core.settings.reading import Reading
+from grassroots.streams.formats.headers import remember
+from grassroots.streams.formats.layout import Layout
 from grassroots.streams.live.backlog import Backlog
+from grassroots.streams.opening import open_source
 from support.fleet import Fleet, eventually
 from support.pooled import save
 
@@ -22,6 +26,7 @@ NAMES = ("a0", "a1")
 HALF = 500
 MESSAGE = [7, b'{"s0": 1.5}', "pump", 1_800_000_000.5]
 """As MQTT keeps one: its id, payload, topic and time."""
+HEADER = Layout(";", ("time", "flow"), 2, 2, 2, [["time", "flow"]], 1, [])
 CASES = {
     "plain": [],
     "atc": ["--method", "atc"],
@@ -34,6 +39,13 @@ def rows(agent, count):
     ticks = np.arange(agent * 10_000, agent * 10_000 + count)[:, None]
     noise = (ticks**2 * np.array([7919, 6007, 3301, 1201]) % 10_007) / 10_007
     return noise * [8, 4, 1, 1] @ (np.eye(4) + np.eye(4, k=1)) + agent
+
+
+def subscriber(folder):
+    """A source that is never started, and keeps its headers there."""
+    source = open_source("mqtt://127.0.0.1/plant/+", Reading())
+    source.belong_to(folder, "a0")
+    return source
 
 
 def learn(fleet, case, count):
@@ -67,6 +79,7 @@ def write(target):
             learn(fleet, case, HALF)
             shutil.copytree(folder, target / case, ignore=keep)
     Backlog(target / "plain" / "a0" / "backlog").append(*MESSAGE)
+    remember(subscriber(target / "plain" / "a0"), "pump", HEADER)
 
 
 if __name__ == "__main__":
