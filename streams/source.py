@@ -15,6 +15,7 @@ from grassroots.core.arrays import Array
 from grassroots.core.errors import DataError
 from grassroots.core.settings.reading import Reading
 from grassroots.core.throttle import Throttle
+from grassroots.learning.rows import padded
 from grassroots.streams.limits import WARNING_INTERVAL_S
 from grassroots.streams.waiting import Waiting
 
@@ -86,10 +87,8 @@ class Block:
 
 def join(blocks: Sequence[Block]) -> Block:
     """Consecutive blocks of one source as one, with gaps before a column that came late."""
-    rows, start = np.full((sum(len(b.rows) for b in blocks), blocks[-1].rows.shape[1]), np.nan), 0
-    for block in blocks:
-        rows[start : start + len(block.rows), : block.rows.shape[1]] = block.rows
-        start += len(block.rows)
+    n = blocks[-1].rows.shape[1]
+    rows = np.concatenate([b.rows if b.rows.shape[1] == n else padded(b.rows, n) for b in blocks])
     times, labels, modes, groups = (
         None if cells[0] is None else np.concatenate(cells)
         for cells in zip(*((b.times, b.labels, b.modes, b.groups) for b in blocks), strict=True)

@@ -39,11 +39,15 @@ class Waiting:
 
     def next_s(self, longest_s: float = math.inf) -> float | None:
         """How long the wait that begins now may last, or None if there is no limit."""
-        now, deadlines = time.monotonic(), self._deadlines.items()
-        self._deadlines = {k: at for k, at in deadlines if now - _STALE_S < at < math.inf}
-        # A shorter pause may only be the scheduler's.
-        wait_s = max(min(self._deadlines.values(), default=math.inf) - now, POLL_S)
-        return None if min(wait_s, longest_s) == math.inf else min(wait_s, longest_s)
+        if deadlines := self._deadlines:
+            now = time.monotonic()
+            self._deadlines = {
+                k: at for k, at in deadlines.items() if now - _STALE_S < at < math.inf
+            }
+            # A shorter pause may only be the scheduler's.
+            wait_s = max(min(self._deadlines.values(), default=math.inf) - now, POLL_S)
+            longest_s = min(wait_s, longest_s)
+        return None if longest_s == math.inf else longest_s
 
     @contextmanager
     def selecting(self) -> Iterator[Select]:

@@ -16,7 +16,7 @@ _GAPS = {"", "na", "n/a", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "
 _GAPS |= {"?", "-", "--", "–", "—", "."}
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _SPACERS = " '’\u00a0\u202f\u2009"
-_VOTES_MAX = 200
+_VOTES_MAX = 100
 _WORDS_MAX = 100
 
 

@@ -1,6 +1,7 @@
 """Cells to numbers and times, strictly by a schema. Nothing is guessed here."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain
 
@@ -17,8 +18,8 @@ Problems = dict[int, str]
 """Why some rows are bad, by their indices."""
 
 _PLAIN_TYPES = {float, int, bool, type(None)}
-_PLAIN_TEXT = {
-    decimal: re.compile(rf"-?\d++(?:{mark}\d++)?(?:[eE][-+]?\d++)?", re.A).fullmatch
+_PLAIN_RUN = {
+    decimal: re.compile(rf"(?:-?\d++(?:{mark}\d++)?+(?:[eE][-+]?\d++)?+\n)*+", re.A).match
     for decimal, mark in ((".", r"\."), (",", ","), (None, ""))
 }
 _TOO_LARGE = f"is beyond the limit of ±{MAGNITUDE_MAX:g}; if it means a gap, name it in --missing"
@@ -39,17 +40,17 @@ def parse_numbers(numbers: Numbers, schema: Schema, notation: Notation) -> tuple
 
     if odd:
         notation.settle(odd)
-        values, units = [], [schema.units.get(index) for index in schema.sensors]
+        values, units, width = [], [*map(schema.units.get, schema.sensors)], len(schema.sensors)
         for at, cell in zip(odd_at.tolist(), odd, strict=True):
             try:
-                values.append(notation.number(cell, units[at % len(units)]))
+                values.append(np.nan if cell == "" else notation.number(cell, units[at % width]))
             except BadRow as error:
                 values.append(complain(at, cell, error))
         rows.flat[odd_at] = values
     for marker in notation.markers:
         rows[rows == marker] = np.nan
-    low, high = (f.reduce(rows, axis=None, initial=0.0) for f in (np.fmin, np.fmax))
-    if max(high, -low) > MAGNITUDE_MAX:
+    # Where there is no gap, the sum of squares is the quickest proof that nothing is too large.
+    if not np.vdot(rows, rows) <= MAGNITUDE_MAX**2:
         for at in np.flatnonzero(np.abs(rows) > MAGNITUDE_MAX).tolist():
             rows.flat[at] = complain(at, rows.flat[at], _TOO_LARGE)
     return rows, problems
@@ -71,14 +72,24 @@ def read_plain(cells: Cells, schema: Schema, notation: Notation) -> Numbers:
     if types <= _PLAIN_TYPES:
         with suppress(OverflowError):
             return Numbers(np.array(flat, float).reshape(shape).T.copy())
-    is_plain = _PLAIN_TEXT[notation.decimal if types == {str} else None]
-    odd_at = [at for at, cell in enumerate(flat) if not (type(cell) is str and is_plain(cell))]
+    odd_at = _odd_places(flat, notation.decimal) if types == {str} else range(len(flat))
     odd = [flat[at] for at in odd_at]
     for at in odd_at:
         flat[at] = "0"
     numbers = np.array("\n".join(flat).replace(",", ".").split("\n"), float).reshape(shape)
     columns, rows = np.divmod(np.array(odd_at, np.intp), shape[1])
     return Numbers(numbers.T.copy(), rows * shape[0] + columns, odd)
+
+
+def _odd_places(cells: list[str], decimal: str | None) -> Sequence[int]:
+    """Of the cells that are no plain numbers. One match passes over each run of those that are."""
+    text, places, start, at = "\n".join([*cells, ""]), [], 0, 0
+    if text.count("\n") > len(cells):
+        return range(len(cells))
+    while (run := _PLAIN_RUN[decimal](text, start)) and run.end() < len(text):
+        places.append(at := at + text.count("\n", start, run.end()))
+        start, at = run.end() + len(cells[at]) + 1, at + 1
+    return places
 
 
 def parse_times(cells: Cells, schema: Schema) -> list[str] | None:
