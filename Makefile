@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+INSTALL ?= $(BIN)/pip install
 PACKAGES := core geometry learning monitoring protocol streams reports agents coordinator experiments estimators cli
 
 .PHONY: demo test lint lowest bench bytecode
@@ -42,7 +43,7 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 	touch $@
 
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(INSTALL) --quiet --editable '.[dev]'
 	touch $@ $(VENV)/.installed
 
 # mypy and import-linter need to see the folders under the name that they install as.

@@ -26,15 +26,23 @@ def cpu_s(pid: int) -> float:
 
 
 def load(agents: int, span_s: int, *options: str) -> tuple[float, float]:
-    """The most that any agent takes: of a core, and of resident memory in MB."""
+    """The most that any agent takes: of a core, and of resident memory in MB.
+
+    Every second agent follows a file, and the others read a pipe.
+    """
     rows = [sensor_rows(k, _EARLIER_ROWS + span_s) for k in range(agents)]
     with network("-p", COMPONENTS, *options) as (folder, _), ExitStack() as stack:
-        feed, pipes = ("--source", "-", "--header", 0), {"stdin": subprocess.PIPE, "bufsize": 0}
-        fleet = [stack.enter_context(agent(folder, f"a{k}", *feed, **pipes)) for k in range(agents)]
+        fleet, inlets = [], []
+        for k in range(agents):
+            log = stack.enter_context((folder / f"a{k}.csv").open("wb", buffering=0))
+            feed = ("--header", 0, "--source", *((log.name, "--follow") if k % 2 else ("-",)))
+            started = agent(folder, f"a{k}", *feed, stdin=subprocess.PIPE, bufsize=0)
+            fleet.append(stack.enter_context(started))
+            inlets.append(log if k % 2 else fleet[-1].stdin)
 
         def give(number: int) -> None:
-            for process, own in zip(fleet, rows, strict=True):
-                process.stdin.write(",".join(f"{c:.5f}" for c in own[number]).encode() + b"\n")
+            for inlet, own in zip(inlets, rows, strict=True):
+                inlet.write(",".join(f"{c:.5f}" for c in own[number]).encode() + b"\n")
 
         for number in range(_EARLIER_ROWS):
             give(number)

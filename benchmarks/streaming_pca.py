@@ -86,6 +86,10 @@ def _fit(images: Array) -> Iterator[Result]:
     work = "`StreamingPCA.fit`, MNIST, p = 10"
     yield Result(f"{work}, to {error_db:.0f} dB", "PCA, covariance_eigh", ours, peer, target=2)
     yield Result(work, _PEER, ours, incremental, target=20)
+    for kind in ("float32", "float64"):
+        rows = images.astype(kind)
+        times = race(partial(estimator.fit, rows), partial(exact.fit, rows))
+        yield Result(f"{work}, as {kind} and not as bytes", "PCA, covariance_eigh", *times)
 
 
 def measure() -> Iterator[Result]:

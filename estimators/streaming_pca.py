@@ -31,6 +31,8 @@ _STEP_ROWS_MIN = 256
 _CACHED_CELLS = 2**16
 # A bound on the error before the last pass over the rows, which itself gains 10 to 20 dB.
 _TARGET_DB = -40
+# In 32 bits, sums of such deviations do not overflow, and a mean of so many is rounded harmlessly.
+_SINGLE_DEVIATION_MAX, _SINGLE_OFFSET_MAX = 1e15, 1e3
 _LEARNING_PARAMETERS = ("n_components", "scale", "robust", "half_life", "rank", "seed")
 _learning_values = attrgetter(*_LEARNING_PARAMETERS)
 
@@ -156,8 +158,10 @@ class StreamingPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         """(k, n) probes times the correlation of all the rows, whose `columns` are known."""
         _, mean, variance = columns
         inverse = np.divide(1, np.sqrt(variance), out=np.zeros(len(mean)), where=variance > 0)
-        # 32 bits hold small whole numbers exactly, and are twice as quick.
-        kind = np.float32 if rows.dtype.kind in "iu" and rows.dtype.itemsize <= 2 else float
+        # 32 bits are twice as quick, where they hold the rows exactly.
+        is_moderate = max(np.sqrt(variance.max()), inverse.max()) < _SINGLE_DEVIATION_MAX
+        is_moderate &= (np.abs(mean) * inverse).max() < _SINGLE_OFFSET_MAX
+        kind = np.float32 if np.can_cast(rows.dtype, np.float32) and is_moderate else float
         origin, weights = mean.astype(kind), (probes * inverse).T.astype(kind)
         images = np.zeros(probes.shape)
         for part in _in_cache(rows):

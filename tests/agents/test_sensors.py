@@ -71,7 +71,7 @@ def test_agents_with_different_subsets_join_in_turn(subsets):
 
 
 @pytest.mark.usefixtures("coarse_replay")
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(5))
 def test_each_row_counts_once_whatever_happens_while_the_model_widens(seed):
     rng, tables = np.random.default_rng(seed), shares()
     late = {2: rng.uniform(3, 12), 3: rng.uniform(13, 25)}

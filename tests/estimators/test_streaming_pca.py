@@ -157,6 +157,14 @@ def test_a_half_life_in_time_counts_the_time_between_calls(rows, monkeypatch):
     assert_allclose(ours.model_.rows, 200)
 
 
+@pytest.mark.parametrize(("size", "offset"), [(1, 0), (1, 1e6), (1e35, 0), (1e-35, 0)])
+def test_wide_rows_in_32_bits_give_their_exact_components(size, offset):
+    rng = np.random.default_rng(0)
+    rows = (rng.normal(size=(600, 300)) * 0.98 ** np.arange(300) * size + offset).astype("f4")
+    fitted = StreamingPCA(3).fit(rows)
+    assert deviation_db([fitted.components_.T], pca(rows.astype(float), 3)) < -50
+
+
 def test_mnist(data):
     images = np.load(data / "mnist.npz")["X"]
     # IncrementalPCA reaches −15.7 dB.

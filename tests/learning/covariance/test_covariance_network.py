@@ -205,6 +205,7 @@ def test_robust_agents_with_too_few_rows_to_judge_still_share_them():
     assert deviation_db(bases(network), pca(np.vstack(streams), 2)) < -100
 
 
+@pytest.mark.usefixtures("coarse_replay")
 @pytest.mark.parametrize("agents", [4, 10])
 def test_a_network_follows_a_jump_within_ten_half_lives(agents):
     rng, half_life = np.random.default_rng(4), 1000
