@@ -46,7 +46,7 @@ class Medium(NamedTuple):
     """Keeps the frames that faults delay, so that the agent need not wake to let them out."""
     share: Callable[[bytes, int, Callable[[], Any]], Any] = _unshared
     """An estimate goes to several neighbours, who can share the work of reading it. This gives
-    what `read` does, which depends only on the item and on the `id` of any base it is added to."""
+    what `read` does, which for honest agents depends only on the item and its base's `id`."""
 
 
 class Neighbourhood:

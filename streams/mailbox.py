@@ -52,6 +52,8 @@ def arrivals(inbox: Mailbox[Item], source: Source) -> Iterator[list[Item]]:
     """What has arrived each time the reader comes back, even nothing, until either side closes."""
     source.waiting.interrupt = inbox.close
     while not source.closed.is_set() and (items := inbox.take(source.waiting.next_s())) is not None:
+        if not items:
+            source.waiting.ran_out()
         yield from batched(items)
 
 

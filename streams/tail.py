@@ -15,7 +15,7 @@ _LAST_BYTES = 1024
 _ROTATION_GRACE_S = 0.5
 """A writer may go on with the old file for a moment after it is renamed."""
 _LOOK_S = 2.0
-"""The kernel does not tell of everything, such as a link that now leads to another file."""
+"""The kernel does not tell of everything, such as a folder on the path that is replaced."""
 _EVENTS_BYTES = 4096
 
 
@@ -33,13 +33,15 @@ class Tail(io.FileIO):
         self._select = self._held.enter_context(source.waiting.selecting())
         self._events: IO[bytes] | None = None
         self._is_told = False
-        """Whether the kernel has ever told of a write. For a network's disk it does not."""
+        """Whether the kernel tells of this file's writes. For a network's disk it does not."""
         if sys.platform == "linux":
             from inotify_simple import INotify, flags
 
             with suppress(OSError):  # A user may have only so many watches.
                 events = self._events = self._held.enter_context(INotify())
                 events.add_watch(path, flags.MODIFY | flags.ATTRIB | flags.MOVE_SELF)
+                # If the path is a link, it may be made to lead elsewhere.
+                events.add_watch(path, flags.ATTRIB | flags.DONT_FOLLOW | flags.MASK_ADD)
 
     def close(self) -> None:
         self._held.close()
@@ -50,7 +52,7 @@ class Tail(io.FileIO):
         return super().seek(offset, whence)
 
     def read(self, size: int | None = -1, /) -> Any:
-        moved, has_waited = time.monotonic(), False
+        moved, has_waited, was_woken = time.monotonic(), False, True
         while not self._source.closed.is_set():
             # The last bytes are read again: a file may have been emptied and filled further.
             super().seek(-len(self._last), os.SEEK_CUR)
@@ -58,20 +60,21 @@ class Tail(io.FileIO):
             if not data.startswith(self._last):
                 break
             if fresh := data[len(self._last) :]:
-                self._last = data[-_LAST_BYTES:]
+                self._last, self._is_told = data[-_LAST_BYTES:], self._is_told and was_woken
                 return fresh
             is_named, is_replaced = self._fate()
             if is_replaced and time.monotonic() > moved + _ROTATION_GRACE_S:
                 break
             if has_waited and not is_replaced:
                 return None
-            self._wait(_LOOK_S if is_named and self._is_told else POLL_S)
+            was_woken = self._wait(_LOOK_S if is_named and self._is_told else POLL_S)
             moved, has_waited = moved if is_replaced else time.monotonic(), True
         return b""
 
-    def _wait(self, longest_s: float) -> None:
-        if self._select(self._events, longest_s) and self._events:
+    def _wait(self, longest_s: float) -> bool:
+        if (is_woken := self._select(self._events, longest_s)) and self._events:
             self._is_told = bool(os.read(self._events.fileno(), _EVENTS_BYTES))
+        return is_woken
 
     def _fate(self) -> tuple[bool, bool]:
         """Whether the path still names this file, and whether another has taken over.

@@ -1,7 +1,6 @@
 """Text from a file, an archive or a pipe, cut into chunks of whole lines."""
 
 import codecs
-import math
 import re
 import zlib
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ from grassroots.core.errors import DataError
 from grassroots.streams.limits import CHUNK_BYTES, LINE_BYTES_MAX
 from grassroots.streams.source import Source
 from grassroots.streams.tables.schema import ENCODING_HINT
+from grassroots.streams.waiting import WAIT_S_MAX
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 
@@ -64,7 +64,7 @@ def _bytes(file: IO[bytes], source: Source) -> Iterator[bytes]:
     """A feed that is silent until a deadline gives none."""
     with nullcontext() if file.seekable() else source.waiting.selecting() as select:
         while not source.closed.is_set():
-            data = file.read(CHUNK_BYTES) if select is None or select(file, math.inf) else None
+            data = file.read(CHUNK_BYTES) if select is None or select(file, WAIT_S_MAX) else None
             if data == b"":
                 return
             yield data or b""

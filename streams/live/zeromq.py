@@ -1,5 +1,6 @@
 """Rows from a ZeroMQ socket, and scores to one."""
 
+import sys
 import threading
 import time
 from collections import deque
@@ -82,7 +83,8 @@ class ZeroMQSource(Source):
         finally:
             inbox.close()
             # This interrupts the receiver, and waits for it and for any name server.
-            threading.Thread(target=socket.context.term, daemon=True).start()
+            if not sys.is_finalizing():
+                threading.Thread(target=socket.context.term, daemon=True).start()
 
     def _receive(self, socket: zmq.Socket[bytes], inbox: Inbox) -> None:
         with socket, suppress(zmq.ContextTerminated):

@@ -2,6 +2,9 @@
 
 import errno
 import os
+import resource
+import subprocess
+import sys
 import threading
 import time
 from contextlib import ExitStack
@@ -23,7 +26,6 @@ def waits(monkeypatch):
         return limits[-1]
 
     monkeypatch.setattr(Waiting, "next_s", noted)
-    monkeypatch.setattr("grassroots.streams.waiting._STALE_S", 0)
     monkeypatch.setattr("grassroots.streams.tail._LOOK_S", 600)
     return limits
 
@@ -50,7 +52,7 @@ def test_a_silent_feed_sleeps_until_a_row_or_its_end(waits, feed):
     for text in (b"a,b\n1,2\n", b"3,4\n", b"5,6\n"):
         send(text)
         assert len(listener.rows(1)) == 1
-    wait_until(lambda: waits[-1:] in ([None], [600]))
+    wait_until(lambda: waits[-1] >= 600)
     send(b"7,8\n")
     assert listener.rows(1).tolist() == [[7, 8]]
     listener.close()
@@ -91,3 +93,63 @@ def test_a_closed_socket_leaves_no_thread_and_frees_its_port(listen):
     wait_until(lambda: set(threading.enumerate()) <= before)
     with zmq.Context() as context, context.socket(zmq.PULL) as socket:
         assert socket.bind(address).addr == address
+
+
+def test_a_time_that_is_centuries_off_does_not_end_a_feed(feed):
+    listener, send = feed
+    lines = [f"2027-01-01T00:00:{s:02}Z,{name},{s}.5\n" for s in range(12) for name in "ab"]
+    send("".join(["time,sensor,value\n", *lines]).encode())
+    listener.rows(12)
+    send(b"0001-01-01T00:00:00Z,a,3\n")
+    time.sleep(0.1)
+    send("".join(lines).replace("T00", "T01").encode())
+    assert [11.5, 11.5] in listener.rows(12).tolist()
+
+
+def test_a_deadline_that_passed_while_the_reader_was_busy_still_ends_a_wait():
+    waiting = Waiting()
+    waiting.end_by("pivot", time.monotonic() - 60)
+    assert waiting.next_s() == waiting.next_s() < 1
+    waiting.ran_out()
+    assert waiting.next_s() > 3600
+
+
+def test_a_link_that_is_switched_is_noticed_at_once(tmp_path, listen, waits):
+    link = tmp_path / "log.csv"
+    (tmp_path / "first").write_text("a,b\n1,2\n")
+    link.symlink_to("first")
+    listener = listen(link, follow=True)
+    listener.rows(1)
+    (tmp_path / "first").touch()
+    wait_until(lambda: waits[-1:] == [600])
+    (tmp_path / "second").write_text("a,b\n3,4\n")
+    (tmp_path / "next").symlink_to("second")
+    (tmp_path / "next").replace(link)
+    assert listener.rows(1).tolist() == [[3, 4]]
+
+
+def test_a_wait_ends_beyond_a_thousand_files_and_beside_a_child_that_shares_them():
+    if resource.getrlimit(resource.RLIMIT_NOFILE)[0] < 2000:
+        pytest.skip("this needs a higher limit on open files")
+    waiting = Waiting()
+    with ExitStack() as stack:
+        for _ in range(1100):
+            stack.callback(os.close, os.open(os.devnull, os.O_RDONLY))
+        select = stack.enter_context(waiting.selecting())
+        shared = [int(name) for name in os.listdir("/proc/self/fd")][-3:-1]  # noqa: PTH208
+        stack.enter_context(subprocess.Popen(["cat"], stdin=subprocess.PIPE, pass_fds=shared))
+        waiting.interrupt()
+        assert not select(None, 600)
+
+
+def test_a_script_can_end_while_it_is_reading_a_socket():
+    script = f"""
+import zmq
+from grassroots.core.settings.reading import Reading
+from grassroots.streams.opening import blocks
+(socket := zmq.Context().socket(zmq.PUSH)).connect(address := "tcp://127.0.0.1:{free_port()}")
+socket.send(b"a,b\\n1,2\\n3,4\\n5,6")
+rows = iter(blocks(address + "?socket=pull", Reading()))
+next(rows)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=30)
