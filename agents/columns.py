@@ -12,7 +12,7 @@ import numpy as np
 from grassroots.core.arrays import Array
 from grassroots.core.columns import locate, match_columns, unnamed
 from grassroots.core.errors import DataError
-from grassroots.streams.source import Block
+from grassroots.streams.block import Block
 
 # Rows with new columns wait about a heartbeat for the roster that adds them.
 _PATIENCE_S = 3.0

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from grassroots.core.arrays import Array
 from grassroots.protocol.effects import Send
-from grassroots.streams.source import Position
+from grassroots.streams.block import Position
 
 
 class Emit(NamedTuple):

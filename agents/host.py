@@ -17,7 +17,7 @@ from grassroots.core.columns import listing
 from grassroots.core.errors import GrassrootsError, StorageError
 from grassroots.core.throttle import REPEAT_S, Throttle
 from grassroots.protocol.effects import Send
-from grassroots.streams.source import Block, Position
+from grassroots.streams.block import Block, Position
 
 log = logging.getLogger(__name__)
 SCORES_MARK = "scores_mark"

@@ -22,7 +22,7 @@ from grassroots.learning.learner import Learner
 from grassroots.learning.rows import padded
 from grassroots.monitoring.stage import Event, Stage
 from grassroots.protocol.messages import SourceState
-from grassroots.streams.source import Block, Position
+from grassroots.streams.block import Block, Position
 
 # A feed is at rest after this long without a row, or after this many times its longest pause.
 _REST_S_MIN = 3.0

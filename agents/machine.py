@@ -32,7 +32,7 @@ from grassroots.protocol.messages import (
     Leave,
     printable,
 )
-from grassroots.streams.source import Block, Position
+from grassroots.streams.block import Block, Position
 
 
 class Agent:

@@ -28,7 +28,7 @@ from grassroots.learning.migration import migrate_learner, migrate_message, migr
 from grassroots.learning.registry import make_learner
 from grassroots.monitoring.migration import migrate_monitor
 from grassroots.protocol.codec import decode_arrays
-from grassroots.streams.source import Position
+from grassroots.streams.block import Position
 
 
 def migrate(arrays: Arrays, version: int, saved_s: float) -> dict[str, Array]:

@@ -27,9 +27,10 @@ from grassroots.protocol.addresses import dialable
 from grassroots.protocol.keys import KeyPair, Token
 from grassroots.protocol.messages import check_name
 from grassroots.protocol.transport import Transport
+from grassroots.streams.block import Position
 from grassroots.streams.feed import Feed
 from grassroots.streams.opening import Part, open_source
-from grassroots.streams.source import Position, Source
+from grassroots.streams.source import Source
 
 log = logging.getLogger(__name__)
 # Long enough for a goodbye to leave, and too short for a dead peer to hold up the exit.

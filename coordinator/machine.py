@@ -1,8 +1,8 @@
 """The coordinator's state machine. It does no I/O and reads no clock.
 
 Whoever drives it passes in frames (`receive`), calls `advance`, and carries out the effects that
-it returns. Each agent is sent a roster when its own
-part of the network changes, and again whenever its report shows that it missed one.
+it returns. Each agent is sent a roster when its own part of the network changes, and again whenever
+its report shows that it missed one.
 """
 
 import logging

@@ -60,8 +60,7 @@ class Wiring:
     def check_learner(self, learner: Learner) -> None:
         """Raise `SettingsError` if the learner would be wrong on this network."""
         topology, method = self._topology, learner.settings.method
-        if learner.conserves or learner.tracks:
-            learner.settings.refuse_top(method)
+        learner.check_compression()
         if learner.tracks and (topology.changes or not topology.is_symmetric):
             raise SettingsError(
                 f"{method} needs every link to count alike at its two ends, in every round: "

@@ -20,8 +20,8 @@ from grassroots.experiments.plan import Plan, return_time
 from grassroots.experiments.workers import Workers
 from grassroots.learning.registry import registered
 from grassroots.streams import spool
+from grassroots.streams.block import join
 from grassroots.streams.opening import blocks
-from grassroots.streams.source import join
 
 # How late a crashed agent may return, and the end be noticed.
 _TICK_S = 0.02

@@ -10,8 +10,9 @@ from grassroots.agents.session import Identity
 from grassroots.core.arrays import Arrays
 from grassroots.core.errors import GrassrootsError, StorageError
 from grassroots.experiments.plan import Plan
+from grassroots.streams.block import Block, Position
 from grassroots.streams.opening import open_source
-from grassroots.streams.source import Block, Position, Source
+from grassroots.streams.source import Source
 
 COORDINATOR = "\0"
 SECRET = b"simulated"

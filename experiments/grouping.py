@@ -14,8 +14,8 @@ from grassroots.core.errors import DataError, SettingsError
 from grassroots.core.limits import AGENTS_MAX
 from grassroots.core.settings.reading import Grouping
 from grassroots.streams import spool
+from grassroots.streams.block import Block, join
 from grassroots.streams.opening import blocks, is_feed
-from grassroots.streams.source import Block, join
 
 _BATCH_CELLS = 2**20
 """Rows are dealt out in batches, so that each of many machines gets more than a few at a time."""

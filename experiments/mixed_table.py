@@ -12,8 +12,8 @@ from grassroots.core.columns import listing, quote
 from grassroots.core.errors import DataError
 from grassroots.core.limits import AGENTS_MAX
 from grassroots.core.settings.reading import Grouping, Reading
+from grassroots.streams.block import Block, join
 from grassroots.streams.opening import blocks
-from grassroots.streams.source import Block, join
 
 # These bound the time that is spent before a run starts.
 _SOURCES_MAX = 3

@@ -106,6 +106,11 @@ class Learner(ABC):
         """What a person should know of how the rows were taken."""
         return []
 
+    def check_compression(self) -> None:
+        """Raise `SettingsError` if the method needs what `compress` would leave out."""
+        if self.conserves or self.tracks:
+            self.settings.refuse_top(self.settings.method)
+
     def continuing(self, identity: Mapping[str, Any]) -> Learning:
         """The settings, with defaults chosen so that a state of this `identity` fits if it can."""
         return self.settings

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 
 from grassroots.core.errors import DataError, GrassrootsError
-from grassroots.streams.source import Block, Position, Source
+from grassroots.streams.block import Block, Position
+from grassroots.streams.source import Source
 
 _BLOCKS_MAX = 2
 _CATCH_UP_S = 1.0

@@ -14,10 +14,11 @@ from typing import Any
 
 from grassroots.core.errors import DataError
 from grassroots.core.settings.reading import Reading
+from grassroots.streams.block import Position
 from grassroots.streams.formats.chunks import COMPRESSIONS, chunks, holds, open_bytes
 from grassroots.streams.formats.lines import Chunks, Lines
 from grassroots.streams.limits import POLL_S
-from grassroots.streams.source import Blocks, Position, Source
+from grassroots.streams.source import Blocks, Source
 from grassroots.streams.tables.cells import Batches
 from grassroots.streams.tables.reader import Reader
 from grassroots.streams.tail import Tail

@@ -12,11 +12,12 @@ from grassroots.core.arrays import Array
 from grassroots.core.errors import DataError
 from grassroots.core.settings.reading import Reading
 from grassroots.streams import spool
+from grassroots.streams.block import Block, join
 from grassroots.streams.following import GrowingFile
 from grassroots.streams.formats import arrays
 from grassroots.streams.formats.parquet import parquet_cells
 from grassroots.streams.live.urls import SOURCES, open_url
-from grassroots.streams.source import Block, Source, join
+from grassroots.streams.source import Source
 from grassroots.streams.spool import Part
 from grassroots.streams.stored import StoredSource
 from grassroots.streams.text import TextSource, is_pipe
@@ -72,7 +73,8 @@ def _open_file(path: Path | None, reading: Reading, part: Part) -> Source:
     rows = slice(part.get("start"), part.get("stop"))
     typed = dict.fromkeys(_NUMPY, partial(arrays.numpy_cells, path, reading.sheet, rows))
     typed |= dict.fromkeys((".parquet", ".pq"), partial(parquet_cells, path))
-    typed[".mat"] = partial(arrays.matlab_cells, path, reading.sheet)
+    is_as_saved = reading.header is not None
+    typed[".mat"] = partial(arrays.matlab_cells, path, reading.sheet, is_as_saved=is_as_saved)
     if suffix in _NOT_TABLES:
         raise DataError(f"cannot read {path}: save it as CSV, JSON Lines, .npy, .npz or Parquet")
     if reading.follow and suffix in (*typed, *_WORKBOOKS):

@@ -12,8 +12,9 @@ from typing import Any, TypeAlias
 
 from grassroots.core.errors import StorageError
 from grassroots.core.settings.reading import Reading
+from grassroots.streams.block import Block, Position, skip_rows
 from grassroots.streams.limits import block_rows
-from grassroots.streams.source import Block, Blocks, Position, Source, skip_rows
+from grassroots.streams.source import Blocks, Source
 
 Part: TypeAlias = dict[str, Any]
 """One of the pieces that `split` cuts a file into. JSON can hold it."""

@@ -7,7 +7,8 @@ from dataclasses import replace
 from itertools import chain
 
 from grassroots.core.settings.reading import Reading
-from grassroots.streams.source import Block, Blocks, Position, Source, join, skip_rows
+from grassroots.streams.block import Block, Position, join, skip_rows
+from grassroots.streams.source import Blocks, Source
 from grassroots.streams.tables.cells import Batches
 from grassroots.streams.tables.reader import Reader
 

@@ -52,7 +52,7 @@ class Tail(io.FileIO):
         return super().seek(offset, whence)
 
     def read(self, size: int | None = -1, /) -> Any:
-        moved, has_waited, was_woken = time.monotonic(), False, True
+        moved, has_waited, has_run_out = time.monotonic(), False, False
         while not self._source.closed.is_set():
             # The last bytes are read again: a file may have been emptied and filled further.
             super().seek(-len(self._last), os.SEEK_CUR)
@@ -60,14 +60,15 @@ class Tail(io.FileIO):
             if not data.startswith(self._last):
                 break
             if fresh := data[len(self._last) :]:
-                self._last, self._is_told = data[-_LAST_BYTES:], self._is_told and was_woken
+                self._last = data[-_LAST_BYTES:]
+                self._is_told &= not has_run_out
                 return fresh
             is_named, is_replaced = self._fate()
             if is_replaced and time.monotonic() > moved + _ROTATION_GRACE_S:
                 break
             if has_waited and not is_replaced:
                 return None
-            was_woken = self._wait(_LOOK_S if is_named and self._is_told else POLL_S)
+            has_run_out = not self._wait(_LOOK_S if is_named and self._is_told else POLL_S)
             moved, has_waited = moved if is_replaced else time.monotonic(), True
         return b""
 

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import IO
 
 from grassroots.core.settings.reading import Reading
+from grassroots.streams.block import Position
 from grassroots.streams.formats.chunks import chunks, holds, open_bytes
 from grassroots.streams.formats.lines import Lines
-from grassroots.streams.source import Blocks, Position, Source
+from grassroots.streams.source import Blocks, Source
 from grassroots.streams.stored import resumed_by_row
 from grassroots.streams.tables.reader import Reader
 

@@ -1,6 +1,6 @@
 """How the thread that reads a feed sleeps: until there is input, a deadline, or the end.
 
-It never polls. On a small device, ten wake-ups a second would cost as much as all the learning.
+Polling is left for what nothing announces: ten wake-ups a second cost as much as all the learning.
 """
 
 import math

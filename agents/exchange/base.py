@@ -34,8 +34,7 @@ class Exchange(ABC):
 
     def __init__(self, learner: Learner, surroundings: Surroundings, now: float) -> None:
         self.learner, self.settings = learner, learner.settings
-        if learner.conserves or learner.tracks:
-            self.settings.refuse_top(self.settings.method)
+        learner.check_compression()
         self.rounds = self.messages_used = self.age_total = 0
         self.revision = 0
         """Goes up when `shown` changes."""

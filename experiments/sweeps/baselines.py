@@ -26,7 +26,7 @@ from grassroots.experiments.sweeps.runs import Grid, Run
 from grassroots.learning.diffusion.subspace import STEP_TIMES_VARIANCE, SubspaceLearner
 from grassroots.learning.registry import make_learner, option_names
 from grassroots.streams import spool
-from grassroots.streams.source import Block
+from grassroots.streams.block import Block
 
 CENTRALIZED, NONCOOPERATIVE = "centralized", "noncooperative"
 # The most that the setting `batch` allows.

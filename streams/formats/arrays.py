@@ -17,14 +17,16 @@ from grassroots.core.errors import DataError
 from grassroots.core.limits import FEATURES_MAX
 from grassroots.learning.rows import unmask
 from grassroots.streams.limits import block_rows
-from grassroots.streams.tables.cells import Cells
+from grassroots.streams.tables.cells import Cells, turned
 
 # A record array's header names every column, and NumPy's own limit allows only about 600.
 _HEADER_BYTES_MAX = 64 * FEATURES_MAX
+# A MATLAB matrix that has so few rows, and is so much wider, likely lies on its side.
+_CHANNELS_MAX, _TURNED_RATIO = 64, 50
 
 
-def table_cells(table: Any, origin: str, before: int = 0, whole: int = 0) -> Iterator[Cells]:
-    """An array, a DataFrame or vectors by name, after `before` of a file's `whole` rows."""
+def table_cells(table: Any, origin: str, before: int = 0) -> Iterator[Cells]:
+    """An array, a DataFrame or vectors by name, in batches. It has `before` rows before it."""
     names, columns = _columns(table, origin)
     is_matrix = isinstance(columns, np.ndarray)
     if any(column.dtype.kind == "c" for column in ([columns] if is_matrix else columns)):
@@ -33,7 +35,7 @@ def table_cells(table: Any, origin: str, before: int = 0, whole: int = 0) -> Ite
     for start in range(0, length, size):
         rows = slice(start, start + size)
         batch = columns[:, rows] if is_matrix else [column[rows] for column in columns]
-        yield Cells(names, batch, range(before + 1, before + length + 1)[rows], "row", length=whole)
+        yield Cells(names, batch, range(before + 1, before + length + 1)[rows], "row")
 
 
 def _columns(table: Any, origin: str) -> tuple[tuple[str, ...] | None, Any]:
@@ -64,7 +66,7 @@ def choose(shapes: Mapping[str, Any], tables: list[str], asked: str | None, orig
     raise DataError(f"{origin} must hold exactly one table, and has {found}: choose with --sheet")
 
 
-def matlab_cells(path: Path, sheet: str | None) -> Iterator[Cells]:
+def matlab_cells(path: Path, sheet: str | None, *, is_as_saved: bool) -> Iterator[Cells]:
     """The only matrix, or else the longest vectors, also from within a structure."""
     from scipy.io import loadmat
 
@@ -86,7 +88,10 @@ def matlab_cells(path: Path, sheet: str | None) -> Iterator[Cells]:
         return table_cells({k: v for k, v in vectors.items() if len(v) == longest}, str(path))
     shapes = {name: array.shape for name, array in arrays.items()}
     matrix = arrays[choose(shapes, matrices, sheet, path)]
-    return table_cells(matrix, str(path), whole=len(matrix))
+    is_flat = matrix.ndim == 2 and 1 < len(matrix) <= _CHANNELS_MAX
+    if is_flat and matrix.shape[1] >= _TURNED_RATIO * len(matrix) and not is_as_saved:
+        raise turned(str(path), matrix.shape[1])
+    return table_cells(matrix, str(path))
 
 
 @contextmanager

@@ -15,6 +15,10 @@ _SEPARATORS = ("\t", ";", "|", ",", BLANK)
 _COMMA_DECIMAL = re.compile(r"[-+]?\d+,\d+(?:[eE][-+]?\d+)?").fullmatch
 
 
+class BadQuote(BadRow):
+    """Its argument is the line, counted from 0."""
+
+
 class Record(NamedTuple):
     line: int
     """Counted from 0."""
@@ -22,7 +26,7 @@ class Record(NamedTuple):
 
 
 def split_cells(lines: Sequence[str], separator: str, first: int = 0) -> Iterator[Record]:
-    """Each record that is not empty. A quoted cell may span lines. Raises `BadRow(line)`."""
+    """Each record that is not empty. A quoted cell may span lines. Raises `BadQuote`."""
     tidy = (line.replace("\t", BLANK).strip() for line in lines) if separator == BLANK else lines
     dialect: Any = {"delimiter": separator, "skipinitialspace": True}
     reader, done = csv.reader((f"{line}\n" for line in tidy), **dialect), 0
@@ -35,7 +39,7 @@ def split_cells(lines: Sequence[str], separator: str, first: int = 0) -> Iterato
                 yield Record(first + done, cells)
             done = reader.line_num
     except csv.Error as error:
-        raise BadRow(first + done) from error
+        raise BadQuote(first + done) from error
 
 
 def records(
@@ -45,7 +49,7 @@ def records(
     for start, piece in enumerate([[line] for line in lines] if source.live else [lines], first):
         try:
             yield from split_cells(piece, separator, start)
-        except BadRow as error:
+        except BadQuote as error:
             problem = "a quote is not closed, or a cell is too long"
             source.reject(f"line {error.args[0] + 1}", problem)
 

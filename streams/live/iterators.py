@@ -11,11 +11,12 @@ import numpy as np
 
 from grassroots.core.errors import DataError
 from grassroots.core.settings.reading import Reading
+from grassroots.streams.block import Position
 from grassroots.streams.formats.arrays import table_cells
 from grassroots.streams.formats.records import Records, Row, to_row
 from grassroots.streams.limits import BLOCK_CELLS
 from grassroots.streams.mailbox import Mailbox, arrivals
-from grassroots.streams.source import Blocks, Position, Source
+from grassroots.streams.source import Blocks, Source
 from grassroots.streams.tables.cells import BadRow, Batches, Cells
 from grassroots.streams.tables.reader import Reader
 

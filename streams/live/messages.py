@@ -17,13 +17,14 @@ from typing import Any, NamedTuple
 from grassroots.core.errors import DataError
 from grassroots.core.limits import FEATURES_MAX
 from grassroots.streams import limits
+from grassroots.streams.block import Position
 from grassroots.streams.formats.chunks import Chunk
 from grassroots.streams.formats.headers import remember
 from grassroots.streams.formats.lines import Lines
 from grassroots.streams.formats.records import POINT, Points, Records, json_rows
 from grassroots.streams.live.topics import Part, Topics, is_bare
 from grassroots.streams.mailbox import Mailbox, arrivals
-from grassroots.streams.source import Blocks, Position, Source
+from grassroots.streams.source import Blocks, Source
 from grassroots.streams.tables.cells import BadRow, Batches, Cells
 from grassroots.streams.tables.reader import Reader
 

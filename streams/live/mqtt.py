@@ -17,6 +17,7 @@ from urllib.parse import unquote
 from grassroots.core.arrays import Arrays
 from grassroots.core.errors import NetworkError, SettingsError
 from grassroots.core.settings.reading import Reading
+from grassroots.streams.block import Position
 from grassroots.streams.formatting import json_record, json_rows
 from grassroots.streams.live.backlog import Backlog
 from grassroots.streams.live.messages import Inbox, Message, read_messages
@@ -24,7 +25,7 @@ from grassroots.streams.live.topics import is_tag
 from grassroots.streams.live.urls import Url
 from grassroots.streams.mailbox import batched
 from grassroots.streams.sink import LINGER_S, UNSENT_ROWS_MAX, Sink, may_wait
-from grassroots.streams.source import Blocks, Position, Source, log
+from grassroots.streams.source import Blocks, Source, log
 
 _KEEPALIVE_S = 15
 _RETRY_S = (0.1, 5)

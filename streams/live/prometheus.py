@@ -10,9 +10,10 @@ from urllib.parse import quote
 
 from grassroots.core.limits import MESSAGE_BYTES_MAX
 from grassroots.core.settings.reading import Reading
+from grassroots.streams.block import Position
 from grassroots.streams.live.metrics import Metrics
 from grassroots.streams.live.urls import Url
-from grassroots.streams.source import Blocks, Position, Source
+from grassroots.streams.source import Blocks, Source
 from grassroots.streams.tables.cells import Batches, Cells
 from grassroots.streams.tables.clock import timestamp
 from grassroots.streams.tables.reader import Reader

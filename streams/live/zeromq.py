@@ -13,12 +13,13 @@ import zmq
 from grassroots.core.arrays import Arrays
 from grassroots.core.errors import NetworkError, SettingsError
 from grassroots.core.settings.reading import Reading
+from grassroots.streams.block import Position
 from grassroots.streams.formatting import json_record, json_rows
 from grassroots.streams.limits import LINE_BYTES_MAX
 from grassroots.streams.live.messages import Inbox, Message, read_messages
 from grassroots.streams.live.urls import LOOPBACK, Url
 from grassroots.streams.sink import UNSENT_ROWS_MAX, Sink
-from grassroots.streams.source import Blocks, Position, Source, log
+from grassroots.streams.source import Blocks, Source, log
 
 _UNREAD_MESSAGES_MAX = {"sub": 100_000, "pull": 100}
 """A publisher drops without a word what does not fit, so there must be room for its bursts."""

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from grassroots.core.arrays import Array
+from grassroots.core.errors import DataError
 
 
 class Numbers(NamedTuple):
@@ -34,8 +35,6 @@ class Cells(NamedTuple):
     """Whether later records may bring more names, as JSON objects do."""
     is_wide: bool = False
     """Whether it is known not to be a long table."""
-    length: int = 0
-    """How many records the whole file has, if its format often has a sensor in each instead."""
     mark: Any = None
     """Where the source can be reopened: at these cells, or at the first that share the mark."""
 
@@ -70,3 +69,10 @@ Batches: TypeAlias = Iterator[Cells | None]
 
 class BadRow(ValueError):
     """Why one line or message is not a row. Whoever catches it knows which line it was."""
+
+
+def turned(origin: str, width: int) -> DataError:
+    return DataError(
+        f"{origin} seems to have a sensor in each row, and {width:,} moments as columns: save it "
+        "transposed. If not, give its --header (0 for none)"
+    )

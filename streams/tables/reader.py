@@ -8,7 +8,8 @@ import numpy as np
 
 from grassroots.core.columns import listing, locate, quote, rejoined
 from grassroots.core.errors import NoRowsError
-from grassroots.streams.source import Block, Blocks, Position, Source, skip_rows
+from grassroots.streams.block import Block, Position, skip_rows
+from grassroots.streams.source import Blocks, Source
 from grassroots.streams.tables.cells import Batches, Cells
 from grassroots.streams.tables.long import LongTable
 from grassroots.streams.tables.notation import Notation

@@ -13,12 +13,9 @@ from grassroots.core.errors import DataError
 from grassroots.core.settings.reading import Reading
 from grassroots.streams import limits
 from grassroots.streams.source import Source
-from grassroots.streams.tables.cells import Batches, Cells
+from grassroots.streams.tables.cells import Batches, Cells, turned
 from grassroots.streams.tables.notation import Kind, Notation
 from grassroots.streams.tables.schema import Schema
-
-_CHANNELS_MAX, _TURNED_RATIO = 64, 50
-"""A MATLAB matrix that has so few rows, and is so much wider, likely lies on its side."""
 
 
 class Table:
@@ -45,21 +42,16 @@ class Table:
         if head:
             self.is_sheet = head[0].unit == "line" and not (self._source.live or head[0].is_open)
             self.schema = self._guess(head)
-            self._check_turn(self.schema, head[0].length)
+            self._check_turn(self.schema)
             self._source.roles = {**self._source.roles, **self.schema.judged}
         return chain(head, batches)
 
-    def _check_turn(self, schema: Schema, length: int) -> None:
-        """Refuse a file of `length` rows, if that is known, that seems to have a sensor in each."""
-        if self._reading.header is not None or self._source.roles:
-            return
-        width, kinds = len(schema.sensors), map(self.notation.kind, schema.columns)
-        is_flat = not schema.header and 1 < length <= min(_CHANNELS_MAX, width / _TURNED_RATIO)
-        if is_flat or (width > 2 and all(kind is Kind.TIME for kind in kinds)):
-            raise DataError(
-                f"{self._source.origin} seems to have a sensor in each row, and {width:,} moments "
-                "as columns: save it transposed. If not, give its --header (0 for none)"
-            )
+    def _check_turn(self, schema: Schema) -> None:
+        """Refuse a table whose names are all times, unless it is known to be meant so."""
+        if self._reading.header is None and not self._source.roles and len(schema.columns) > 2:
+            kinds = map(self.notation.kind, schema.columns)
+            if all(kind is Kind.TIME for kind in kinds):
+                raise turned(self._source.origin, len(schema.columns))
 
     def _is_sure(self, head: Sequence[Cells], count: int) -> bool:
         """Whether a feed has shown its columns. In one row a sensor may be absent, or say ERR."""

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from grassroots.core.arrays import Array
-from grassroots.streams.source import Block, Source
+from grassroots.streams.block import Block
+from grassroots.streams.source import Source
 
 _COLUMNS_MAX = 16
 _ROUNDING = 1e-3

@@ -8,7 +8,8 @@ import numpy as np
 
 from grassroots.core.columns import listing, locate
 from grassroots.core.limits import FEATURES_MAX, NAME_CHARS_MAX
-from grassroots.streams.source import Block, Source
+from grassroots.streams.block import Block
+from grassroots.streams.source import Source
 from grassroots.streams.tables.tags import mode_number
 
 _BLANKS = {"times": "", "labels": np.nan, "modes": mode_number("")}

@@ -17,7 +17,7 @@ from grassroots.protocol.codec import decode, encode, encode_arrays
 from grassroots.protocol.effects import Send
 from grassroots.protocol.items import Claim, Decline, Deposit, Notice, Packet, Parcel, Version
 from grassroots.protocol.messages import Beat, Join, Peer, Receipt, Report, Roster
-from grassroots.streams.source import Block, Position
+from grassroots.streams.block import Block, Position
 from support.fuzzing import mutations
 from support.learners import feed, new_learner
 

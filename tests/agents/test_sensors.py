@@ -14,7 +14,7 @@ from grassroots.experiments.plan import make_plan
 from grassroots.experiments.sharing import Share
 from grassroots.experiments.simulator import Simulation
 from grassroots.reports.notices import notices
-from grassroots.streams.source import Block
+from grassroots.streams.block import Block
 from support.learners import deviation_db
 from support.sensors import distance, readings
 from support.simulated import look, model_of, roll_back, status_of

@@ -10,8 +10,8 @@ from grassroots.core.errors import GrassrootsError
 from grassroots.core.settings.commands import Experiment
 from grassroots.experiments.grouping import agent_names
 from grassroots.experiments.plan import make_plan
+from grassroots.streams.block import join
 from grassroots.streams.opening import open_source
-from grassroots.streams.source import join
 
 
 def export(rows=600, shift=5.0):

@@ -3,9 +3,9 @@ from contextlib import ExitStack, closing
 import pytest
 
 from grassroots.core.settings.reading import Reading
+from grassroots.streams.block import join
 from grassroots.streams.feed import Feed
 from grassroots.streams.opening import open_source, read_table
-from grassroots.streams.source import join
 from support.broker import broker, wait_until  # noqa: F401
 
 

@@ -9,9 +9,10 @@ import pytest
 
 from grassroots.core.errors import DataError
 from grassroots.core.settings.reading import Reading
+from grassroots.streams.block import Position, join
 from grassroots.streams.live.messages import Message, read_messages
 from grassroots.streams.opening import open_source, read_table
-from grassroots.streams.source import Position, Source, join
+from grassroots.streams.source import Source
 
 GAP = np.nan
 FIRST = "time,a,b\n" + "09:00,1,2\n" * 12

@@ -19,9 +19,9 @@ from grassroots.core.errors import DataError
 from grassroots.core.settings.reading import Reading
 from grassroots.experiments.sharing import split
 from grassroots.streams import limits
+from grassroots.streams.block import Position
 from grassroots.streams.formats import chunks
 from grassroots.streams.opening import blocks, open_source, read_table
-from grassroots.streams.source import Position
 from support.broker import free_port, wait_until
 
 ROWS = np.random.default_rng(0).normal(size=(400, 3))

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from grassroots.core.errors import DataError
 from grassroots.core.settings.reading import Grouping, Reading
 from grassroots.experiments.sharing import split
+from grassroots.streams.block import join
 from grassroots.streams.opening import blocks, read_table
-from grassroots.streams.source import join
 from grassroots.streams.tables.clock import all_seconds, seconds
 from grassroots.streams.tables.pivot import Pivot
 from grassroots.streams.tables.tags import mode_number

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from grassroots.core.errors import StorageError
 from grassroots.core.settings.reading import Reading
+from grassroots.streams.block import Position
 from grassroots.streams.live.messages import Message, read_messages
-from grassroots.streams.source import Position, Source
+from grassroots.streams.source import Source
 
 WRITERS = {
     "objects": lambda rows: json.dumps([{"a": a, "b": b} for a, b in rows], indent=1),

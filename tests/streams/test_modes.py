@@ -8,8 +8,8 @@ import pytest
 
 from grassroots.core.errors import DataError, SettingsError
 from grassroots.core.settings.reading import Reading
+from grassroots.streams.block import join
 from grassroots.streams.opening import blocks
-from grassroots.streams.source import join
 from grassroots.streams.tables.tags import mode_number
 
 

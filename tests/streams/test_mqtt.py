@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from grassroots.core.settings.reading import Reading
+from grassroots.streams.block import join
 from grassroots.streams.live.backlog import Backlog
 from grassroots.streams.opening import open_source
 from grassroots.streams.sinks import open_sink
-from grassroots.streams.source import join
 from grassroots.streams.tables.tags import mode_number
 from support.broker import wait_until
 
